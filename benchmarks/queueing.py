@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.rig import DEFAULTS, in_parallel, report
 from fournos.core.workload import Demand, Priority, queueing_spec
-from hearth.kube import resources as r
+from tests import kinds as r
 from tests.builders import H100, SLOT, gpus
 from tests.integration.hub import QUEUE, WORKLOAD, Daemon
 from tests.integration.proxy import meddling_proxy

@@ -8,8 +8,8 @@ import time
 from benchmarks.rig import DEFAULTS, in_parallel, report
 from fournos.sandbox.link import Link
 from fournos.sandbox.nodes import add_nodes
-from hearth.kube import resources as r
 from hearth.objects import dig
+from tests import kinds as r
 from tests.builders import run, template
 from tests.integration.hub import TARGET_NS, Daemon
 from tests.integration.world import eventually

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 import psutil
 
 from fournos.sandbox import Sandbox
-from hearth.kube import resources as r
 from hearth.kube.informer import Informer
 from hearth.objects import dig, true_condition
+from tests import kinds as r
 from tests.integration import hub
 from tests.integration.hub import CLUSTERS_NS, WORKLOAD
 from tests.integration.world import World, eventually

@@ -7,7 +7,9 @@ from typing import Protocol, Self
 
 from pydantic import Field
 
-from hearth.objects import Condition, Json, Meta, Model, find_condition
+from hearth.objects import Condition, Json, Meta, Model, Resource, find_condition
+
+CLUSTERS = Resource("fournos.dev/v1", "FournosCluster", "fournosclusters")
 
 KUBECONFIG_LABEL = "fournos.dev/cluster-kubeconfig"
 KUBECONFIG_KEY = "kubeconfig"
@@ -122,7 +124,7 @@ class Cluster:
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class JobSummary:
     """All that Hearth knows of a FournosJob."""
 
     owner: str = ""
@@ -132,9 +134,9 @@ class Claim:
     ended: bool = False
 
 
-class Claimant(Protocol):
+class SummarizedJob(Protocol):
     @property
     def meta(self) -> Meta: ...
 
     @property
-    def claim(self) -> Claim: ...
+    def summary(self) -> JobSummary: ...

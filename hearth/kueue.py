@@ -4,7 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from hearth.objects import Json, Meta, dig
+from hearth.objects import Json, Meta, Resource, dig
+
+CLUSTER_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues")
+COHORTS = Resource("kueue.x-k8s.io/v1beta2", "Cohort", "cohorts")
+FLAVORS = Resource("kueue.x-k8s.io/v1beta2", "ResourceFlavor", "resourceflavors")
+LOCAL_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "LocalQueue", "localqueues")
+PRIORITY_CLASSES = Resource("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "workloadpriorityclasses")
+WORKLOADS = Resource("kueue.x-k8s.io/v1beta2", "Workload", "workloads")
 
 CLUSTER_LABEL = "fournos.dev/cluster"
 HEALTHY_LABEL = "fournos.dev/healthy"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
@@ -59,6 +60,24 @@ def true_condition(obj: Json, kind: str) -> Json | None:
     """The object's condition of this type, when it is True."""
     conditions: list[Json] = dig(obj, "status", "conditions") or []
     return next((c for c in conditions if c["type"] == kind and c["status"] == "True"), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """A kind of object, and its URLs."""
+
+    api_version: str
+    kind: str
+    plural: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str | None = None, name: str | None = None, subresource: str | None = None) -> str:
+        scope = ("namespaces", namespace) if namespace else ()
+        steps = (quote(step, safe="") for step in (*scope, self.plural, name, subresource) if step)
+        return "/".join(("/apis" if self.group else "/api", self.api_version, *steps))
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +153,7 @@ def with_condition(
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class Event:
     """Something that deserves a Kubernetes Event."""
 
     reason: str

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from fournos.api import ATTEMPT_LABEL, Hardware, Role, Run, job_labels
-from fournos.core.effects import Manner
+from fournos.core.effects import StopMode
 from fournos.core.observation import Observation
 from hearth.api import Gpus
 
@@ -53,7 +53,7 @@ class Backend(Protocol):
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         """Create the members of these roles that do not exist."""
 
-    async def stop(self, request: Request, manner: Manner) -> bool:
+    async def stop(self, request: Request, mode: StopMode) -> bool:
         """Stop what runs, and keep what has finished for its logs. True once nothing runs and no secret is left."""
 
     async def discard(self, trace: Observation) -> None:

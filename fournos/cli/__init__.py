@@ -46,8 +46,8 @@ def _root(
 @app.command()
 def run() -> None:
     """Run the daemon, with in-cluster credentials or else KUBECONFIG. Its settings are environment variables."""
-    from fournos import daemon
-    from fournos.settings import StartupError
+    from fournos.daemon import main as daemon
+    from fournos.daemon.settings import StartupError
 
     try:
         raise typer.Exit(daemon.main())

@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fournos.api import JOBS
 from fournos.cli.hub import Namespaces, target_client
-from hearth.kube import resources as r
+from hearth.api import CLUSTERS
+from hearth.controller.probe import probe
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
-from hearth.kube.resources import Resource
-from hearth.objects import Json
-from hearth.probe import probe
+from hearth.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODES, PODS, SECRETS, SERVICES
+from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, WORKLOADS
+from hearth.objects import Json, Resource
 
 _OWN_REVIEWS = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 _REVIEWS = Resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
@@ -37,30 +39,30 @@ class Need:
 def on_hub(namespaces: Namespaces, lease: str) -> list[Need]:
     jobs, clusters = namespaces.jobs, namespaces.clusters
     return [
-        Need(r.FLAVORS, "get list watch create patch delete"),
-        Need(r.CLUSTER_QUEUES, "get list watch patch"),
-        Need(r.COHORTS, "get list watch patch"),
-        Need(r.PRIORITY_CLASSES, "list watch"),
-        Need(r.JOBS, "get list watch create patch delete", jobs),
-        Need(r.JOBS, "patch", jobs, "status"),
-        Need(r.WORKLOADS, "get list watch create patch delete", jobs),
-        Need(r.WORKLOADS, "patch", jobs, "status"),
-        Need(r.LOCAL_QUEUES, "list watch", jobs),
-        Need(r.SECRETS, "list watch", namespaces.secrets),
-        Need(r.CLUSTERS, "get list watch create patch", clusters),
-        Need(r.CLUSTERS, "patch", clusters, "status"),
-        Need(r.LEASES, "get patch", clusters, name=lease),
-        *(Need(r.EVENTS, "create", namespace) for namespace in sorted({jobs, clusters})),
+        Need(FLAVORS, "get list watch create patch delete"),
+        Need(CLUSTER_QUEUES, "get list watch patch"),
+        Need(COHORTS, "get list watch patch"),
+        Need(PRIORITY_CLASSES, "list watch"),
+        Need(JOBS, "get list watch create patch delete", jobs),
+        Need(JOBS, "patch", jobs, "status"),
+        Need(WORKLOADS, "get list watch create patch delete", jobs),
+        Need(WORKLOADS, "patch", jobs, "status"),
+        Need(LOCAL_QUEUES, "list watch", jobs),
+        Need(SECRETS, "list watch", namespaces.secrets),
+        Need(CLUSTERS, "get list watch create patch", clusters),
+        Need(CLUSTERS, "patch", clusters, "status"),
+        Need(LEASES, "get patch", clusters, name=lease),
+        *(Need(EVENTS, "create", namespace) for namespace in sorted({jobs, clusters})),
     ]
 
 
 def on_target(namespace: str) -> list[Need]:
     return [
-        Need(r.NODES, "list"),
-        Need(r.PODS, "get list watch create delete", namespace),
-        Need(r.CONFIG_MAPS, "get list watch create deletecollection", namespace),
-        Need(r.SERVICES, "get create deletecollection", namespace),
-        Need(r.SECRETS, "get create deletecollection", namespace),
+        Need(NODES, "list"),
+        Need(PODS, "get list watch create delete", namespace),
+        Need(CONFIG_MAPS, "get list watch create deletecollection", namespace),
+        Need(SERVICES, "get create deletecollection", namespace),
+        Need(SECRETS, "get create deletecollection", namespace),
     ]
 
 

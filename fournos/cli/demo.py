@@ -24,11 +24,11 @@ def demo(
     with one_line_errors():
         import asyncio
 
-        from fournos import logs
         from fournos.cli import terminal
-        from fournos.demo import picture, story
-        from fournos.demo.screen import Screen
+        from fournos.daemon import logs
         from fournos.sandbox import programs
+        from fournos.sandbox.demo import picture, story
+        from fournos.sandbox.demo.screen import Screen
         from hearth.kube.errors import KubeError
 
         logs.configure("error", "text")

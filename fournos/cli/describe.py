@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from fournos.api import WORKLOAD_ADMITTED, Job, Phase, Role
+from fournos.api import JOBS, WORKLOAD_ADMITTED, Job, Phase, Role
 from fournos.backends.native.members import member
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub
@@ -18,7 +18,7 @@ from fournos.cli.timeline import timeline
 from fournos.core.observation import State
 from fournos.core.workload import Workload
 from hearth.kube.errors import Forbidden, KubeError
-from hearth.kube.resources import JOBS, WORKLOADS
+from hearth.kueue import WORKLOADS
 from hearth.objects import Json, dig, listing, timestamp
 
 _MOST_PODS = 20

@@ -9,21 +9,21 @@ from typing import TypeVar
 import structlog
 import typer
 
-from fournos import preflight
 from fournos.cli import terminal
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import HubFlags
-from fournos.core.fleet import Fleet, survey
-from fournos.settings import FournosSettings, Settings, StartupError
-from hearth.api import KUBECONFIG_KEY, Cluster
-from hearth.caches import Secret
-from hearth.kube import kubeconfig, resources
+from fournos.core.fleet import Fleet, build_fleet
+from fournos.daemon import preflight
+from fournos.daemon.settings import FournosSettings, Settings, StartupError
+from hearth.api import CLUSTERS, KUBECONFIG_KEY, Cluster
+from hearth.controller.caches import Secret
+from hearth.kube import kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Forbidden, KubeconfigError, KubeError, NotFound, Unauthorized
-from hearth.kube.resources import CLUSTERS, SECRETS, Resource
-from hearth.kueue import Flavor, LocalQueue, Queue
-from hearth.objects import DNS_LABEL, Json, dig, listing
+from hearth.kube.resources import SECRETS
+from hearth.kueue import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
+from hearth.objects import DNS_LABEL, Json, Resource, dig, listing
 
 T = TypeVar("T")
 
@@ -95,7 +95,7 @@ class Hub:
         """The daemon's namespace is the one with its LocalQueue, which tells a wrong namespace from an idle one."""
         name = self.settings.kueue_local_queue_name
         with suppress(Forbidden):
-            if not await self.client.find(resources.LOCAL_QUEUES, name, namespace):
+            if not await self.client.find(LOCAL_QUEUES, name, namespace):
                 return f"namespace {namespace} has no LocalQueue {name}, so Fournos runs no jobs from it"
         return ""
 
@@ -105,13 +105,13 @@ class Hub:
         # The flavors name the clusters too.
         with suppress(Forbidden):
             clusters = await self.read(CLUSTERS, Cluster.of)
-        return survey(
+        return build_fleet(
             queue_name=name,
-            local_queue=(await self.read(resources.LOCAL_QUEUES, LocalQueue.of)).get(name),
-            queues=await self.read(resources.CLUSTER_QUEUES, Queue.of, namespaced=False),
-            flavors=await self.read(resources.FLAVORS, Flavor.of, namespaced=False),
+            local_queue=(await self.read(LOCAL_QUEUES, LocalQueue.of)).get(name),
+            queues=await self.read(CLUSTER_QUEUES, Queue.of, namespaced=False),
+            flavors=await self.read(FLAVORS, Flavor.of, namespaced=False),
             clusters=clusters,
-            priorities=await self.read(resources.PRIORITY_CLASSES, lambda obj: obj["value"], namespaced=False),
+            priorities=await self.read(PRIORITY_CLASSES, lambda obj: obj["value"], namespaced=False),
             gpu_prefix=self.settings.gpu_resource_prefix,
         )
 

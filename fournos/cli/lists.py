@@ -7,18 +7,17 @@ from typing import Any
 
 from rich.text import Text
 
-from fournos.api import Job
+from fournos.api import JOBS, Job
 from fournos.cli import terminal
 from fournos.cli.flags import Format
 from fournos.cli.hub import Hub
 from fournos.cli.rows import cluster_row, job_row
 from fournos.cli.terminal import Row
 from fournos.cli.watch import Watch
-from hearth.api import Cluster
+from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden
 from hearth.kube.informer import Informer
-from hearth.kube.resources import CLUSTERS, JOBS, Resource
-from hearth.objects import Json, listing
+from hearth.objects import Json, Resource, listing
 
 
 class Printer:

@@ -4,9 +4,9 @@ import json
 import sys
 from pathlib import Path
 
+from fournos.api import JOBS
 from fournos.cli.failure import Failure
 from hearth.documents import MAX_BYTES, DocumentError, read_documents
-from hearth.kube.resources import JOBS
 from hearth.objects import Json, dig
 
 STDIN = "-"

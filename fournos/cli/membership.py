@@ -13,12 +13,22 @@ from fournos.cli.hub import TARGET_TIMEOUT, Hub
 from fournos.cli.rows import cluster_trouble
 from fournos.cli.terminal import complain, say
 from fournos.cli.watch import Watch
-from hearth.api import GPU_DISCOVERED, KUBECONFIG_KEY, KUBECONFIG_LABEL, OFFBOARDING, Cluster, Health, KubeconfigStatus
-from hearth.caches import Secret
+from hearth.api import (
+    CLUSTERS,
+    GPU_DISCOVERED,
+    KUBECONFIG_KEY,
+    KUBECONFIG_LABEL,
+    OFFBOARDING,
+    Cluster,
+    Health,
+    KubeconfigStatus,
+)
+from hearth.controller.caches import Secret
 from hearth.kube import kubeconfig
 from hearth.kube.errors import AlreadyExists, KubeconfigError, NotFound, Unauthorized
 from hearth.kube.informer import Informer
-from hearth.kube.resources import CLUSTERS, FLAVORS, SECRETS
+from hearth.kube.resources import SECRETS
+from hearth.kueue import FLAVORS
 
 
 def pick_context(name: str, file: Path | None, context: str | None, own: Sequence[Path]) -> kubeconfig.Context:

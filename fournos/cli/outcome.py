@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from fournos.api import Job, Phase
+from fournos.api import JOBS, Job, Phase
 from fournos.cli.hub import Hub
 from fournos.cli.rows import phase_text
 from fournos.cli.terminal import plain, say
 from fournos.cli.watch import Watch
 from hearth.kube.informer import Informer
-from hearth.kube.resources import JOBS
 
 
 async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
@@ -41,8 +40,8 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
 
     async with Watch(*informers.values()) as watch:
         await watch.until(all_done, timeout, "not every job has ended, and they carry on")
-    return all(job.status.phase is Phase.SUCCEEDED or job.claim.holds_lock for job in latest.values())
+    return all(job.status.phase is Phase.SUCCEEDED or job.summary.holds_lock for job in latest.values())
 
 
 def _is_done(job: Job) -> bool:
-    return job.status.ended or (job.claim.holds_lock and not job.spec.shutdown)
+    return job.status.ended or (job.summary.holds_lock and not job.spec.shutdown)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fournos.api import ROLE_LABEL, Attempt, Job, Role
+from fournos.api import JOBS, ROLE_LABEL, Attempt, Job, Role
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.hub import Hub
 from fournos.cli.pods import Place, place_of
@@ -11,7 +11,7 @@ from fournos.cli.terminal import say
 from fournos.cli.timeline import attempts_of
 from fournos.cli.watch import Watch
 from hearth.kube.informer import Informer
-from hearth.kube.resources import JOBS, PODS
+from hearth.kube.resources import PODS
 from hearth.objects import Json, dig, listing
 from hearth.redaction import redact_text
 

@@ -8,10 +8,9 @@ from fournos.cli.failure import Exit, Failure
 from fournos.cli.hub import Hub
 from fournos.cli.terminal import say
 from fournos.cli.watch import Watch
-from hearth.api import Cluster
+from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Conflict
 from hearth.kube.informer import Informer
-from hearth.kube.resources import CLUSTERS
 from hearth.objects import timestamp
 
 

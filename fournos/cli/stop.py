@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from fournos.api import Job, Shutdown
+from fournos.api import JOBS, Job, Shutdown
 from fournos.cli import outcome
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub
 from fournos.cli.terminal import complain, say
 from hearth.api import LOCK_LABEL
 from hearth.kube.errors import Refused
-from hearth.kube.resources import JOBS
 
 
 async def stop(hub: Hub, names: Sequence[str], *, now: bool, wait: bool, timeout: str | None) -> None:
@@ -25,7 +24,7 @@ async def stop(hub: Hub, names: Sequence[str], *, now: bool, wait: bool, timeout
         raise Failure
 
 
-async def _stop(hub: Hub, name: str, manner: Shutdown) -> Job:
+async def _stop(hub: Hub, name: str, mode: Shutdown) -> Job:
     job = Job.of(await hub.get(JOBS, name))
     if cluster := job.meta.labels.get(LOCK_LABEL):
         raise Failure(f"job {name} is a cluster's lock, and would come back; run: fournos cluster unlock {cluster}")
@@ -33,6 +32,6 @@ async def _stop(hub: Hub, name: str, manner: Shutdown) -> Job:
         say(f"job {name} has already ended: {job.status.phase}")
         return job
     if job.spec.shutdown is not Shutdown.TERMINATE:
-        job = Job.of(await hub.client.patch(JOBS, name, job.meta.namespace, {"spec": {"shutdown": manner}}))
+        job = Job.of(await hub.client.patch(JOBS, name, job.meta.namespace, {"spec": {"shutdown": mode}}))
     say(f"job {name} is {'terminating' if job.spec.shutdown is Shutdown.TERMINATE else 'stopping'}")
     return job

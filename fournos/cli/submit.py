@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fournos.api import Job, JobSpec
+from fournos.api import JOBS, Job, JobSpec
 from fournos.cli import manifests, outcome
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import Format
@@ -17,7 +17,6 @@ from fournos.core.waiting import large_enough
 from fournos.core.workload import demand_of
 from hearth.kube.client import Client
 from hearth.kube.errors import Conflict, Forbidden, NotFound, Refused, ServerError, Unreachable
-from hearth.kube.resources import JOBS
 from hearth.objects import Json
 
 _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')

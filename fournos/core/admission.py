@@ -9,9 +9,9 @@ from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
     Effect,
-    GuardWorkload,
     ReleaseReservation,
     ReshapeWorkload,
+    SetFinalizer,
     SetPriority,
 )
 from fournos.core.snapshot import Decision, Snapshot
@@ -29,9 +29,9 @@ def queue(s: Snapshot) -> Decision:
         # It may have queued before it was edited.
         obsolete = ending.drop(s.own_workload) if s.own_workload else ()
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, s.status, CLUSTERLESS)
-    status, notices = redirect.reconsider(s)
+    status, events = redirect.reconsider(s)
     decision = _converge(s, status, demand_of(s.job, status, s.fleet.rules))
-    return replace(decision, notices=notices + decision.notices)
+    return replace(decision, events=events + decision.events)
 
 
 def _converge(s: Snapshot, status: JobStatus, demand: Demand) -> Decision:
@@ -54,7 +54,7 @@ def _converge(s: Snapshot, status: JobStatus, demand: Demand) -> Decision:
             s, status.with_condition(WORKLOAD_ADMITTED, False, "NoFlavorAssigned", message, s.now), message
         )
     if FINALIZER in workload.meta.finalizers:
-        return _wait(s, status, demand, GuardWorkload(False))
+        return _wait(s, status, demand, SetFinalizer(False))
     if (workload.demand, workload.priority) != (demand, priority):
         return _wait(s, status, demand, ReshapeWorkload(demand, priority))
     return _wait(s, status, demand)
@@ -100,7 +100,7 @@ def _reserved(s: Snapshot, status: JobStatus, demand: Demand, priority: Priority
 
 def _paced(s: Snapshot, workload: Workload, refusal: Decision) -> Decision:
     due = workload.reserved_at + REFUSAL_PAUSE if workload.reserved_at else s.now
-    return refusal if s.now >= due else replace(refusal, effects=(), look_again=due)
+    return refusal if s.now >= due else replace(refusal, effects=(), requeue_at=due)
 
 
 def _wait(s: Snapshot, status: JobStatus, demand: Demand, *effects: Effect) -> Decision:

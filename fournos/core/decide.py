@@ -13,7 +13,7 @@ def decide(s: Snapshot) -> Decision:
     decision = takeover.adopt(s) or _by_stage(s)
     status, meta = decision.status, s.job.meta
     # An edit that has not been checked yet is not observed, and a job that has ended is left as it is.
-    unchecked = decision.look_again and not status.open_attempt
+    unchecked = decision.requeue_at and not status.open_attempt
     if status != s.status or (status.phase and not status.ended and not unchecked):
         status = status.but(observed_generation=meta.generation)
     mark = MarkJob(finalizer=status.open_attempt is not None, holds=_held_cluster(s, status))

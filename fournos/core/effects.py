@@ -40,7 +40,7 @@ class SetPriority:
 
 
 @dataclass(frozen=True, slots=True)
-class GuardWorkload:
+class SetFinalizer:
     """Add or remove the finalizer that keeps a deleted Workload's quota reserved."""
 
     guarded: bool
@@ -78,7 +78,7 @@ class Launch:
     roles: tuple[Role, ...]
 
 
-class Manner(Enum):
+class StopMode(Enum):
     GRACEFUL = auto()
     AT_ONCE = auto()
     FOR_DELETION = auto()
@@ -86,7 +86,7 @@ class Manner(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    manner: Manner = Manner.GRACEFUL
+    mode: StopMode = StopMode.GRACEFUL
 
 
 Goal = Prepare | Launch | Stop
@@ -97,7 +97,7 @@ Effect = (
     | CreateWorkload
     | ReshapeWorkload
     | SetPriority
-    | GuardWorkload
+    | SetFinalizer
     | SetPodsReady
     | ReleaseReservation
     | DeleteWorkload

@@ -5,15 +5,15 @@ from datetime import timedelta
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Ending, JobStatus, Phase, Shutdown
 from fournos.core import redirect
-from fournos.core.effects import DeleteJob, DeleteWorkload, Effect, GuardWorkload, Manner, Stop
+from fournos.core.effects import DeleteJob, DeleteWorkload, Effect, SetFinalizer, Stop, StopMode
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import Workload
 from hearth.api import Health
-from hearth.objects import Notice
+from hearth.objects import Event
 
 STOPPED_BY_USER = "Job stopped by user"
 UNPROBED_PATIENCE = timedelta(seconds=60)
-_NOTICES = {
+_EVENT_REASONS = {
     Ending.RESTART: "Restarting",
     Ending.REQUEUE: "Evicted",
     Ending.RELOCATE: "Abandoning",
@@ -23,7 +23,7 @@ _NOTICES = {
 
 def end(s: Snapshot, status: JobStatus, phase: Phase, message: str) -> Decision:
     status = status.but(phase=phase, message=message, completion_time=s.stamp)
-    return Decision(status, notices=(Notice(phase, message, warning=phase is Phase.FAILED),))
+    return Decision(status, events=(Event(phase, message, warning=phase is Phase.FAILED),))
 
 
 def fail(s: Snapshot, status: JobStatus, message: str) -> Decision:
@@ -37,16 +37,16 @@ def stopped(s: Snapshot, status: JobStatus) -> Decision:
 
 def begin(s: Snapshot, status: JobStatus, ending: Ending, reason: str) -> Decision:
     """Commit to ending the attempt. The teardown follows from what was stored."""
-    notice = Notice(_NOTICES[ending], reason, warning=ending is not Ending.SHUTDOWN)
+    event = Event(_EVENT_REASONS[ending], reason, warning=ending is not Ending.SHUTDOWN)
     headline = reason.partition("\n")[0]
     status = status.with_attempt(ending=ending, reason=headline)
-    return Decision(status.but(phase=Phase.STOPPING, message=_stopping(ending, headline)), notices=(notice,))
+    return Decision(status.but(phase=Phase.STOPPING, message=_stopping(ending, headline)), events=(event,))
 
 
 def relocate(s: Snapshot) -> Decision:
     why = f"cluster {s.site.name} was lost under the running job"
-    status, notices = redirect.begin(s, s.site.name, why)
-    return replace(begin(s, status, Ending.RELOCATE, f"Cluster {s.site.name} was lost"), notices=notices)
+    status, events = redirect.begin(s, s.site.name, why)
+    return replace(begin(s, status, Ending.RELOCATE, f"Cluster {s.site.name} was lost"), events=events)
 
 
 def finish(s: Snapshot, attempt: Attempt, ending: Ending) -> Decision:
@@ -66,7 +66,7 @@ def finish(s: Snapshot, attempt: Attempt, ending: Ending) -> Decision:
     if ending is not Ending.FINISH:
         trouble = f" ({seen.trouble})" if seen.trouble else ""
         status = status.but(message=(wants_to_go_on and outage(s)) or _stopping(ending, attempt.reason or "") + trouble)
-    return Decision(status, () if _beyond_reach(s) else (Stop(_manner(s, ending)),), look_again=relocation)
+    return Decision(status, () if _beyond_reach(s) else (Stop(_stop_mode(s, ending)),), requeue_at=relocation)
 
 
 def wind_up(s: Snapshot) -> Decision:
@@ -79,12 +79,12 @@ def wind_up(s: Snapshot) -> Decision:
     if ttl is None or s.job.meta.deleting:
         return Decision(s.status)
     expiry = (s.status.completion_time or s.job.meta.created) + timedelta(seconds=ttl)
-    return Decision(s.status, (DeleteJob(),)) if s.now >= expiry else Decision(s.status, look_again=expiry)
+    return Decision(s.status, (DeleteJob(),)) if s.now >= expiry else Decision(s.status, requeue_at=expiry)
 
 
 def drop(workload: Workload) -> tuple[Effect, ...]:
     """What is left for us to do before the Workload is gone."""
-    unguard = (GuardWorkload(False),) if FINALIZER in workload.meta.finalizers else ()
+    unguard = (SetFinalizer(False),) if FINALIZER in workload.meta.finalizers else ()
     return unguard if workload.meta.deleting else (*unguard, DeleteWorkload())
 
 
@@ -122,7 +122,7 @@ def _stopping(ending: Ending, reason: str) -> str:
     return f"{reason}. Stopping the attempt, to {'restart' if ending is Ending.RESTART else 'queue again'}"
 
 
-def _manner(s: Snapshot, ending: Ending) -> Manner:
+def _stop_mode(s: Snapshot, ending: Ending) -> StopMode:
     if s.spec.shutdown is Shutdown.TERMINATE or ending is Ending.RELOCATE:
-        return Manner.AT_ONCE
-    return Manner.FOR_DELETION if s.job.meta.deleting else Manner.GRACEFUL
+        return StopMode.AT_ONCE
+    return StopMode.FOR_DELETION if s.job.meta.deleting else StopMode.GRACEFUL

@@ -13,7 +13,7 @@ from hearth.objects import Json, quantity
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class ClusterView:
     """One cluster. Without a FournosCluster it is not probed, and only its flavor's label speaks for it."""
 
     name: str
@@ -61,7 +61,7 @@ class Site:
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class QueueConfig:
     """What holds for every job alike."""
 
     gpu_prefix: str = "fournos/gpu-"
@@ -74,14 +74,14 @@ class Rules:
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
-    sites: Mapping[str, Site] = field(default_factory=dict)
-    rules: Rules = Rules()
+    sites: Mapping[str, ClusterView] = field(default_factory=dict)
+    rules: QueueConfig = QueueConfig()
 
-    def site(self, name: str) -> Site:
-        return self.sites.get(name) or Site(name, exists=False)
+    def site(self, name: str) -> ClusterView:
+        return self.sites.get(name) or ClusterView(name, exists=False)
 
 
-def survey(
+def build_fleet(
     *,
     queue_name: str,
     local_queue: LocalQueue | None,
@@ -102,7 +102,7 @@ def survey(
     covered = [resource for group in groups for resource in group["coveredResources"]]
     types = {resource.removeprefix(gpu_prefix) for resource in covered if resource.startswith(gpu_prefix)}
     types |= {gpus.short_name for site in sites.values() if site.inventory for gpus in site.inventory.gpus}
-    rules = Rules(
+    rules = QueueConfig(
         gpu_prefix=gpu_prefix,
         queue_problem=_queue_problem(queue_name, local_queue, queue),
         gpu_types=frozenset(types) if queue else None,
@@ -112,15 +112,17 @@ def survey(
     return Fleet(sites, rules)
 
 
-def _site(name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: list[Json], can_borrow: bool) -> Site:
+def _site(
+    name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: list[Json], can_borrow: bool
+) -> ClusterView:
     quota = {item["name"]: float(quantity(item[NOMINAL])) for item in quotas}
     unlimited = math.inf if can_borrow else 0
     credit = {item["name"]: float(quantity(item[BORROWING])) if BORROWING in item else unlimited for item in quotas}
     ceiling = {resource: quota[resource] + credit[resource] for resource in quota}
     labelled = bool(flavor and flavor.quarantined)
     if cluster is None:
-        return Site(name, labelled_unhealthy=labelled, quota=quota, ceiling=ceiling)
-    return Site(
+        return ClusterView(name, labelled_unhealthy=labelled, quota=quota, ceiling=ceiling)
+    return ClusterView(
         name,
         labelled_unhealthy=labelled,
         health=cluster.status.health,

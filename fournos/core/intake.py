@@ -67,7 +67,7 @@ def _await_discovery(s: Snapshot) -> Decision:
 def _reject(s: Snapshot, problem: str, resolved_reason: str = "") -> Decision:
     settled = s.job.meta.created + SETTLING_TIME
     if s.now < settled:
-        return Decision(s.status, look_again=settled)
+        return Decision(s.status, requeue_at=settled)
     status = s.status
     if resolved_reason and status.condition(RESOLVED):
         status = status.with_condition(RESOLVED, False, resolved_reason, problem, s.now)

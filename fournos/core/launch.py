@@ -2,9 +2,9 @@
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Ending, JobStatus, Phase, WorkerCount
 from fournos.core import ending, redirect
-from fournos.core.effects import GuardWorkload, Prepare
+from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.snapshot import Decision, Snapshot
-from hearth.objects import Notice
+from hearth.objects import Event
 
 HISTORY = 10
 
@@ -31,7 +31,7 @@ def begin(s: Snapshot, status: JobStatus, cluster: str) -> Decision:
         past_attempts=past,
         workers=WorkerCount(desired=s.spec.worker_count) if s.spec.worker_count else None,
     )
-    return Decision(status, notices=(Notice("Admitted", f"{message} (attempt {attempt.number})"),))
+    return Decision(status, events=(Event("Admitted", f"{message} (attempt {attempt.number})"),))
 
 
 def prepare(s: Snapshot, attempt: Attempt) -> Decision:
@@ -51,7 +51,7 @@ def prepare(s: Snapshot, attempt: Attempt) -> Decision:
         )
     status = s.status.but(message=f"{admitted}; cannot launch yet: {seen.trouble}" if seen.trouble else admitted)
     if workload and FINALIZER not in workload.meta.finalizers:
-        return Decision(status, (GuardWorkload(True), Prepare()))
+        return Decision(status, (SetFinalizer(True), Prepare()))
     if not (seen.prepared and seen.reachable and FINALIZER in s.job.meta.finalizers):
         return Decision(status, (Prepare(),))
     status = status.with_attempt(launched_at=s.stamp, active_since=attempt.active_since or s.stamp)

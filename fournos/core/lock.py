@@ -4,7 +4,7 @@ from fournos.api import WORKLOAD_ADMITTED, JobStatus, Phase
 from fournos.core.effects import Effect, SetPodsReady, SetPriority
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import HELD_LOCK_PRIORITY, Workload
-from hearth.objects import Notice
+from hearth.objects import Event
 
 
 def is_secure(workload: Workload | None) -> bool:
@@ -16,6 +16,6 @@ def hold(s: Snapshot, status: JobStatus, workload: Workload) -> Decision:
     effects: list[Effect] = [] if is_secure(workload) else [SetPriority(HELD_LOCK_PRIORITY)]
     if not workload.pods_ready:
         effects.append(SetPodsReady())  # Or Kueue would evict it for never starting.
-    notices = () if status.phase is Phase.ADMITTED else (Notice("Admitted", message),)
+    events = () if status.phase is Phase.ADMITTED else (Event("Admitted", message),)
     status = status.with_condition(WORKLOAD_ADMITTED, True, "Admitted", message, s.now)
-    return Decision(status.but(phase=Phase.ADMITTED, cluster=workload.flavor, message=message), tuple(effects), notices)
+    return Decision(status.but(phase=Phase.ADMITTED, cluster=workload.flavor, message=message), tuple(effects), events)

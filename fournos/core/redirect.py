@@ -3,16 +3,16 @@
 from datetime import datetime, timedelta
 
 from fournos.api import JobStatus, Policy, Redirect
-from fournos.core.fleet import Site
+from fournos.core.fleet import ClusterView
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import demand_of
 from hearth.api import Health
-from hearth.objects import Notice
+from hearth.objects import Event
 
 HISTORY = 10
 
 
-def trouble(s: Snapshot, site: Site) -> str:
+def trouble(s: Snapshot, site: ClusterView) -> str:
     """Why the cluster is no use to this job, if it is not."""
     if not site.exists:
         return f"cluster {site.name} has been removed"
@@ -26,7 +26,7 @@ def trouble(s: Snapshot, site: Site) -> str:
     return ""
 
 
-def obstacle(s: Snapshot, site: Site) -> str:
+def obstacle(s: Snapshot, site: ClusterView) -> str:
     """Why the job stays with a cluster that is in trouble. Empty when nothing keeps it."""
     spec, status, failover = s.spec, s.status, s.spec.failover
     if spec.lock_only:
@@ -58,7 +58,7 @@ def is_due(s: Snapshot) -> bool:
     return (quarantined or starved or not site.exists) and not obstacle(s, site)
 
 
-def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Notice, ...]]:
+def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
     """Start or end the redirect of a job that runs nothing."""
     if is_due(s):
         return begin(s, s.spec.cluster, trouble(s, s.fleet.site(s.spec.cluster)))
@@ -75,14 +75,14 @@ def relocation_time(s: Snapshot) -> datetime | None:
     return site.quarantined_at + timedelta(seconds=s.spec.failover.lost_after_seconds) if site.quarantined_at else s.now
 
 
-def begin(s: Snapshot, origin: str, why: str) -> tuple[JobStatus, tuple[Notice, ...]]:
+def begin(s: Snapshot, origin: str, why: str) -> tuple[JobStatus, tuple[Event, ...]]:
     record = Redirect(origin=origin, when=s.stamp, why=why)
     status = s.status.but(
         redirected_from=s.spec.cluster or origin,
         redirect_count=s.status.redirect_count + 1,
         redirects=(*(s.status.redirects or ()), record)[-HISTORY:],
     )
-    return status, (Notice("Redirected", f"Redirected because {why}", warning=True),)
+    return status, (Event("Redirected", f"Redirected because {why}", warning=True),)
 
 
 def unsettled(status: JobStatus) -> Redirect | None:
@@ -96,7 +96,7 @@ def settle(status: JobStatus, **outcome: object) -> JobStatus:
     return status.but(redirects=(*(status.redirects or ())[:-1], last.but(**outcome))) if last else status
 
 
-def _has_refuge(s: Snapshot, origin: Site) -> bool:
+def _has_refuge(s: Snapshot, origin: ClusterView) -> bool:
     requests = demand_of(s.job, s.status, s.fleet.rules).requests
     names = s.spec.failover.clusters or s.fleet.sites
     return any(
@@ -118,9 +118,9 @@ def _is_over(s: Snapshot) -> bool:
     return s.spec.failover.policy is Policy.NEVER or not trouble(s, s.fleet.site(origin))
 
 
-def _undo(s: Snapshot) -> tuple[JobStatus, tuple[Notice, ...]]:
+def _undo(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
     status, last = s.status.but(redirected_from=None), unsettled(s.status)
     if last and last.origin == s.status.redirected_from:
         status = settle(status, undone=True).but(redirects_undone=(status.redirects_undone or 0) + 1)
     where = f"pinned to cluster {s.spec.cluster}" if s.spec.cluster else "free to run on any cluster"
-    return status, (Notice("RedirectUndone", f"The redirect is over: the job is {where} again"),)
+    return status, (Event("RedirectUndone", f"The redirect is over: the job is {where} again"),)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from fournos.api import FINALIZER, Attempt, Ending, JobStatus, Phase, WorkerCount
 from fournos.core import ending, launch, outcome, redirect, startup, takeover
-from fournos.core.effects import Effect, GuardWorkload, Launch, SetPodsReady, SetPriority
+from fournos.core.effects import Effect, Launch, SetFinalizer, SetPodsReady, SetPriority
 from fournos.core.observation import State
 from fournos.core.snapshot import Decision, Snapshot
-from hearth.objects import Notice
+from hearth.objects import Event
 
 
 def follow(s: Snapshot, attempt: Attempt) -> Decision:
@@ -29,7 +29,7 @@ def follow(s: Snapshot, attempt: Attempt) -> Decision:
         return _conclude(s, attempt, mishap)
     decision = _progress(s, attempt)
     deadlines = (relocation, startup.deadline(s, attempt), outcome.active_deadline(s, attempt))
-    return replace(decision, look_again=min(filter(None, deadlines), default=None))
+    return replace(decision, requeue_at=min(filter(None, deadlines), default=None))
 
 
 def _progress(s: Snapshot, attempt: Attempt) -> Decision:
@@ -57,7 +57,7 @@ def _progress(s: Snapshot, attempt: Attempt) -> Decision:
     )
     effects = ((Launch(roles),) if roles and s.site.answers else ()) + _upkeep(s, attempt)
     began = is_running and s.status.phase is not Phase.RUNNING
-    return Decision(status, effects, (Notice("Running", f"Running on cluster {attempt.cluster}"),) if began else ())
+    return Decision(status, effects, (Event("Running", f"Running on cluster {attempt.cluster}"),) if began else ())
 
 
 def _upkeep(s: Snapshot, attempt: Attempt) -> tuple[Effect, ...]:
@@ -67,7 +67,7 @@ def _upkeep(s: Snapshot, attempt: Attempt) -> tuple[Effect, ...]:
         return ()
     effects: list[Effect] = []
     if FINALIZER not in workload.meta.finalizers:
-        effects.append(GuardWorkload(True))
+        effects.append(SetFinalizer(True))
     if (priority := takeover.inherited_priority(s.job, workload, s.fleet.rules)) is not None:
         effects.append(SetPriority(priority))
     if attempt.started_at and workload.admitted and not workload.pods_ready:

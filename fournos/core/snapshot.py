@@ -6,10 +6,10 @@ from datetime import datetime
 
 from fournos.api import CLUSTERLESS, Job, JobSpec, JobStatus
 from fournos.core.effects import Effect
-from fournos.core.fleet import Fleet, Site
+from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.observation import Observation, Resolution
 from fournos.core.workload import Workload
-from hearth.objects import Notice
+from hearth.objects import Event
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +48,10 @@ class Snapshot:
         return self.workload if self.workload and self.job.meta.uid in self.workload.meta.owners else None
 
     @property
-    def site(self) -> Site:
+    def site(self) -> ClusterView:
         """Where the job was admitted."""
         cluster = self.status.cluster or ""
-        return Site(cluster) if cluster == CLUSTERLESS else self.fleet.site(cluster)
+        return ClusterView(cluster) if cluster == CLUSTERLESS else self.fleet.site(cluster)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,5 +60,5 @@ class Decision:
 
     status: JobStatus
     effects: tuple[Effect, ...] = ()
-    notices: tuple[Notice, ...] = ()
-    look_again: datetime | None = None
+    events: tuple[Event, ...] = ()
+    requeue_at: datetime | None = None

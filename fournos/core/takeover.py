@@ -1,13 +1,13 @@
 """Jobs that the openshift-psap operator admitted. It stored no attempt, and its runs carry none."""
 
 from fournos.api import Attempt, Ending, Job, Phase, Role
-from fournos.core.fleet import Rules
+from fournos.core.fleet import QueueConfig
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import HELD_LOCK_PRIORITY, Priority, Workload, priority_of
-from hearth.objects import Notice
+from hearth.objects import Event
 
 
-def inherited_priority(job: Job, workload: Workload | None, rules: Rules) -> int | None:
+def inherited_priority(job: Job, workload: Workload | None, rules: QueueConfig) -> int | None:
     """The number that an admitted Workload lacks. Without it, the first job with a priority would preempt it."""
     if not workload or workload.priority or not workload.flavor or job.meta.uid not in workload.meta.owners:
         return None
@@ -29,5 +29,5 @@ def adopt(s: Snapshot) -> Decision | None:
         created=() if status.phase is Phase.ADMITTED else (Role.LAUNCHER,),
         ending=Ending.SHUTDOWN if status.phase is Phase.STOPPING else None,
     )
-    notice = Notice("Adopted", "Taken over from the previous operator")
-    return Decision(status.but(attempt=attempt, start_time=s.stamp), notices=(notice,))
+    event = Event("Adopted", "Taken over from the previous operator")
+    return Decision(status.but(attempt=attempt, start_time=s.stamp), events=(event,))

@@ -2,7 +2,7 @@
 
 from fournos.api import Ending, JobStatus
 from fournos.core import redirect
-from fournos.core.fleet import Fleet, Site
+from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import Demand
 from hearth.objects import listing
@@ -24,7 +24,7 @@ def explain(s: Snapshot, status: JobStatus, demand: Demand) -> Wait:
     return reason, message
 
 
-def large_enough(fleet: Fleet, demand: Demand) -> list[Site]:
+def large_enough(fleet: Fleet, demand: Demand) -> list[ClusterView]:
     """The clusters that the job may use and whose quota could ever hold it."""
     return [site for name, site in fleet.sites.items() if demand.allows(name) and site.could_ever_hold(demand.requests)]
 
@@ -33,7 +33,7 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _pinned(s: Snapshot, demand: Demand, site: Site) -> Wait:
+def _pinned(s: Snapshot, demand: Demand, site: ClusterView) -> Wait:
     name = site.name
     if trouble := redirect.trouble(s, site):
         obstacle = redirect.obstacle(s, site)
@@ -69,7 +69,7 @@ def _unpinned(s: Snapshot, demand: Demand) -> Wait:
     return "Pending", f"Waiting for {s.spec.hardware or 'a free slot'} on {where}"
 
 
-def _lock_on(s: Snapshot, site: Site) -> str:
+def _lock_on(s: Snapshot, site: ClusterView) -> str:
     holder = s.holders.get(site.name)
     if holder and holder != s.job.meta.name:
         return f"cluster {site.name} is exclusively locked by {holder}"
@@ -78,7 +78,7 @@ def _lock_on(s: Snapshot, site: Site) -> str:
     return ""
 
 
-def _shortfall(s: Snapshot, demand: Demand, sites: list[Site]) -> str:
+def _shortfall(s: Snapshot, demand: Demand, sites: list[ClusterView]) -> str:
     for resource, count in reversed(list(demand.requests.items())):
         most = max((site.ceiling.get(resource, 0) for site in sites), default=0)
         if most < count:

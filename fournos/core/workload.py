@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Self
 
 from fournos.api import Job, JobStatus, child_metadata
-from fournos.core.fleet import Rules
+from fournos.core.fleet import QueueConfig
 from hearth.kueue import CLUSTER_LABEL, SLOT_RESOURCE, SLOTS
 from hearth.objects import Json, Meta, dig, quantity, true_condition
 
@@ -77,7 +77,7 @@ class Workload:
         return bool(self.flavor) and self.demand.requests.get(SLOT_RESOURCE, 0) >= SLOTS
 
 
-def demand_of(job: Job, status: JobStatus, rules: Rules) -> Demand:
+def demand_of(job: Job, status: JobStatus, rules: QueueConfig) -> Demand:
     """Follows from spec and status alone, so a redirect needs no other memory."""
     spec = job.spec
     requests = {SLOT_RESOURCE: SLOTS if spec.takes_cluster else 1}
@@ -88,7 +88,7 @@ def demand_of(job: Job, status: JobStatus, rules: Rules) -> Demand:
     return Demand(requests, pin=spec.cluster)
 
 
-def priority_of(job: Job, rules: Rules) -> Priority | None:
+def priority_of(job: Job, rules: QueueConfig) -> Priority | None:
     """None when the job's class has been deleted: its Workload then keeps what it has."""
     name = job.spec.priority
     if name and name not in rules.priorities:

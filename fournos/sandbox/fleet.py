@@ -6,7 +6,8 @@ from fournos.sandbox.names import NAMESPACE, QUEUE
 from fournos.sandbox.nodes import add_nodes
 from fournos.sandbox.pod_script import RUN_SECONDS
 from fournos.sandbox.sandbox import Sandbox
-from hearth.kube.resources import CLUSTER_QUEUES, LOCAL_QUEUES, NAMESPACES, SECRETS
+from hearth.kube.resources import NAMESPACES, SECRETS
+from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES
 from hearth.objects import Json
 
 

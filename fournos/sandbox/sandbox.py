@@ -21,8 +21,9 @@ from fournos.sandbox.process import Process
 from fournos.sandbox.server import Server, write_serving_certificate
 from fournos.sandbox.tether import tether
 from hearth.kube.errors import KubeError
-from hearth.kube.resources import CRDS, FLAVORS, Resource
-from hearth.objects import Json, true_condition
+from hearth.kube.resources import CRDS
+from hearth.kueue import FLAVORS
+from hearth.objects import Json, Resource, true_condition
 
 
 class Sandbox:

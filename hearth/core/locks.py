@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import Enum, auto
 
-from hearth.api import LOCK_LABEL, LOCKED, Claim, Cluster, ClusterStatus, duration
+from hearth.api import LOCK_LABEL, LOCKED, Cluster, ClusterStatus, JobSummary, duration
 from hearth.kueue import MANAGED_BY_LABEL, MANAGER
 from hearth.objects import Json, with_condition
 
@@ -30,7 +30,7 @@ def job_manifest(cluster: Cluster, namespace: str) -> Json:
     }
 
 
-def report(cluster: Cluster, status: ClusterStatus, job: Claim | None, now: datetime) -> ClusterStatus:
+def report(cluster: Cluster, status: ClusterStatus, job: JobSummary | None, now: datetime) -> ClusterStatus:
     name, owner = cluster.meta.name, "" if cluster.meta.deleting else cluster.spec.owner
     held = bool(owner and job and job.locks == name and job.holds_lock)
     # The clock survives a restart and a deleted lock job. It starts afresh only for another owner.
@@ -54,7 +54,7 @@ def report(cluster: Cluster, status: ClusterStatus, job: Claim | None, now: date
     )
 
 
-def next_step(cluster: Cluster, status: ClusterStatus, job: Claim | None, now: datetime) -> Step | None:
+def next_step(cluster: Cluster, status: ClusterStatus, job: JobSummary | None, now: datetime) -> Step | None:
     if status.lock_expires_at and now >= status.lock_expires_at:
         return Step.CLEAR_OWNER
     if job is None:

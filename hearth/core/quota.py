@@ -14,7 +14,7 @@ MAX_PAIRS = 512
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class DesiredQuota:
     """What we want for one flavor. The default changes nothing, and gives back whatever was held."""
 
     quarantined: bool = False
@@ -26,8 +26,8 @@ class Wish:
     untouched: bool = False
 
     @property
-    def holds_only(self) -> "Wish":
-        return Wish(self.quarantined, self.lock_waits, untouched=self.untouched)
+    def holds_only(self) -> "DesiredQuota":
+        return DesiredQuota(self.quarantined, self.lock_waits, untouched=self.untouched)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,21 +44,21 @@ class Plan:
         return {"metadata": {"annotations": annotations}, "spec": {"resourceGroups": self.groups}}
 
 
-def plan(queue: Queue, wishes: Mapping[str, Wish], gpu_prefix: str) -> Plan:
-    untouched = {name for name, wish in wishes.items() if wish.untouched}
+def plan(queue: Queue, desired: Mapping[str, DesiredQuota], gpu_prefix: str) -> Plan:
+    untouched = {name for name, wish in desired.items() if wish.untouched}
     groups, unreadable = true_groups(queue, untouched)
     refusals: dict[str, str] = {}
     with_slots = {entry["name"] for entry in entries(g for g in groups if SLOT_RESOURCE in g["coveredResources"])}
-    for name, wish in wishes.items():
+    for name, wish in desired.items():
         if wish.leaving:
-            groups = _without(groups, name, wish, wishes, gpu_prefix)
+            groups = _without(groups, name, wish, desired, gpu_prefix)
         elif wish.listed and (refusal := _enrol(groups, name, wish, gpu_prefix, is_new=name not in with_slots)):
             refusals[name] = refusal
 
     saved: dict[str, str] = {}
     for entry in entries(groups):
         name, key = entry["name"], annotation_key(entry["name"])
-        wish = wishes.get(name, Wish())
+        wish = desired.get(name, DesiredQuota())
         held = {
             quota["name"]
             for quota in entry["resources"]
@@ -75,7 +75,7 @@ def plan(queue: Queue, wishes: Mapping[str, Wish], gpu_prefix: str) -> Plan:
     return Plan(groups, saved, refusals)
 
 
-def _enrol(groups: list[Json], name: str, wish: Wish, gpu_prefix: str, *, is_new: bool) -> str | None:
+def _enrol(groups: list[Json], name: str, wish: DesiredQuota, gpu_prefix: str, *, is_new: bool) -> str | None:
     """List the flavor with its slots and GPUs, in place, as far as Kueue's limits allow. Returns what they did not."""
     listing = next((group for group in groups if _entry(group, name)), None)
     group = next((group for group in groups if SLOT_RESOURCE in group["coveredResources"]), listing)
@@ -123,9 +123,11 @@ def _cover(groups: list[Json], group: Json, resource: str) -> str | None:
     return None
 
 
-def _without(groups: list[Json], name: str, wish: Wish, wishes: Mapping[str, Wish], gpu_prefix: str) -> list[Json]:
+def _without(
+    groups: list[Json], name: str, wish: DesiredQuota, desired: Mapping[str, DesiredQuota], gpu_prefix: str
+) -> list[Json]:
     """Drop the flavor's entry, and with it the GPU types that only it had: they count against Kueue's limits."""
-    elsewhere = {gpu_type for other in wishes.values() if not other.leaving for gpu_type in other.gpus or ()}
+    elsewhere = {gpu_type for other in desired.values() if not other.leaving for gpu_type in other.gpus or ()}
     its_own = {gpu_prefix + gpu_type for gpu_type in wish.gpus or () if wish.managed and gpu_type not in elsewhere}
     for group in groups:
         if entry := _entry(group, name):

@@ -14,8 +14,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeError, NotFound, Throttled, TransientError, Unauthorized, Unreachable, error_for
-from hearth.kube.resources import Resource
-from hearth.objects import Json
+from hearth.objects import Json, Resource
 
 PAGE_SIZE = 500
 FIELD_MANAGER = "fournos"

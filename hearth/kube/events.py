@@ -7,8 +7,8 @@ import structlog
 
 from hearth.kube.client import Client
 from hearth.kube.errors import KubeError
-from hearth.kube.resources import EVENTS, Resource
-from hearth.objects import Json, Meta, Notice, timestamp
+from hearth.kube.resources import EVENTS
+from hearth.objects import Event, Json, Meta, Resource, timestamp
 from hearth.redaction import redact_text
 
 log = structlog.get_logger()
@@ -19,9 +19,9 @@ class Recorder:
         self._client = client
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(maxsize=10_000)
 
-    def emit(self, resource: Resource, meta: Meta, notice: Notice) -> None:
-        message = redact_text(notice.message)[:1024]
-        log.info(notice.reason, kind=resource.kind, name=meta.name, message=message)
+    def emit(self, resource: Resource, meta: Meta, event: Event) -> None:
+        message = redact_text(event.message)[:1024]
+        log.info(event.reason, kind=resource.kind, name=meta.name, message=message)
         if self._backlog.full():
             return
         now = timestamp(datetime.now(UTC))
@@ -35,8 +35,8 @@ class Recorder:
                     "namespace": meta.namespace,
                     "uid": meta.uid,
                 },
-                "type": "Warning" if notice.warning else "Normal",
-                "reason": notice.reason,
+                "type": "Warning" if event.warning else "Normal",
+                "reason": event.reason,
                 "message": message,
                 "source": {"component": "fournos"},
                 "firstTimestamp": now,

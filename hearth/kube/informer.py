@@ -11,8 +11,7 @@ import structlog
 
 from hearth.kube.client import Client
 from hearth.kube.errors import Expired, KubeError, Unreachable, error_for
-from hearth.kube.resources import Resource
-from hearth.objects import Json
+from hearth.objects import Json, Resource
 
 log = structlog.get_logger()
 T = TypeVar("T")

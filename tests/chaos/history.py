@@ -9,8 +9,8 @@ from collections import defaultdict
 from fournos.api import Job
 from fournos.core.workload import Workload
 from hearth.api import Cluster, Health
-from hearth.kube import resources as r
 from hearth.objects import dig
+from tests import kinds as r
 from tests.integration.hub import CLUSTERS_NS, TARGET_NS, WORKLOAD
 
 

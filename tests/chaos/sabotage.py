@@ -3,11 +3,11 @@
 import sys
 from dataclasses import replace
 
-from fournos import daemon
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Target
 from fournos.core import admission, redirect
-from fournos.core.fleet import Site
+from fournos.core.fleet import ClusterView
+from fournos.daemon import main as daemon
 from hearth.core import holds, quota
 
 
@@ -30,7 +30,7 @@ def release_without_stopping():
     def blind_once_stopped(self, request):
         return replace(observe(self, request), members=()) if request.attempt_uid in stopped else observe(self, request)
 
-    async def stop(_, request, manner):
+    async def stop(_, request, mode):
         stopped.add(request.attempt_uid)
         return True
 
@@ -40,7 +40,7 @@ def release_without_stopping():
 
 
 def ignore_quarantines():
-    Site.out_of_service, Site.takes_work, Site.answers = False, True, True
+    ClusterView.out_of_service, ClusterView.takes_work, ClusterView.answers = False, True, True
     quota.hold = lambda *_: None
     admission._paced = lambda s, workload, refusal: admission.launch.begin(s, s.status, workload.flavor)
 
@@ -49,8 +49,8 @@ def count_twice():
     begin = redirect.begin
 
     def broken(*args):
-        status, notices = begin(*args)
-        return status.but(redirect_count=status.redirect_count + 1), notices
+        status, events = begin(*args)
+        return status.but(redirect_count=status.redirect_count + 1), events
 
     redirect.begin = broken
 

@@ -7,10 +7,10 @@ from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
 from fournos.sandbox.nodes import add_nodes
-from hearth.kube import resources as r
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.informer import Informer
 from hearth.objects import dig
+from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, run, template
 from tests.chaos.history import History
 from tests.integration.hub import FAST, QUEUE, TARGET_NS, WORKLOAD, Daemon

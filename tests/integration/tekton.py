@@ -5,8 +5,8 @@ The schema has the fields of Tekton's v1 PipelineRunSpec and its webhook's rule 
 
 from datetime import UTC, datetime
 
-from hearth.kube import resources as r
 from hearth.objects import timestamp
+from tests import kinds as r
 from tests.integration.hub import SECRETS_NS, WORKLOAD
 from tests.integration.world import eventually, purge
 

@@ -15,14 +15,14 @@ from fournos.backends.tekton.manifests import run_name
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
 from fournos.backends.tekton.settings import TektonSettings
-from fournos.core.effects import Manner
+from fournos.core.effects import StopMode
 from fournos.core.observation import State
-from hearth.caches import FleetCaches
-from hearth.keyring import Keyring
-from hearth.kube import resources as r
+from hearth.controller.caches import FleetCaches
+from hearth.controller.credential_store import CredentialStore
 from hearth.kube.client import Client
 from hearth.kube.errors import Refused
 from hearth.settings import SharedSettings
+from tests import kinds as r
 from tests.builders import run
 from tests.integration.hub import CLUSTERS_NS, SECRETS_NS, TARGET_NS, WORKLOAD
 from tests.integration.tekton import SimulatedTekton
@@ -36,9 +36,11 @@ def ignore(*_):
 
 
 class Pods:
-    def __init__(self, world, caches, keyring):
+    def __init__(self, world, caches, credential_store):
         self.world = world
-        self.backend = NativeBackend(Targets(caches, keyring, Client, TARGET_NS, "contract", ignore), "cluster.local")
+        self.backend = NativeBackend(
+            Targets(caches, credential_store, Client, TARGET_NS, "contract", ignore), "cluster.local"
+        )
 
     async def exit(self, request, succeeded):
         await self.world.finish("east", request.job_name, 0 if succeeded else 1)
@@ -57,9 +59,9 @@ class Pods:
 
 
 class Pipelines:
-    def __init__(self, world, caches, keyring):
+    def __init__(self, world, caches, credential_store):
         self.world, settings = world, TektonSettings()
-        copies = SecretCopies(world.hub, keyring, SECRETS_NS, WORKLOAD, settings)
+        copies = SecretCopies(world.hub, credential_store, SECRETS_NS, WORKLOAD, settings)
         self.backend = TektonBackend(Runs(world.hub, WORKLOAD, ignore, ignore), copies, self._reach, settings)
 
     async def _reach(self, cluster):
@@ -86,7 +88,7 @@ async def subject(request, sandbox, daemon):
     await tekton.install()
     await world.put_secret("east", labelled=False)
     caches = FleetCaches(world.hub, CLUSTERS_NS, SECRETS_NS)
-    subject = request.param(world, caches, Keyring(caches, SharedSettings(secrets_namespace=SECRETS_NS), ()))
+    subject = request.param(world, caches, CredentialStore(caches, SharedSettings(secrets_namespace=SECRETS_NS), ()))
     tasks = [asyncio.create_task(part.run()) for part in (caches.secrets, subject.backend)]
     await caches.secrets.synced.wait()
     yield subject
@@ -129,7 +131,7 @@ async def test_a_finished_launcher_is_reported_and_kept_without_its_secrets(subj
     await subject.exit(attempt, state is State.SUCCEEDED)
     seen = await reaches(subject, attempt, state)
     assert (seen.live, bool(seen.launcher.detail)) == (False, True)
-    assert await subject.backend.stop(attempt, Manner.GRACEFUL)
+    assert await subject.backend.stop(attempt, StopMode.GRACEFUL)
     assert await subject.secrets(attempt) == []
     await reaches(subject, attempt, state)
 
@@ -137,9 +139,9 @@ async def test_a_finished_launcher_is_reported_and_kept_without_its_secrets(subj
 async def test_a_stop_is_done_only_when_nothing_runs(subject, attempt):
     await subject.backend.launch(attempt, LAUNCHER)
     await reaches(subject, attempt, State.RUNNING)
-    assert not await subject.backend.stop(attempt, Manner.GRACEFUL)
+    assert not await subject.backend.stop(attempt, StopMode.GRACEFUL)
     await subject.obey(attempt)
-    await eventually(lambda: subject.backend.stop(attempt, Manner.GRACEFUL))
+    await eventually(lambda: subject.backend.stop(attempt, StopMode.GRACEFUL))
     await eventually(lambda: not subject.backend.observe(attempt).live)
 
 
@@ -147,7 +149,7 @@ async def test_another_attempt_is_neither_seen_nor_stopped_but_can_be_discarded(
     await subject.backend.launch(attempt, LAUNCHER)
     successor = replace(attempt, attempt_uid=str(uuid.uuid4()), number=2)
     assert subject.backend.observe(successor).members == ()
-    assert await subject.backend.stop(successor, Manner.AT_ONCE)
+    assert await subject.backend.stop(successor, StopMode.AT_ONCE)
     [trace] = subject.backend.traces(attempt.job_name)
     assert (trace.attempt_uid, trace.live) == (attempt.attempt_uid, True)
     await subject.backend.discard(trace)

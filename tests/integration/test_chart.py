@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 from fournos.backends.tekton.settings import TektonSettings
+from fournos.daemon.settings import FournosSettings, Settings
 from fournos.sandbox import programs
-from fournos.settings import FournosSettings, Settings
-from hearth.kube import resources as r
 from hearth.objects import dig
 from hearth.settings import HearthSettings
+from tests import kinds as r
 from tests.builders import H100, SLOT, job_spec
 from tests.integration import hub
 from tests.integration.world import eventually, purge

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 from fournos.cli import app
 from fournos.sandbox.ports import LOOPBACK, free_port
-from hearth.kube import resources as r
-from hearth.kube.resources import Resource
+from hearth.objects import Resource
+from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
 from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from aiohttp import web
 
-from hearth.kube import resources as r
+from tests import kinds as r
 from tests.integration.hub import SECRETS_NS, SYSTEM, token_for
 from tests.integration.world import condition, eventually
 

@@ -6,7 +6,7 @@ import signal
 
 import yaml
 
-from hearth.kube import resources as r
+from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.hub import CLUSTERS_NS, FAST, ROOT, Daemon
 from tests.integration.world import eventually

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from hearth.kube import resources as r
 from hearth.objects import dig, true_condition
+from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, group, run, template
 from tests.integration.hub import FAST, QUEUE, WORKLOAD
 from tests.integration.world import eventually

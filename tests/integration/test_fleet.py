@@ -4,8 +4,8 @@ import asyncio
 from datetime import datetime, timedelta
 
 from fournos.sandbox.nodes import add_nodes
-from hearth.kube import resources as r
 from hearth.objects import dig
+from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, group
 from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, WORKLOAD
 from tests.integration.world import condition, eventually

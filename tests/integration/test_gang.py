@@ -4,9 +4,8 @@ import base64
 
 import yaml
 
-from hearth.kube import resources as r
-from hearth.kube.resources import Resource
-from hearth.objects import dig, true_condition
+from hearth.objects import Resource, dig, true_condition
+from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.hub import FAST, ROOT, TARGET_NS, WORKLOAD
 from tests.integration.world import eventually

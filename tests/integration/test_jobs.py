@@ -2,9 +2,9 @@
 
 import pytest
 
-from hearth.kube import resources as r
 from hearth.kube.errors import Refused
 from hearth.objects import dig, true_condition
+from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, run, template
 from tests.integration.hub import QUEUE, WORKLOAD
 from tests.integration.world import condition, eventually

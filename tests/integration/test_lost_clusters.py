@@ -1,7 +1,7 @@
 """Jobs that have launched on a cluster that then stops answering."""
 
-from hearth.kube import resources as r
 from hearth.objects import true_condition
+from tests import kinds as r
 from tests.builders import gpus, run
 from tests.integration.hub import TARGET_NS, WORKLOAD
 from tests.integration.world import condition, eventually

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from fournos.sandbox import prometheus
-from hearth.kube import resources as r
+from tests import kinds as r
 from tests.builders import run, template
 from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, Daemon
 from tests.integration.world import eventually

@@ -3,8 +3,8 @@
 import asyncio
 import base64
 
-from hearth.kube import resources as r
 from hearth.objects import true_condition
+from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, job_spec
 from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, WORKLOAD
 from tests.integration.tekton import SimulatedTekton

@@ -3,8 +3,8 @@
 import asyncio
 import signal
 
-from hearth.kube import resources as r
-from hearth.kube.resources import Resource
+from hearth.objects import Resource
+from tests import kinds as r
 from tests.builders import H100, SLOT, group
 from tests.integration.hub import CLUSTERS_NS, QUEUE
 from tests.integration.world import condition, eventually

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from hearth.kube import kubeconfig
-from hearth.kube import resources as r
 from hearth.kube.client import Client
 from hearth.kube.errors import AlreadyExists, Conflict, ServerError, Unreachable
 from hearth.kube.informer import Informer
+from tests import kinds as r
 from tests.integration.hub import WORKLOAD, Daemon
 from tests.integration.proxy import LOSE_REPLY, meddling_proxy
 from tests.integration.world import eventually

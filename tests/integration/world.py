@@ -9,9 +9,9 @@ import yaml
 
 from fournos.sandbox.nodes import add_nodes
 from fournos.sandbox.pod_script import EXIT_CODE, RUN_SECONDS
-from hearth.kube import resources as r
 from hearth.kube.errors import Conflict, NotFound
 from hearth.objects import dig
+from tests import kinds as r
 from tests.builders import job_spec
 from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for
 

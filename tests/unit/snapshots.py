@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from fournos.api import FINALIZER, Attempt, Job, JobSpec, JobStatus, Phase, Role
-from fournos.core.fleet import Fleet, Rules, Site
+from fournos.core.fleet import ClusterView, Fleet, QueueConfig
 from fournos.core.observation import Member, Observation, State
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import Workload, demand_of, priority_of
@@ -13,7 +13,7 @@ from hearth.objects import Meta
 from tests.builders import H100, SLOT, job_spec
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
-RULES = Rules(gpu_types=frozenset({"h100"}), priorities={"high": 100})
+RULES = QueueConfig(gpu_types=frozenset({"h100"}), priorities={"high": 100})
 
 
 def ago(seconds):
@@ -24,7 +24,7 @@ def site(name, health=Health.HEALTHY, gpus=8, **more):
     quota, health = {SLOT: 100, H100: gpus}, health and Health(health)
     down = bool(health and health.in_quarantine)
     fields = {"labelled_unhealthy": down, "liveness": health, "quarantined_at": ago(60) if down else None}
-    return Site(name, health=health, quota=quota, ceiling=quota, **fields | more)
+    return ClusterView(name, health=health, quota=quota, ceiling=quota, **fields | more)
 
 
 def snapshot(*, east=None, west=None, status=None, workload=None, deleting=False, seen=None, more=None, **spec):

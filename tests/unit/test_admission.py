@@ -82,7 +82,7 @@ def test_from_the_queue_to_an_attempt(case, phase, effects):
 def test_an_unknown_name_is_given_a_moment_to_appear():
     s = snapshot(cluster="mars")
     decision = decide(replace(s, job=replace(s.job, meta=replace(s.job.meta, created=ago(1)))))
-    assert (decision.status.phase, decision.look_again) == (None, ago(-1))
+    assert (decision.status.phase, decision.requeue_at) == (None, ago(-1))
 
 
 def test_an_unknown_gpu_type_waits_for_a_discovery_under_way():

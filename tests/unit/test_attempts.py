@@ -158,4 +158,4 @@ def test_an_old_error_does_not_hide_why_a_pod_is_slow():
 
 def test_the_earliest_deadline_sets_the_next_look():
     decision = decide(launched(launcher(State.STARTING), run=run(startupTimeoutSeconds=30, activeDeadlineSeconds=15)))
-    assert (decision.look_again - NOW).seconds == 5
+    assert (decision.requeue_at - NOW).seconds == 5

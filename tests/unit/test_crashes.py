@@ -113,7 +113,7 @@ class OneJobOverTime(RuleBasedStateMachine):
             case effects.ReshapeWorkload(demand, priority):
                 assert not self.workload.flavor and not self.workload.meta.deleting
                 self.workload = replace(self.workload, demand=demand, priority=priority)
-            case effects.GuardWorkload(guarded):
+            case effects.SetFinalizer(guarded):
                 self.workload = with_meta(self.workload, finalizers=(FINALIZER,) * guarded)
             case effects.DeleteWorkload():
                 self.delete_workload()

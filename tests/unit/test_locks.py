@@ -1,11 +1,11 @@
 import pytest
 
-from hearth.api import Claim, Cluster, ClusterSpec, ClusterStatus
+from hearth.api import Cluster, ClusterSpec, ClusterStatus, JobSummary
 from hearth.core.locks import Step, next_step, report
 from hearth.objects import Meta
 from tests.unit.snapshots import NOW, ago
 
-WAITING, HELD = Claim("a", "east"), Claim("a", "east", holds_lock=True)
+WAITING, HELD = JobSummary("a", "east"), JobSummary("a", "east", holds_lock=True)
 
 
 @pytest.mark.parametrize(
@@ -20,9 +20,9 @@ WAITING, HELD = Claim("a", "east"), Claim("a", "east", holds_lock=True)
         ("a", {"lock_owner": "a", "owner_set_at": ago(50)}, None, False, ago(-10), Step.CREATE_JOB),
         ("a", {"lock_owner": "a", "owner_set_at": ago(60)}, HELD, True, NOW, Step.CLEAR_OWNER),
         ("b", {"lock_owner": "a", "owner_set_at": ago(60)}, HELD, True, ago(-60), Step.RENAME_OWNER),
-        ("a", {}, Claim("a", "east", ended=True), False, None, Step.DELETE_JOB),
+        ("a", {}, JobSummary("a", "east", ended=True), False, None, Step.DELETE_JOB),
         ("", {"lock_owner": "a", "owner_set_at": ago(5)}, HELD, False, None, Step.DELETE_JOB),
-        ("", {}, Claim(runs_on="east"), False, None, None),
+        ("", {}, JobSummary(runs_on="east"), False, None, None),
     ],
 )
 def test_a_lock_of_one_minute(owner, stored, job, locked, expires, step):

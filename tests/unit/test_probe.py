@@ -1,9 +1,9 @@
 import httpx
 import pytest
 
+from hearth.controller.probe import probe
 from hearth.core.health import Cause
 from hearth.kube.credentials import Credentials, Token
-from hearth.probe import probe
 
 SERVER = "https://127.0.0.1:6443/prefix"
 

@@ -6,17 +6,17 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from hearth.core.quota import Wish, plan
+from hearth.core.quota import DesiredQuota, plan
 from hearth.kueue import Queue, entries
 from hearth.objects import Meta, quantity
 from tests.builders import H100, SLOT, group
 
 PREFIX = "fournos/gpu-"
-HELD = Wish(quarantined=True)
+HELD = DesiredQuota(quarantined=True)
 
 
-def publish(queue, **wishes):
-    wanted = plan(queue, wishes, PREFIX)
+def publish(queue, **desired):
+    wanted = plan(queue, desired, PREFIX)
     return replace(queue, groups=wanted.groups, saved=wanted.saved)
 
 
@@ -72,7 +72,7 @@ def test_an_unreadable_annotation_is_kept_and_stops_no_other_flavor(text):
 def test_a_lending_limit_is_capped_while_gpus_are_missing():
     queue = Queue(Meta("q"), [group(east={SLOT: 100, H100: fields(8, 6)})], can_borrow=True)
     for count, lending in ((4, 4), (0, 0), (5, 5), (8, 6)):
-        queue = publish(queue, east=Wish(listed=True, managed=True, gpus={"h100": count}))
+        queue = publish(queue, east=DesiredQuota(listed=True, managed=True, gpus={"h100": count}))
         assert quotas(queue)["east", H100] == fields(count, lending)
     assert queue.saved == {}
 
@@ -88,21 +88,23 @@ def test_a_lending_limit_is_capped_while_gpus_are_missing():
 def test_a_layout_that_kueue_would_refuse_is_explained(groups, refusal):
     assert (
         refusal
-        in plan(Queue(Meta("q"), groups), {"east": Wish(listed=True, managed=True, gpus={"h100": 8})}, PREFIX).refusals[
-            "east"
-        ]
+        in plan(
+            Queue(Meta("q"), groups), {"east": DesiredQuota(listed=True, managed=True, gpus={"h100": 8})}, PREFIX
+        ).refusals["east"]
     )
 
 
 def test_a_capped_lending_limit_leaves_other_edits_alone():
-    wish = Wish(listed=True, managed=True, gpus={"h100": 4})
+    wish = DesiredQuota(listed=True, managed=True, gpus={"h100": 4})
     queue = publish(Queue(Meta("q"), [group(east={SLOT: 100, H100: fields(8, 6)})], can_borrow=True), east=wish)
     queue = publish(replace(queue, groups=[group(east={SLOT: 100, H100: fields(4, 4, 0)})]), east=wish)
     assert quotas(queue)["east", H100] == fields(4, 4, 0)
 
 
 def test_every_cluster_of_an_adopted_queue_gets_its_slots():
-    queue = publish(Queue(Meta("q"), [group(a={H100: 1}, b={H100: 2})]), a=Wish(listed=True), b=Wish(listed=True))
+    queue = publish(
+        Queue(Meta("q"), [group(a={H100: 1}, b={H100: 2})]), a=DesiredQuota(listed=True), b=DesiredQuota(listed=True)
+    )
     assert [quota["nominalQuota"] for quota in quotas(queue).values()] == ["1", "100", "2", "100"]
 
 
@@ -114,24 +116,24 @@ class FleetOverTime(RuleBasedStateMachine):
 
     @initialize(can_borrow=st.booleans(), groups=st.sampled_from([[], [group(spot={"cpu": 7, SLOT: 3})]]))
     def start(self, can_borrow, groups):
-        self.queue, self.wishes = Queue(Meta("q"), copy.deepcopy(groups), can_borrow=can_borrow), {}
+        self.queue, self.desired = Queue(Meta("q"), copy.deepcopy(groups), can_borrow=can_borrow), {}
         self.true = {key: quantity(quota["nominalQuota"]) for key, quota in quotas(self.queue).items()}
         self.limits = {}
 
     def change(self, name, **changes):
-        if name in self.wishes:
-            wish = self.wishes[name] = replace(self.wishes[name], **changes)
+        if name in self.desired:
+            wish = self.desired[name] = replace(self.desired[name], **changes)
             if wish.managed and wish.gpus is not None:
                 self.true = {k: v for k, v in self.true.items() if not (k[0] == name and k[1].startswith(PREFIX))}
                 self.true |= {(name, PREFIX + gpu_type): count for gpu_type, count in wish.gpus.items()}
             if wish.managed:
                 self.true[name, SLOT] = 100
-        self.queue = publish(self.queue, **self.wishes)
+        self.queue = publish(self.queue, **self.desired)
 
     @rule(name=NAMES, managed=st.booleans())
     def onboard(self, name, managed):
-        if name not in self.wishes:
-            self.wishes[name], self.true[name, SLOT] = Wish(listed=True, managed=managed), 100
+        if name not in self.desired:
+            self.desired[name], self.true[name, SLOT] = DesiredQuota(listed=True, managed=managed), 100
             self.change(name)
 
     @rule(name=NAMES, gpus=st.dictionaries(st.sampled_from(["h100", "a100", "t4"]), st.integers(0, 16)))
@@ -156,7 +158,7 @@ class FleetOverTime(RuleBasedStateMachine):
     @rule(name=NAMES)
     def offboard(self, name):
         self.change(name, leaving=True, listed=False)
-        self.wishes.pop(name, None)
+        self.desired.pop(name, None)
         self.true = {key: value for key, value in self.true.items() if key[0] != name}
         self.limits = {key: value for key, value in self.limits.items() if key[0] != name}
 
@@ -167,14 +169,14 @@ class FleetOverTime(RuleBasedStateMachine):
             assert all(
                 [quota["name"] for quota in entry["resources"]] == each["coveredResources"] for entry in each["flavors"]
             )
-        assert plan(self.queue, self.wishes, PREFIX).patch_for(self.queue) is None
+        assert plan(self.queue, self.desired, PREFIX).patch_for(self.queue) is None
 
     @invariant()
     def has_the_right_numbers(self):
         stored = quotas(self.queue)
         assert {key for key, value in self.true.items() if value} <= stored.keys()
         for key, quota in stored.items():
-            wish = self.wishes.get(key[0], Wish())
+            wish = self.desired.get(key[0], DesiredQuota())
             if wish.quarantined or (wish.lock_waits and key[1].startswith(PREFIX)):
                 assert quota == fields(0, None, 0 if self.queue.can_borrow else None)
             else:

@@ -13,11 +13,11 @@ from fournos.backends.native.gang import Gang
 from fournos.backends.native.members import has_finished, needs_delete
 from fournos.backends.native.target import Target
 from fournos.backends.native.targets import Targets
-from fournos.core.effects import Manner
+from fournos.core.effects import StopMode
 from fournos.core.observation import Observation
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused, TransientError
-from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES, Resource
-from hearth.objects import Json, dig
+from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
+from hearth.objects import Json, Resource, dig
 
 log = structlog.get_logger()
 
@@ -74,10 +74,10 @@ class NativeBackend:
             nodes = [node for node in gang.nodes if gang.role(node) is role and gang.pod_name(node) not in target.pods]
             await _in_batches(map(create, nodes))
 
-    async def stop(self, request: Request, manner: Manner) -> bool:
+    async def stop(self, request: Request, mode: StopMode) -> bool:
         target = self._targets.get(request.cluster)
         # Not 0, which would take the pod out of the API while its containers still run.
-        grace = 1 if manner is Manner.AT_ONCE else None
+        grace = 1 if mode is StopMode.AT_ONCE else None
         live = [pod for pod in await self._pods(target, request.attempt_uid) if not has_finished(pod)]
         await self._delete_pods(target, live, grace)
         if not live:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from fournos.backends.native.target import Target
 from hearth.api import Cluster, Health
-from hearth.caches import FleetCaches
-from hearth.keyring import Keyring
+from hearth.controller.caches import FleetCaches
+from hearth.controller.credential_store import CredentialStore
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError, Refused, Unreachable
@@ -18,7 +18,7 @@ class Targets:
     def __init__(
         self,
         caches: FleetCaches,
-        keyring: Keyring,
+        credential_store: CredentialStore,
         connect: Callable[[Credentials], Client],
         namespace: str,
         hub: str,
@@ -27,7 +27,7 @@ class Targets:
         self.namespace = namespace
         self.hub = hub
         self._caches = caches
-        self._keyring = keyring
+        self._credential_store = credential_store
         self._connect = connect
         self._on_change = on_change
         self._open: dict[str, tuple[Target, asyncio.Future[None]]] = {}
@@ -49,7 +49,7 @@ class Targets:
         if cluster and cluster.status.liveness is Health.QUARANTINED:
             raise Unreachable(f"cluster {name} is quarantined")
         try:
-            credentials = self._keyring.credentials(name)
+            credentials = self._credential_store.credentials(name)
         except KubeconfigError as error:
             # With a FournosCluster, this leads to a quarantine and the job moves on. Without one, nothing will happen.
             raise error if cluster else Refused(str(error)) from None
@@ -78,7 +78,7 @@ class Targets:
 
     def _secret_changed(self, secret: str, *_: object) -> None:
         for name in {*self._open, *self._caches.clusters}:
-            if self._keyring.secret_name(name) == secret:
+            if self._credential_store.secret_name(name) == secret:
                 self._sync(name)
                 self._on_change(name, None)
 

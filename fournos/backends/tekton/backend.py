@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from fournos.api import Role, is_labelled_ours
 from fournos.backends.base import Request
 from fournos.backends.tekton import manifests
+from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from fournos.backends.tekton.runs import PipelineRun, Runs
 from fournos.backends.tekton.secrets import SecretCopies
 from fournos.backends.tekton.settings import TektonSettings
-from fournos.core.effects import Manner
+from fournos.core.effects import StopMode
 from fournos.core.observation import Observation
 from hearth.kube.errors import Refused, TransientError
-from hearth.kube.resources import PIPELINE_RUNS
 
 CANCEL_GRACEFULLY, CANCEL_NOW = "CancelledRunFinally", "Cancelled"
 
@@ -69,16 +69,16 @@ class TektonBackend:
             manifests.pipeline_run(request, self._runs.namespace, keys, self._settings)
         )
 
-    async def stop(self, request: Request, manner: Manner) -> bool:
+    async def stop(self, request: Request, mode: StopMode) -> bool:
         run = await self._find(request)
         if not (run and run.attempt_uid == request.attempt_uid and run.member.live):
             await self._copies.remove(request)
             return True
-        if manner is Manner.FOR_DELETION:
+        if mode is StopMode.FOR_DELETION:
             await self._delete(run)
         elif run.cancellation not in (
             CANCEL_NOW,
-            wanted := CANCEL_NOW if manner is Manner.AT_ONCE else CANCEL_GRACEFULLY,
+            wanted := CANCEL_NOW if mode is StopMode.AT_ONCE else CANCEL_GRACEFULLY,
         ):
             patch = {"metadata": {"uid": run.meta.uid}, "spec": {"status": wanted}}
             await self._runs.pipeline_runs.patch(run.meta.name, patch)

@@ -8,7 +8,10 @@ from fournos.backends.base import Request
 from fournos.backends.tekton.settings import TektonSettings
 from hearth.documents import DocumentError, read_documents
 from hearth.kueue import CLUSTER_LABEL
-from hearth.objects import Json, dig, shorten
+from hearth.objects import Json, Resource, dig, shorten
+
+PIPELINES = Resource("tekton.dev/v1", "Pipeline", "pipelines")
+PIPELINE_RUNS = Resource("tekton.dev/v1", "PipelineRun", "pipelineruns")
 
 CLUSTERLESS_KUBECONFIG = "fournos-clusterless-placeholder"
 

@@ -4,12 +4,13 @@ import asyncio
 
 from fournos.api import is_labelled_ours
 from fournos.backends.tekton import manifests
+from fournos.backends.tekton.manifests import PIPELINES
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
 from fournos.backends.tekton.settings import TektonSettings
 from fournos.core.observation import Resolution
 from hearth.kube.errors import AlreadyExists, Refused, TransientError
-from hearth.kube.resources import BATCH_JOBS, PIPELINES
+from hearth.kube.resources import BATCH_JOBS
 from hearth.objects import OBJECT_NAME, Json, Meta, dig
 
 RESOLVE_IMAGE_ANNOTATION = "fournos.dev/resolve-image"

@@ -8,16 +8,17 @@ from typing import Self
 
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_ANNOTATION, JOB_NAME_LABEL, Role
 from fournos.backends.base import Wake
+from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from fournos.core.observation import Member, State
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, KubeError, NotFound
 from hearth.kube.informer import Informer
-from hearth.kube.resources import BATCH_JOBS, PIPELINE_RUNS
+from hearth.kube.resources import BATCH_JOBS
 from hearth.kueue import CLUSTER_LABEL, MANAGED_BY_LABEL, MANAGER
 from hearth.objects import Json, Meta, dig, true_condition
 from hearth.redaction import redact_text
 
-LOOK_AGAIN_SECONDS = 5
+RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +103,7 @@ class Runs:
                 # Jobs that still need it will say so again.
                 self._wake_all()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(LOOK_AGAIN_SECONDS):
+                    async with asyncio.timeout(RETRY_SECONDS):
                         await self._found.wait()
         async with asyncio.TaskGroup() as group:
             group.create_task(self.pipeline_runs.run())

@@ -4,7 +4,7 @@ from fournos.api import CLUSTERLESS, JOB_NAME_LABEL, child_metadata, is_labelled
 from fournos.backends.base import Request
 from fournos.backends.tekton.manifests import copy_name
 from fournos.backends.tekton.settings import TektonSettings
-from hearth.keyring import Keyring
+from hearth.controller.credential_store import CredentialStore
 from hearth.kube.client import Client
 from hearth.kube.errors import Refused
 from hearth.kube.resources import SECRETS
@@ -14,9 +14,11 @@ VAULT_LABEL = "fournos.dev/vault-entry"
 
 
 class SecretCopies:
-    def __init__(self, hub: Client, keyring: Keyring, source: str, destination: str, settings: TektonSettings) -> None:
+    def __init__(
+        self, hub: Client, credential_store: CredentialStore, source: str, destination: str, settings: TektonSettings
+    ) -> None:
         self._hub = hub
-        self._keyring = keyring
+        self._credential_store = credential_store
         self._source = source
         self._destination = destination
         self._settings = settings
@@ -36,7 +38,9 @@ class SecretCopies:
     async def make(self, request: Request) -> dict[str, list[str]]:
         """Copy everything that the attempt needs. Returns the keys of each secretRef."""
         if request.cluster != CLUSTERLESS:
-            await self._copy(request, "kubeconfig", await self._read(self._keyring.secret_name(request.cluster)), {})
+            await self._copy(
+                request, "kubeconfig", await self._read(self._credential_store.secret_name(request.cluster)), {}
+            )
         keys = {}
         for ref in request.secret_refs:
             secret = await self.vault_entry(ref)

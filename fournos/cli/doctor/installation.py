@@ -4,15 +4,17 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from fournos import preflight
 from fournos.cli import access
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.hub import Hub
 from fournos.cli.terminal import span
-from fournos.daemon import LEASE
+from fournos.daemon import preflight
+from fournos.daemon.main import LEASE
+from hearth.api import CLUSTERS
 from hearth.kube.errors import Forbidden
-from hearth.kube.resources import CLUSTERS, LEASES, WORKLOADS, Resource
-from hearth.objects import Json, dig
+from hearth.kube.resources import LEASES
+from hearth.kueue import WORKLOADS
+from hearth.objects import Json, Resource, dig
 
 _DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
 _OLDEST_KUEUE = (0, 17)

@@ -5,8 +5,18 @@ from collections.abc import Iterator, Mapping
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.hub import Hub
 from hearth.core.holds import NOMINAL, true_groups
-from hearth.kube.resources import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES
-from hearth.kueue import CLUSTER_LABEL, SLOT_RESOURCE, SLOTS, Flavor, LocalQueue, Queue, entries
+from hearth.kueue import (
+    CLUSTER_LABEL,
+    CLUSTER_QUEUES,
+    FLAVORS,
+    LOCAL_QUEUES,
+    SLOT_RESOURCE,
+    SLOTS,
+    Flavor,
+    LocalQueue,
+    Queue,
+    entries,
+)
 from hearth.objects import quantity
 
 _CREATE = "install the chart with queue.create=true, or create it"

@@ -14,9 +14,8 @@ from fournos.cli.failure import Failure
 from fournos.cli.flags import Format
 from fournos.cli.hub import Hub
 from fournos.cli.terminal import Row, cell
-from hearth.api import Cluster
+from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden, NotFound
-from hearth.kube.resources import CLUSTERS
 from hearth.redaction import redact_text
 
 Findings = list[tuple[str, Finding]]

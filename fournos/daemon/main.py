@@ -14,13 +14,14 @@ from typing import Any
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
-from fournos import logs, preflight
-from fournos.caches import JobCaches
-from fournos.endpoints import serving
-from fournos.loop import Fournos
-from fournos.settings import Settings, StartupError
-from hearth.caches import FleetCaches
-from hearth.keyring import Keyring
+from fournos.controller.caches import JobCaches
+from fournos.controller.manager import Fournos
+from fournos.daemon import logs, preflight
+from fournos.daemon.endpoints import serving
+from fournos.daemon.settings import Settings, StartupError
+from hearth.controller.caches import FleetCaches
+from hearth.controller.credential_store import CredentialStore
+from hearth.controller.manager import Hearth
 from hearth.kube import errors, kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.controller import ControllerMetrics
@@ -28,7 +29,6 @@ from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer
 from hearth.kube.leader import Election, LeadershipLost
 from hearth.kube.resources import LEASES, NAMESPACES
-from hearth.loop import Hearth
 
 log = structlog.get_logger()
 
@@ -108,11 +108,13 @@ class Daemon:
         informers = [*fleet.informers, *caches.informers]
         hub_id = await self._check_hub(hub, informers)
 
-        keyring = Keyring(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
+        credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         connect = partial(Client, attempts=2, on_error=self._error_counter("target"))
-        hearth = Hearth(fleet, caches.jobs, keyring, settings.fournos, settings.hearth, recorder, registry, controllers)
-        fournos = Fournos(fleet, caches, keyring, connect, hub_id, settings, recorder, registry, controllers)
+        hearth = Hearth(
+            fleet, caches.jobs, credential_store, settings.fournos, settings.hearth, recorder, registry, controllers
+        )
+        fournos = Fournos(fleet, caches, credential_store, connect, hub_id, settings, recorder, registry, controllers)
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.

@@ -1,14 +1,14 @@
 """A labelled kubeconfig Secret becomes a FournosCluster, and brings it back for as long as it remains."""
 
-from hearth.caches import FleetCaches
+from hearth.controller.caches import FleetCaches
 from hearth.kube.events import Recorder
 from hearth.kube.resources import SECRETS
 from hearth.kueue import MANAGED_BY_LABEL, MANAGER
-from hearth.objects import Notice
+from hearth.objects import Event
 from hearth.settings import SharedSettings
 
 
-class Enrolment:
+class SecretReconciler:
     def __init__(self, caches: FleetCaches, settings: SharedSettings, recorder: Recorder) -> None:
         self._caches = caches
         self._settings = settings
@@ -24,7 +24,7 @@ class Enrolment:
                 f"Secret {name} onboards no cluster: its name must follow {self._settings.kubeconfig_secret_pattern}, "
                 "with a cluster name of at most 63 characters; create it again under such a name"
             )
-            self._recorder.emit(SECRETS, secret.meta, Notice("InvalidSecretName", message, warning=True))
+            self._recorder.emit(SECRETS, secret.meta, Event("InvalidSecretName", message, warning=True))
         elif cluster not in clusters:
             metadata = {"name": cluster, "namespace": clusters.namespace, "labels": {MANAGED_BY_LABEL: MANAGER}}
             await clusters.create({"metadata": metadata, "spec": {"kubeconfigSecret": name}})

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from hearth.api import Health
-from hearth.caches import FleetCaches
-from hearth.core.quota import Wish, plan
+from hearth.controller.caches import FleetCaches
+from hearth.core.quota import DesiredQuota, plan
 from hearth.kube.errors import Conflict, KubeError, Refused
 from hearth.kube.informer import Informer
 from hearth.kueue import CLUSTER_LABEL, HEALTHY_LABEL, HEARTH_LABEL, MANAGED_BY_LABEL, MANAGER, Queue, entries
@@ -17,12 +17,12 @@ RETRY_SECONDS = 3
 TRIES_ON_CONFLICT = 8
 
 
-class Publisher:
-    def __init__(self, caches: FleetCaches, queue_name: str, gpu_prefix: str, on_news: Callable[[str], None]) -> None:
+class QuotaReconciler:
+    def __init__(self, caches: FleetCaches, queue_name: str, gpu_prefix: str, on_change: Callable[[str], None]) -> None:
         self._caches = caches
         self._queue_name = queue_name
         self._gpu_prefix = gpu_prefix
-        self._on_news = on_news
+        self._on_change = on_change
         # For each cluster of the last pass, what was refused. Empty when its quota is as it should be.
         self.refusals: dict[str, str] = {}
         self._problems: dict[str, str] = {}
@@ -30,16 +30,16 @@ class Publisher:
 
     async def reconcile(self, _: str) -> float | None:
         """A flavor is labelled healthy before it gets quota, and loses its quota before it is labelled unhealthy."""
-        caches, wishes = self._caches, self._wishes()
+        caches, desired = self._caches, self._desired()
         names = list(caches.clusters)
-        clusters = {name: caches.clusters[name] for name in names if not wishes[name].untouched}
+        clusters = {name: caches.clusters[name] for name in names if not desired[name].untouched}
         self._problems, self._failed = {name: self.foreign(name) for name in names}, False
         for name, cluster in clusters.items():
             if not cluster.meta.deleting:
                 await self._ensure_flavor(name)
             if cluster.status.health is Health.HEALTHY:
                 await self._label(name, "true")
-        await self._write_queues(wishes)
+        await self._write_queues(desired)
         for name, cluster in clusters.items():
             if cluster.status.health.in_quarantine:
                 await self._label(name, "false")
@@ -49,7 +49,7 @@ class Publisher:
         before, self.refusals = self.refusals, {name: self._problems.get(name, "") for name in names}
         for name, refusal in self.refusals.items():
             if before.get(name) != refusal:
-                self._on_news(name)
+                self._on_change(name)
         return RETRY_SECONDS if self._failed else None
 
     def foreign(self, name: str) -> str:
@@ -59,63 +59,65 @@ class Publisher:
         fix = f"rename the cluster, or remove the flavor's label {HEARTH_LABEL}"
         return "" if owner == home else f"ResourceFlavor {name} belongs to the installation in {owner}; {fix}"
 
-    def _wishes(self) -> dict[str, Wish]:
+    def _desired(self) -> dict[str, DesiredQuota]:
         flavors = self._caches.flavors
-        wishes = {name: Wish(flavors[name].quarantined, untouched=bool(self.foreign(name))) for name in flavors}
+        desired = {
+            name: DesiredQuota(flavors[name].quarantined, untouched=bool(self.foreign(name))) for name in flavors
+        }
         for name, cluster in self._caches.clusters.items():
             if self.foreign(name):
                 continue
             health, inventory = cluster.status.health, cluster.status.hardware
-            wishes[name] = Wish(
+            desired[name] = DesiredQuota(
                 # Without a verdict either way, the label stands.
                 quarantined=health.in_quarantine
-                or (wishes.get(name, Wish()).quarantined and health is not Health.HEALTHY),
+                or (desired.get(name, DesiredQuota()).quarantined and health is not Health.HEALTHY),
                 lock_waits=cluster.lock_waits,
                 listed=not cluster.meta.deleting,
                 managed=cluster.spec.manage_quota,
                 gpus={gpus.short_name: gpus.count for gpus in inventory.gpus} if inventory else None,
                 leaving=cluster.drained,
             )
-        return wishes
+        return desired
 
-    async def _write_queues(self, wishes: dict[str, Wish]) -> None:
+    async def _write_queues(self, desired: dict[str, DesiredQuota]) -> None:
         caches = self._caches
         # A queue that lists a missing flavor stops for everyone.
-        ours = {name: wish if name in caches.flavors else replace(wish, listed=False) for name, wish in wishes.items()}
-        theirs = {name: replace(wish.holds_only, leaving=wish.leaving) for name, wish in wishes.items()}
+        ours = {name: wish if name in caches.flavors else replace(wish, listed=False) for name, wish in desired.items()}
+        theirs = {name: replace(wish.holds_only, leaving=wish.leaving) for name, wish in desired.items()}
         if self._queue_name in caches.cluster_queues:
             await self._write(caches.cluster_queues, self._queue_name, ours)
         else:
             missing = f"ClusterQueue {self._queue_name} not found; create it or set HEARTH_KUEUE_CLUSTER_QUEUE_NAME"
-            self._problems |= dict.fromkeys(wishes, missing)
+            self._problems |= dict.fromkeys(desired, missing)
         for name in caches.cluster_queues.keys() - {self._queue_name}:
             await self._write(caches.cluster_queues, name, theirs)
         for name in list(caches.cohorts):
             await self._write(caches.cohorts, name, theirs)
 
-    async def _write(self, queues: Informer[Queue], name: str, wishes: dict[str, Wish]) -> None:
+    async def _write(self, queues: Informer[Queue], name: str, desired: dict[str, DesiredQuota]) -> None:
         what = f"{queues.resource.kind} {name}"
         listed = {entry["name"] for entry in entries(queues[name].groups)} if name in queues else set()
-        concerned = [flavor for flavor, wish in wishes.items() if wish.listed or flavor in listed]
+        concerned = [flavor for flavor, wish in desired.items() if wish.listed or flavor in listed]
         with self._noting(what, *concerned):
             try:
-                await self._converge(queues, name, wishes)
+                await self._converge(queues, name, desired)
             except Refused:
                 # Find out whose change it is, quarantines first, so that it holds up no other.
-                granted = {flavor: Wish(untouched=True, gpus=wish.gpus) for flavor, wish in wishes.items()}
-                steps = [(flavor, wishes[flavor].holds_only) for flavor in concerned if wishes[flavor].quarantined]
-                for flavor, wish in [*steps, *((flavor, wishes[flavor]) for flavor in concerned)]:
+                granted = {flavor: DesiredQuota(untouched=True, gpus=wish.gpus) for flavor, wish in desired.items()}
+                steps = [(flavor, desired[flavor].holds_only) for flavor in concerned if desired[flavor].quarantined]
+                for flavor, wish in [*steps, *((flavor, desired[flavor]) for flavor in concerned)]:
                     await asyncio.sleep(0)  # Planning a full queue this often must not starve the probes.
                     with self._noting(what, flavor):
                         await self._converge(queues, name, granted | {flavor: wish})
                         granted[flavor] = wish
 
-    async def _converge(self, queues: Informer[Queue], name: str, wishes: Mapping[str, Wish]) -> None:
+    async def _converge(self, queues: Informer[Queue], name: str, desired: Mapping[str, DesiredQuota]) -> None:
         for tries_left in reversed(range(TRIES_ON_CONFLICT)):
             if name not in queues:
                 return
             queue = queues[name]
-            wanted = plan(queue, wishes, self._gpu_prefix)
+            wanted = plan(queue, desired, self._gpu_prefix)
             try:
                 if patch := wanted.patch_for(queue):
                     await queues.patch(name, patch, version=queue.meta.version)

@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from fournos.api import Job
+from fournos.api import JOBS, Job
 from fournos.sandbox.names import NAMESPACE
-from hearth.api import Cluster
+from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
 from hearth.kube.informer import Informer
-from hearth.kube.resources import CLUSTER_QUEUES, CLUSTERS, JOBS
-from hearth.kueue import Queue, entries
+from hearth.kueue import CLUSTER_QUEUES, Queue, entries
 from hearth.objects import quantity
 
 T = TypeVar("T")

@@ -6,32 +6,32 @@ from collections.abc import Callable, Iterable
 from prometheus_client import CollectorRegistry
 
 from fournos.api import Job
-from fournos.audience import Audience
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.targets import Targets
 from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
-from fournos.caches import JobCaches
-from fournos.collector import Collector
+from fournos.controller.caches import JobCaches
+from fournos.controller.dispatcher import Dispatcher
+from fournos.controller.garbage_collector import Collector
+from fournos.controller.job_index import JobIndex
+from fournos.controller.metrics import FournosMetrics
+from fournos.controller.reconciler import Backends, JobReconciler
+from fournos.controller.sweeper import Sweeper
+from fournos.controller.writer import Writer
 from fournos.core.decide import is_current
 from fournos.core.workload import Workload
-from fournos.dispatcher import Dispatcher
-from fournos.metrics import FournosMetrics
-from fournos.reconciler import Backends, JobReconciler
-from fournos.settings import Settings
-from fournos.sweeper import Sweeper
-from fournos.writer import Writer
-from hearth.caches import FleetCaches
-from hearth.keyring import Keyring
+from fournos.daemon.settings import Settings
+from hearth.controller.caches import FleetCaches
+from hearth.controller.credential_store import CredentialStore
+from hearth.controller.probe import probe
 from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Unreachable
 from hearth.kube.events import Recorder
 from hearth.kube.workqueue import Rank
-from hearth.probe import probe
 
 WORKERS = 16
 
@@ -41,7 +41,7 @@ class Fournos:
         self,
         fleet: FleetCaches,
         caches: JobCaches,
-        keyring: Keyring,
+        credential_store: CredentialStore,
         connect: Callable[[Credentials], Client],
         hub_id: str,
         settings: Settings,
@@ -50,11 +50,11 @@ class Fournos:
         controller_metrics: ControllerMetrics,
     ) -> None:
         own, hub = settings.fournos, caches.jobs.client
-        self._fleet, self._caches, self._keyring, self._settings = fleet, caches, keyring, settings
-        self._audience = Audience()
-        self._targets = Targets(fleet, keyring, connect, own.target_namespace, hub_id, self._target_changed)
+        self._fleet, self._caches, self._credential_store, self._settings = fleet, caches, credential_store, settings
+        self._audience = JobIndex()
+        self._targets = Targets(fleet, credential_store, connect, own.target_namespace, hub_id, self._target_changed)
         runs = Runs(hub, own.workload_namespace, self._wake, self._pipelines_changed)
-        copies = SecretCopies(hub, keyring, own.secrets_namespace, own.workload_namespace, settings.tekton)
+        copies = SecretCopies(hub, credential_store, own.secrets_namespace, own.workload_namespace, settings.tekton)
         self._backends = Backends(
             pods=NativeBackend(self._targets, own.target_cluster_domain),
             pipelines=TektonBackend(runs, copies, self._reach, settings.tekton),
@@ -130,6 +130,6 @@ class Fournos:
     async def _reach(self, cluster: str) -> None:
         """A pipeline creates nothing on its cluster, so a probe shows that it has not just died."""
         if cluster in self._fleet.clusters:
-            result = await probe(self._keyring.credentials(cluster), self._settings.hearth.probe_timeout_sec)
+            result = await probe(self._credential_store.credentials(cluster), self._settings.hearth.probe_timeout_sec)
             if result and result.cause:
                 raise Unreachable(result.message)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hearth.api import KUBECONFIG_KEY
-from hearth.caches import FleetCaches
+from hearth.controller.caches import FleetCaches
 from hearth.kube import kubeconfig
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError
@@ -15,7 +15,7 @@ class SecretMissing(KubeconfigError):
     pass
 
 
-class Keyring:
+class CredentialStore:
     def __init__(self, caches: FleetCaches, settings: SharedSettings, allowed_plugins: Collection[str]) -> None:
         self._caches = caches
         self._settings = settings

@@ -4,11 +4,11 @@ import base64
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from hearth.api import KUBECONFIG_KEY, KUBECONFIG_LABEL, Cluster
-from hearth.kube import resources
+from hearth.api import CLUSTERS, KUBECONFIG_KEY, KUBECONFIG_LABEL, Cluster
 from hearth.kube.client import Client
 from hearth.kube.informer import Informer
-from hearth.kueue import Flavor, Queue
+from hearth.kube.resources import SECRETS
+from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, Flavor, Queue
 from hearth.objects import Json, Meta
 
 
@@ -34,11 +34,11 @@ class Secret:
 
 class FleetCaches:
     def __init__(self, hub: Client, clusters_namespace: str, secrets_namespace: str) -> None:
-        self.clusters = Informer(hub, resources.CLUSTERS, Cluster.of, clusters_namespace)
-        self.secrets = Informer(hub, resources.SECRETS, Secret.of, secrets_namespace)
-        self.flavors = Informer(hub, resources.FLAVORS, Flavor.of)
-        self.cluster_queues = Informer(hub, resources.CLUSTER_QUEUES, Queue.of)
-        self.cohorts = Informer(hub, resources.COHORTS, Queue.of)
+        self.clusters = Informer(hub, CLUSTERS, Cluster.of, clusters_namespace)
+        self.secrets = Informer(hub, SECRETS, Secret.of, secrets_namespace)
+        self.flavors = Informer(hub, FLAVORS, Flavor.of)
+        self.cluster_queues = Informer(hub, CLUSTER_QUEUES, Queue.of)
+        self.cohorts = Informer(hub, COHORTS, Queue.of)
 
     @property
     def informers(self) -> list[Informer[Any]]:

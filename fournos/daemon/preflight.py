@@ -7,12 +7,12 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from fournos.api import JobSpec, JobStatus
-from hearth.api import ClusterSpec, ClusterStatus
+from fournos.api import JOBS, JobSpec, JobStatus
+from hearth.api import CLUSTERS, ClusterSpec, ClusterStatus
 from hearth.kube.client import Client
 from hearth.kube.errors import NotFound
-from hearth.kube.resources import CLUSTERS, JOBS, WORKLOADS, Resource
-from hearth.objects import Json, listing
+from hearth.kueue import WORKLOADS
+from hearth.objects import Json, Resource, listing
 
 APPLY_CRDS = "kubectl apply --server-side --force-conflicts -f charts/fournos/crds/"
 _MODELS: dict[Resource, dict[str, type[BaseModel]]] = {

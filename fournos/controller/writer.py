@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
-from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job
-from fournos.caches import JobCaches
+from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, Job
+from fournos.controller.caches import JobCaches
 from fournos.core import effects, workload
 from fournos.core.workload import Workload
 from hearth.api import KOPF_FINALIZER
 from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound
-from hearth.kube.resources import JOBS, WORKLOADS
+from hearth.kueue import WORKLOADS
 from hearth.objects import Json, dig, timestamp, true_condition
 
 
@@ -59,7 +59,7 @@ class Writer:
                 await self._workloads.patch(meta.name, same | {"spec": workload.queueing_spec(demand, priority)})
             case effects.SetPriority(value):
                 await self._workloads.patch(meta.name, same | {"spec": {"priority": value}})
-            case effects.GuardWorkload(guarded):
+            case effects.SetFinalizer(guarded):
                 finalizers = [each for each in meta.finalizers if each != FINALIZER] + [FINALIZER] * guarded
                 await self._workloads.patch(meta.name, {"metadata": {"finalizers": finalizers}}, version=meta.version)
             case effects.DeleteWorkload():

@@ -8,17 +8,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from fournos.api import Phase
-from fournos.demo.recording import Recording, gpu_quota
-from fournos.demo.screen import Screen
+from fournos.api import JOBS, Phase
 from fournos.sandbox import SandboxError, fleet, progress
+from fournos.sandbox.demo.recording import Recording, gpu_quota
+from fournos.sandbox.demo.screen import Screen
 from fournos.sandbox.names import NAMESPACE, QUEUE
 from fournos.sandbox.pod_script import RUN_SECONDS
 from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.sandbox.process import Process
 from fournos.sandbox.sandbox import Sandbox
 from hearth.api import Health
-from hearth.kube.resources import JOBS
 
 EAST, WEST = "east", "west"
 BUSY, WAITING = "pretrain", "finetune"

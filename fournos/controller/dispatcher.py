@@ -21,7 +21,7 @@ MAX_BACKOFF_SECONDS = 10
 
 
 @dataclass(slots=True)
-class _Errand:
+class Operation:
     """What this process has learnt by acting on one attempt. Acting again after a restart teaches it the same."""
 
     task: asyncio.Future[None] | None = None
@@ -43,7 +43,7 @@ class Dispatcher:
 
     def __init__(self, wake: Wake) -> None:
         self._wake = wake
-        self._errands: dict[str, dict[str, _Errand]] = {}
+        self._errands: dict[str, dict[str, Operation]] = {}
         self._lanes: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(ACTIONS_PER_CLUSTER))
         self._tasks = Tasks()
 
@@ -66,15 +66,15 @@ class Dispatcher:
         )
 
     def pursue(self, backend: Backend, request: Request, goal: Goal) -> None:
-        async def act(errand: _Errand) -> None:
+        async def act(errand: Operation) -> None:
             match goal:
                 case Prepare() if not errand.prepared:
                     await backend.prepare(request)
                     errand.prepared = True
                 case Launch(roles):
                     await backend.launch(request, roles)
-                case Stop(manner):
-                    errand.released = await backend.stop(request, manner)
+                case Stop(mode):
+                    errand.released = await backend.stop(request, mode)
 
         self._start(request.job_name, request.attempt_uid, request.cluster, act, final=not isinstance(goal, Stop))
 
@@ -95,16 +95,16 @@ class Dispatcher:
             self._errands.pop(job_name, None)
 
     def _start(
-        self, job_name: str, key: str, cluster: str, act: Callable[[_Errand], Awaitable[None]], *, final: bool = False
+        self, job_name: str, key: str, cluster: str, act: Callable[[Operation], Awaitable[None]], *, final: bool = False
     ) -> None:
-        errand = self._errands.setdefault(job_name, {}).setdefault(key, _Errand())
+        errand = self._errands.setdefault(job_name, {}).setdefault(key, Operation())
         if errand.task:
             errand.asked_again = True
         else:
             errand.task = self._tasks.start(lambda: self._act(job_name, cluster, errand, act, final))
 
     async def _act(
-        self, job_name: str, cluster: str, errand: _Errand, act: Callable[[_Errand], Awaitable[None]], final: bool
+        self, job_name: str, cluster: str, errand: Operation, act: Callable[[Operation], Awaitable[None]], final: bool
     ) -> None:
         """With `final`, a refusal is the attempt's end. A teardown has to go on trying."""
         before, errand.asked_again = errand.findings, False
@@ -121,7 +121,7 @@ class Dispatcher:
         if errand.asked_again or errand.findings != before:
             self._wake(job_name)
 
-    async def _back_off(self, job_name: str, errand: _Errand, error: Exception) -> None:
+    async def _back_off(self, job_name: str, errand: Operation, error: Exception) -> None:
         is_bug = not isinstance(error, KubeError)
         log.warning("action failed", job=job_name, error=str(error), exc_info=is_bug)
         errand.trouble = f"internal error ({type(error).__name__}); see the daemon's log" if is_bug else str(error)

@@ -9,9 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from fournos.api import CLUSTERLESS, WORKLOAD_ADMITTED, Job, JobStatus, Phase
-from fournos.caches import JobCaches
+from fournos.controller.caches import JobCaches
 from fournos.core import redirect
-from fournos.core.fleet import Fleet, Site
+from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.workload import Workload
 
 _WAITS = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -110,7 +110,7 @@ class FournosMetrics(Collector):
             del self._landings[key]
 
 
-def _gpu_types(site: Site, fleet: Fleet) -> set[str]:
+def _gpu_types(site: ClusterView, fleet: Fleet) -> set[str]:
     prefix = fleet.rules.gpu_prefix
     quoted = {name.removeprefix(prefix) for name, most in site.ceiling.items() if most and name.startswith(prefix)}
     return quoted | {gpus.short_name for gpus in (site.inventory.gpus if site.inventory else ())}

@@ -7,14 +7,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from hearth.api import Cluster, Health, duration
+from hearth.controller.credential_store import CredentialStore, SecretMissing
+from hearth.controller.metrics import HearthMetrics
+from hearth.controller.probe import probe
 from hearth.core.health import Cause, Liveness, Probe, Thresholds, after_probe
 from hearth.core.inventory import NodeGpus, read_node, take_inventory
-from hearth.keyring import Keyring, SecretMissing
 from hearth.kube.client import Client
 from hearth.kube.errors import KubeconfigError, KubeError
 from hearth.kube.resources import NODES
-from hearth.metrics import HearthMetrics
-from hearth.probe import probe
 from hearth.settings import HearthSettings
 
 # Real nodes are large. Small pages keep each turn of the event loop short.
@@ -26,20 +26,20 @@ class Prober:
     def __init__(
         self,
         cluster: Cluster,
-        keyring: Keyring,
+        credential_store: CredentialStore,
         settings: HearthSettings,
         metrics: HearthMetrics,
-        on_news: Callable[[], None],
+        on_change: Callable[[], None],
     ) -> None:
         self.cluster = cluster
         self.liveness = Liveness.resumed(cluster.status)
         self.inventory = cluster.status.hardware
         # Whether the last discovery worked, and what to say about it.
         self.discovery: tuple[bool, str] | None = None
-        self._keyring = keyring
+        self._credential_store = credential_store
         self._settings = settings
         self._metrics = metrics
-        self._on_news = on_news
+        self._on_change = on_change
         self._discover_now = asyncio.Event()
 
     def follow(self, cluster: Cluster) -> None:
@@ -67,13 +67,13 @@ class Prober:
                 if not result.cause and old.last != result:
                     self._discover_now.set()
                 if (old.state, old.last) != (self.liveness.state, result):
-                    self._on_news()
+                    self._on_change()
             await asyncio.sleep(started + pause - clock())
             pause = self._settings.probe_interval_sec
 
     async def _probe(self) -> Probe | None:
         try:
-            credentials = self._keyring.credentials(self.cluster.meta.name)
+            credentials = self._credential_store.credentials(self.cluster.meta.name)
         except KubeconfigError as error:
             cause = Cause.KUBECONFIG_MISSING if isinstance(error, SecretMissing) else Cause.KUBECONFIG_INVALID
             return Probe(cause, str(error))
@@ -90,12 +90,12 @@ class Prober:
             if self.liveness.state in (Health.HEALTHY, Health.RECOVERING):
                 self.discovery = await self._discover()
                 pause = pause if self.discovery[0] else min(pause, DISCOVERY_RETRY_SECONDS)
-                self._on_news()
+                self._on_change()
 
     async def _discover(self) -> tuple[bool, str]:
         nodes: list[NodeGpus] = []
         try:
-            credentials = self._keyring.credentials(self.cluster.meta.name)
+            credentials = self._credential_store.credentials(self.cluster.meta.name)
             async with Client(credentials, attempts=2) as client:
                 async for page in client.pages(NODES, size=NODES_PER_PAGE):
                     nodes += [gpus for node in page["items"] for gpus in read_node(node)]

@@ -14,7 +14,7 @@ from rich.text import Text
 from fournos.api import Job, Phase
 from fournos.cli.rows import cluster_row, cluster_trouble, health_text, job_row, phase_text
 from fournos.cli.terminal import Row, cell
-from fournos.demo.recording import Recording, gpu_quota
+from fournos.sandbox.demo.recording import Recording, gpu_quota
 from fournos.sandbox.names import QUEUE
 from hearth.api import Cluster
 from hearth.kueue import Queue

@@ -5,20 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from fournos.api import Job, is_labelled_ours
+from fournos.api import JOBS, Job, is_labelled_ours
 from fournos.backends.base import Backend, Request
 from fournos.backends.tekton.resolver import Resolver
-from fournos.caches import JobCaches
+from fournos.controller.caches import JobCaches
+from fournos.controller.dispatcher import Dispatcher
+from fournos.controller.metrics import FournosMetrics
+from fournos.controller.writer import Writer
 from fournos.core import effects, ending, takeover
 from fournos.core.decide import decide, is_current, needs_resolution
 from fournos.core.observation import Observation
 from fournos.core.snapshot import Decision, Snapshot
-from fournos.dispatcher import Dispatcher
-from fournos.metrics import FournosMetrics
-from fournos.writer import Writer
 from hearth.kube.errors import Conflict, KubeError, NotFound, Unreachable
 from hearth.kube.events import Recorder
-from hearth.kube.resources import JOBS
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class JobReconciler:
         if decision.status != job.status:
             await self._commit(snapshot, decision)
         await self._apply(snapshot, decision)
-        return (decision.look_again - datetime.now(UTC)).total_seconds() if decision.look_again else None
+        return (decision.requeue_at - datetime.now(UTC)).total_seconds() if decision.requeue_at else None
 
     async def protect_inherited(self) -> None:
         """Before any waiting job gets its priority, every running one must have its own. Later passes retry."""
@@ -131,8 +130,8 @@ class JobReconciler:
             await self._caches.jobs.refresh(meta.name)
             raise Conflict(str(error)) from None
         self._metrics.committed(s.job, decision.status, s.now)
-        for notice in decision.notices:
-            self._recorder.emit(JOBS, meta, notice)
+        for event in decision.events:
+            self._recorder.emit(JOBS, meta, event)
 
     async def _apply(self, s: Snapshot, decision: Decision) -> None:
         name = s.job.meta.name

@@ -4,24 +4,23 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from fournos.api import Job
-from fournos.core.fleet import Fleet, survey
+from fournos.api import JOBS, Job
+from fournos.core.fleet import Fleet, build_fleet
 from fournos.core.workload import Workload
-from fournos.settings import FournosSettings
-from hearth.caches import FleetCaches
-from hearth.kube import resources
+from fournos.daemon.settings import FournosSettings
+from hearth.controller.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.informer import Informer
-from hearth.kueue import LocalQueue
+from hearth.kueue import LOCAL_QUEUES, PRIORITY_CLASSES, WORKLOADS, LocalQueue
 
 
 class JobCaches:
     def __init__(self, hub: Client, fleet: FleetCaches, settings: FournosSettings) -> None:
         namespace = settings.workload_namespace
-        self.jobs = Informer(hub, resources.JOBS, Job.of, namespace)
-        self.workloads = Informer(hub, resources.WORKLOADS, Workload.of, namespace)
-        self.local_queues = Informer(hub, resources.LOCAL_QUEUES, LocalQueue.of, namespace)
-        self.priorities: Informer[int] = Informer(hub, resources.PRIORITY_CLASSES, lambda obj: obj["value"])
+        self.jobs = Informer(hub, JOBS, Job.of, namespace)
+        self.workloads = Informer(hub, WORKLOADS, Workload.of, namespace)
+        self.local_queues = Informer(hub, LOCAL_QUEUES, LocalQueue.of, namespace)
+        self.priorities: Informer[int] = Informer(hub, PRIORITY_CLASSES, lambda obj: obj["value"])
         # For each cluster that is taken whole, the Workload that has it.
         self.holders: dict[str, str] = {}
         self._sources = fleet
@@ -42,7 +41,7 @@ class JobCaches:
     def fleet(self) -> Fleet:
         """Surveyed once for any number of changes, and of jobs that ask."""
         if self._outdated:
-            old, self._fleet, self._outdated = self._fleet, self._survey(), False
+            old, self._fleet, self._outdated = self._fleet, self._build_fleet(), False
             for handler in self._fleet_handlers if old != self._fleet else ():
                 handler(old, self._fleet)
         return self._fleet
@@ -52,9 +51,9 @@ class JobCaches:
             self._outdated = True
             asyncio.get_running_loop().call_soon(self.fleet)
 
-    def _survey(self) -> Fleet:
+    def _build_fleet(self) -> Fleet:
         name = self._settings.kueue_local_queue_name
-        return survey(
+        return build_fleet(
             queue_name=name,
             local_queue=self.local_queues.get(name),
             queues=self._sources.cluster_queues,

@@ -1,9 +1,10 @@
 """Removes labelled Workloads and PipelineRuns whose job is gone and that no owner reference would take along."""
 
-from fournos.api import is_labelled_ours
+from fournos.api import JOBS, is_labelled_ours
+from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from fournos.backends.tekton.runs import Runs
-from fournos.caches import JobCaches
-from hearth.kube.resources import JOBS, PIPELINE_RUNS, WORKLOADS
+from fournos.controller.caches import JobCaches
+from hearth.kueue import WORKLOADS
 
 
 class Collector:

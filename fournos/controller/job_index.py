@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fournos.api import Job
-from fournos.core.fleet import Fleet, Site
+from fournos.core.fleet import ClusterView, Fleet
 
 _ANY_CLUSTER = "any/"
 
 
-class Audience:
+class JobIndex:
     """Files each job under its cluster and, while it may go elsewhere, under its GPU type."""
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class Audience:
             for topic in self._topics[name]:
                 self._jobs[topic].add(name)
 
-    def of_site(self, site: Site, gpu_prefix: str) -> set[str]:
+    def of_site(self, site: ClusterView, gpu_prefix: str) -> set[str]:
         types = [resource.removeprefix(gpu_prefix) for resource, most in site.ceiling.items() if most]
         topics = (site.name, _ANY_CLUSTER, *(_ANY_CLUSTER + gpu_type for gpu_type in types))
         return {name for topic in topics for name in self._jobs.get(topic, ())}

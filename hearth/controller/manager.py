@@ -6,18 +6,18 @@ from typing import Generic
 from prometheus_client import CollectorRegistry
 
 from hearth.api import Cluster
-from hearth.caches import FleetCaches
+from hearth.controller.caches import FleetCaches
+from hearth.controller.cluster_reconciler import ClusterReconciler, J
+from hearth.controller.credential_store import CredentialStore
+from hearth.controller.metrics import HearthMetrics
+from hearth.controller.prober import Prober
+from hearth.controller.quota_reconciler import QuotaReconciler
+from hearth.controller.secret_reconciler import SecretReconciler
 from hearth.core import locks
-from hearth.enrolment import Enrolment
-from hearth.keyring import Keyring
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer
 from hearth.kube.tasks import Tasks
-from hearth.metrics import HearthMetrics
-from hearth.prober import Prober
-from hearth.publisher import Publisher
-from hearth.reconciler import ClusterReconciler, J
 from hearth.settings import HearthSettings, SharedSettings
 
 
@@ -26,7 +26,7 @@ class Hearth(Generic[J]):
         self,
         caches: FleetCaches,
         jobs: Informer[J],
-        keyring: Keyring,
+        credential_store: CredentialStore,
         shared: SharedSettings,
         settings: HearthSettings,
         recorder: Recorder,
@@ -35,7 +35,7 @@ class Hearth(Generic[J]):
     ) -> None:
         self._caches = caches
         self._jobs = jobs
-        self._keyring = keyring
+        self._credential_store = credential_store
         self._shared = shared
         self._settings = settings
         self._metrics = HearthMetrics(registry, caches.clusters)
@@ -44,10 +44,10 @@ class Hearth(Generic[J]):
         self._tasks = Tasks()
 
         queue_name, prefix = settings.kueue_cluster_queue_name, shared.gpu_resource_prefix
-        publisher = Publisher(caches, queue_name, prefix, lambda name: self._clusters.queue.add(name))
-        reconciler = ClusterReconciler(caches, jobs, self._probers, publisher, recorder, self._metrics)
-        self._secrets = Controller("secrets", Enrolment(caches, shared, recorder).reconcile, controller_metrics)
-        self._quota = Controller("quota", publisher.reconcile, controller_metrics)
+        quota_reconciler = QuotaReconciler(caches, queue_name, prefix, lambda name: self._clusters.queue.add(name))
+        reconciler = ClusterReconciler(caches, jobs, self._probers, quota_reconciler, recorder, self._metrics)
+        self._secrets = Controller("secrets", SecretReconciler(caches, shared, recorder).reconcile, controller_metrics)
+        self._quota = Controller("quota", quota_reconciler.reconcile, controller_metrics)
         self._clusters: Controller = Controller(
             "clusters", reconciler.reconcile, controller_metrics, workers=8, max_backoff=2
         )
@@ -76,7 +76,9 @@ class Hearth(Generic[J]):
             self._secrets.queue.add(old.spec.kubeconfig_secret)
         if new and name not in self._probers:
             self._metrics.add(name)
-            prober = Prober(new, self._keyring, self._settings, self._metrics, lambda: self._clusters.queue.add(name))
+            prober = Prober(
+                new, self._credential_store, self._settings, self._metrics, lambda: self._clusters.queue.add(name)
+            )
             self._probers[name], self._probing[name] = prober, self._tasks.start(prober.run)
         if new:
             self._probers[name].follow(new)
@@ -84,8 +86,8 @@ class Hearth(Generic[J]):
 
     def _job_changed(self, name: str, old: J | None, new: J | None) -> None:
         for job in filter(None, (old, new)):
-            for cluster in (job.claim.locks, name.removeprefix(locks.JOB_PREFIX)):
+            for cluster in (job.summary.locks, name.removeprefix(locks.JOB_PREFIX)):
                 if cluster in self._probers:
                     self._clusters.queue.add(cluster)
-            if (host := self._caches.clusters.get(job.claim.runs_on or "")) and host.meta.deleting:
+            if (host := self._caches.clusters.get(job.summary.runs_on or "")) and host.meta.deleting:
                 self._clusters.queue.add(host.meta.name)

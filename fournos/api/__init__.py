@@ -7,9 +7,11 @@ from typing import Self
 
 from pydantic import Field, field_validator
 
-from hearth.api import Claim
+from hearth.api import JobSummary
 from hearth.kueue import MANAGED_BY_LABEL, MANAGER
-from hearth.objects import Condition, Json, Meta, Model, find_condition, shorten, with_condition
+from hearth.objects import Condition, Json, Meta, Model, Resource, find_condition, shorten, with_condition
+
+JOBS = Resource("fournos.dev/v1", "FournosJob", "fournosjobs")
 
 JOB_NAME_LABEL = "fournos.dev/job-name"
 ATTEMPT_LABEL = "fournos.dev/attempt-uid"
@@ -264,10 +266,10 @@ class Job:
         return cls(Meta.of(obj), JobSpec.model_validate(spec), JobStatus.model_validate(status))
 
     @property
-    def claim(self) -> Claim:
+    def summary(self) -> JobSummary:
         spec, status = self.spec, self.status
         if not spec.lock_only:
-            return Claim(runs_on=status.cluster if status.holds_quota else None)
+            return JobSummary(runs_on=status.cluster if status.holds_quota else None)
         # The label comes last, once the lock can no longer be preempted.
         held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting
-        return Claim(spec.owner, spec.cluster, held, ended=status.ended)
+        return JobSummary(spec.owner, spec.cluster, held, ended=status.ended)

@@ -5,30 +5,30 @@ from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
 from hearth.api import (
+    CLUSTERS,
     FINALIZER,
     GPU_DISCOVERED,
     HEALTHY,
     KOPF_FINALIZER,
     OFFBOARDING,
     QUOTA_SYNCED,
-    Claimant,
     Cluster,
     ClusterStatus,
     Health,
+    SummarizedJob,
 )
-from hearth.caches import FleetCaches
+from hearth.controller.caches import FleetCaches
+from hearth.controller.metrics import HearthMetrics
+from hearth.controller.prober import Prober
+from hearth.controller.quota_reconciler import QuotaReconciler
 from hearth.core import health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer
-from hearth.kube.resources import CLUSTERS, JOBS
 from hearth.kueue import Flavor
-from hearth.metrics import HearthMetrics
-from hearth.objects import Notice, listing, with_condition
-from hearth.prober import Prober
-from hearth.publisher import Publisher
+from hearth.objects import Event, listing, with_condition
 
-J = TypeVar("J", bound=Claimant)
+J = TypeVar("J", bound=SummarizedJob)
 
 
 class ClusterReconciler(Generic[J]):
@@ -37,14 +37,14 @@ class ClusterReconciler(Generic[J]):
         caches: FleetCaches,
         jobs: Informer[J],
         probers: Mapping[str, Prober],
-        publisher: Publisher,
+        quota_reconciler: QuotaReconciler,
         recorder: Recorder,
         metrics: HearthMetrics,
     ) -> None:
         self._caches = caches
         self._jobs = jobs
         self._probers = probers
-        self._publisher = publisher
+        self._quota_reconciler = quota_reconciler
         self._recorder = recorder
         self._metrics = metrics
 
@@ -62,7 +62,7 @@ class ClusterReconciler(Generic[J]):
         if cluster is None:
             return None
         lock = self._jobs.get(locks.job_name(name))
-        status = locks.report(cluster, self._findings(cluster, now), lock.claim if lock else None, now)
+        status = locks.report(cluster, self._findings(cluster, now), lock.summary if lock else None, now)
         if cluster.meta.deleting:
             status = self._offboarding(name, status, now)
         # Each write wakes this key again, and the next step is taken from what was stored.
@@ -72,7 +72,7 @@ class ClusterReconciler(Generic[J]):
             patch = {"metadata": {"finalizers": list(finalizers)}}
             await self._caches.clusters.patch(name, patch, version=cluster.meta.version)
         elif cluster.meta.deleting:
-            for job in [job for job in self._jobs.values() if job.claim.locks == name]:
+            for job in [job for job in self._jobs.values() if job.summary.locks == name]:
                 await self._delete(job)
         else:
             await self._keep_lock(cluster, lock, now)
@@ -88,14 +88,14 @@ class ClusterReconciler(Generic[J]):
             worked, message = prober.discovery
             reason = "Discovered" if worked else "DiscoveryFailed"
             conditions = with_condition(conditions, GPU_DISCOVERED, worked, reason, message, now)
-        if (refusal := self._publisher.refusals.get(cluster.meta.name)) is not None:
+        if (refusal := self._quota_reconciler.refusals.get(cluster.meta.name)) is not None:
             reason = "Refused" if refusal else "Synced"
             conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal, now)
         return status.but(conditions=conditions)
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)
-        running = [key for key, job in self._jobs.items() if name in (job.claim.runs_on, job.claim.locks)]
+        running = [key for key, job in self._jobs.items() if name in (job.summary.runs_on, job.summary.locks)]
         if running:
             reason, message = "Draining", f"Waiting for these jobs to end: {listing(running)}"
         elif flavor and not flavor.quarantined:
@@ -105,7 +105,7 @@ class ClusterReconciler(Generic[J]):
         return status.but(conditions=with_condition(status.conditions, OFFBOARDING, True, reason, message, now))
 
     def _own_flavor(self, name: str) -> Flavor | None:
-        return None if self._publisher.foreign(name) else self._caches.flavors.get(name)
+        return None if self._quota_reconciler.foreign(name) else self._caches.flavors.get(name)
 
     def _finalizers(self, cluster: Cluster) -> tuple[str, ...]:
         kept = tuple(finalizer for finalizer in cluster.meta.finalizers if finalizer != KOPF_FINALIZER)
@@ -118,11 +118,11 @@ class ClusterReconciler(Generic[J]):
         await self._caches.clusters.patch(name, patch, version=cluster.meta.version, subresource="status")
         if status.health is Health.QUARANTINED and not cluster.status.health.in_quarantine:
             self._metrics.quarantines.labels(name, status.condition(HEALTHY).reason).inc()
-        for notice in _notices(cluster.status, status):
-            self._recorder.emit(CLUSTERS, cluster.meta, notice)
+        for event in _events(cluster.status, status):
+            self._recorder.emit(CLUSTERS, cluster.meta, event)
 
     async def _keep_lock(self, cluster: Cluster, job: J | None, now: datetime) -> None:
-        match locks.next_step(cluster, cluster.status, job.claim if job else None, now):
+        match locks.next_step(cluster, cluster.status, job.summary if job else None, now):
             case locks.Step.CREATE_JOB:
                 await self._jobs.create(locks.job_manifest(cluster, self._jobs.namespace or ""))
             case locks.Step.RENAME_OWNER if job:
@@ -132,25 +132,25 @@ class ClusterReconciler(Generic[J]):
             case locks.Step.CLEAR_OWNER:
                 patch = {"spec": {"owner": None}}
                 await self._caches.clusters.patch(cluster.meta.name, patch, version=cluster.meta.version)
-                notice = Notice("LockExpired", f"The lock of {cluster.spec.owner} ended after {cluster.spec.ttl}")
-                self._recorder.emit(CLUSTERS, cluster.meta, notice)
+                event = Event("LockExpired", f"The lock of {cluster.spec.owner} ended after {cluster.spec.ttl}")
+                self._recorder.emit(CLUSTERS, cluster.meta, event)
 
     async def _delete(self, job: J) -> None:
         if not job.meta.deleting:
-            await self._jobs.client.delete(JOBS, job.meta.name, job.meta.namespace, uid=job.meta.uid)
+            await self._jobs.client.delete(self._jobs.resource, job.meta.name, job.meta.namespace, uid=job.meta.uid)
 
 
-def _notices(old: ClusterStatus, new: ClusterStatus) -> Iterator[Notice]:
+def _events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
     # A cluster that answers every other probe would otherwise bury the Event that matters.
     flickering = old.health is Health.RECOVERING and new.health is Health.QUARANTINED
     if new.health is not old.health and not flickering:
-        yield Notice(new.health, new.condition(HEALTHY).message, new.health in (Health.SUSPECT, Health.QUARANTINED))
+        yield Event(new.health, new.condition(HEALTHY).message, new.health in (Health.SUSPECT, Health.QUARANTINED))
     if new.gpu_summary != old.gpu_summary:
-        yield Notice("GPUsChanged", f"Usable GPUs: {new.gpu_summary or 'none'}")
+        yield Event("GPUsChanged", f"Usable GPUs: {new.gpu_summary or 'none'}")
     if new.locked and not old.locked:
-        yield Notice("Locked", f"Locked by {new.lock_owner}")
+        yield Event("Locked", f"Locked by {new.lock_owner}")
     for kind, reason in ((GPU_DISCOVERED, "DiscoveryFailed"), (QUOTA_SYNCED, "QuotaRefused")):
         if new.condition(kind).status == "False" != old.condition(kind).status:
-            yield Notice(reason, new.condition(kind).message, warning=True)
+            yield Event(reason, new.condition(kind).message, warning=True)
     if (offboarding := new.condition(OFFBOARDING)).reason != old.condition(OFFBOARDING).reason:
-        yield Notice(offboarding.reason, offboarding.message)
+        yield Event(offboarding.reason, offboarding.message)

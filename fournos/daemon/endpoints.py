@@ -7,7 +7,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from fournos.settings import StartupError
+from fournos.daemon.settings import StartupError
 
 # Returns what is wrong, or nothing.
 Check = Callable[[], str]

@@ -1,0 +1,1 @@
+"""`fournos run`: the process that holds both loops."""
