@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fournos.api import JOBS
 from fournos.cli.failure import Failure
-from hearth.documents import MAX_BYTES, DocumentError, read_documents
+from hearth.documents import MAX_BYTES, DocumentError, read_documents, read_start
 from hearth.objects import Json, dig
 
 STDIN = "-"
@@ -16,7 +16,7 @@ def read(file: str) -> list[tuple[str, Json]]:
     """Each document with a name for it in errors. A List stands for its items."""
     title = "stdin" if file == STDIN else file
     try:
-        content = sys.stdin.buffer.read(MAX_BYTES + 1) if file == STDIN else Path(file).read_bytes()
+        content = sys.stdin.buffer.read(MAX_BYTES + 1) if file == STDIN else read_start(Path(file))
         documents = [item for document in read_documents(content) for item in _items(document)]
     except OSError as error:
         raise Failure(f"{title}: {error.strerror}") from None

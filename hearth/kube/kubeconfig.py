@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from hearth.documents import DocumentError, read_documents
+from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kube.credentials import Credentials, FileToken, PluginToken, Token
 from hearth.kube.errors import KubeconfigError
 from hearth.objects import Json
@@ -113,7 +113,7 @@ def self_contained(context: Context) -> Json:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_start(path)
     except OSError as error:
         raise KubeconfigError(f"cannot read {path}: {error.strerror}") from None
 

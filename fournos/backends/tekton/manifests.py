@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fournos.api import CLUSTERLESS, JOB_NAME_ANNOTATION, child_metadata, job_labels
 from fournos.backends.base import Request
 from fournos.backends.tekton.settings import TektonSettings
-from hearth.documents import DocumentError, read_documents
+from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kueue import CLUSTER_LABEL
 from hearth.objects import Json, Resource, dig, shorten
 
@@ -68,7 +68,7 @@ def resolve_template(settings: TektonSettings) -> Json:
     if settings.resolve_job_template is None:
         pod = {"restartPolicy": "Never", "containers": [{"name": "resolve"}]}
         return {"spec": {"backoffLimit": 0, "template": {"spec": pod}}}
-    documents = read_documents(settings.resolve_job_template.read_bytes())
+    documents = read_documents(read_start(settings.resolve_job_template))
     containers = dig(documents[0], "spec", "template", "spec", "containers") if len(documents) == 1 else None
     if not (isinstance(containers, list) and containers and isinstance(containers[0], dict)):
         raise DocumentError("it must hold one Job manifest with spec.template.spec.containers")
