@@ -1,30 +1,68 @@
 import pytest
 
-from hearth.redaction import redact, redact_text
+from hearth.redaction import REDACTED, clean_output, redact, redact_text
+
+CREDENTIALS = {
+    "a header": "Authorization: Bearer hunter2hunter2",
+    "a variable": "HF_TOKEN=hunter2 python train.py",
+    "a token that starts as a number": "token=12.3hunter2",
+    "a token that starts as a literal": "token=none-hunter2",
+    "a token in brackets": "token=[hunter2]",
+    "a key": "AWS_SECRET_ACCESS_KEY=hunter2",
+    "json": '{"password": "hunter2"}',
+    "a password in brackets": "password=<hunter2>",
+    "a URL": "https://user:hunter2@proxy:3128",
+    "our own token": "fournos-token-hunter2",
+    "our own token, in colour": "fournos-\x1b[1mtoken-hunter2",
+    "yaml": "token: sha256~hunter2",
+    "a JWT": "eyJhbGciOi.hunter2.c2ln",
+    "half a private key": "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2",
+    "a refused environment": 'Invalid value: [{"name":"KEY","value":"hunter2"}]',
+}
+INNOCENT = {
+    "the name of a Secret": "Secret kubeconfig-east not found",
+    "the word token": "the token file is missing",
+    "two lines": "exit code 1\nline",
+    "a rate": "ms_per_token=12.3",
+    "a rate with its unit": "(time_per_token=12ms) loss_per_token=1.5e-05.",
+    "a time in json": '{"time_to_first_token": 0.21}',
+    "a long number in yaml": "seconds_per_token: 0.012345678901234",
+    "a tokenizer": """eos_token='</s>', pad_token=None, "bos_token": "<|begin_of_text|>", stop_token=128009""",
+    "a flag": "add_eos_token=True",
+    "a measurement": '{"name": "accuracy", "value": "0.93"}',
+}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Authorization: Bearer hunter2hunter2",
-        "HF_TOKEN=hunter2 python train.py",
-        "AWS_SECRET_ACCESS_KEY=hunter2",
-        '{"password": "hunter2"}',
-        "https://user:hunter2@proxy:3128",
-        "fournos-token-hunter2",
-        "token: sha256~hunter2",
-        "eyJhbGciOi.hunter2.c2ln",
-        "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2",
-        'Invalid value: [{"name":"KEY","value":"hunter2"}]',
-    ],
-)
+@pytest.mark.parametrize("text", CREDENTIALS.values(), ids=CREDENTIALS)
 def test_credentials_in_text(text):
     assert "hunter2" not in redact_text(text)
 
 
-@pytest.mark.parametrize("text", ["Secret kubeconfig-east not found", "the token file is missing", "exit code 1\nline"])
+@pytest.mark.parametrize("text", INNOCENT.values(), ids=INNOCENT)
 def test_plain_text_is_left_alone(text):
-    assert redact_text(text) == text
+    assert redact_text(text) == clean_output(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        pytest.param("next_token=hello password=x\n", "next_token=hello password=x\n", id="the owner's own words"),
+        pytest.param(" 10%\r 20%\b\b\b30%\tdone\r\n", " 10%\r 20%\b\b\b30%\tdone\r\n", id="a progress bar"),
+        pytest.param("\x1b[38:5:1mred\x1b(B\x1b[m\x1b[2J", "red", id="colours and cursor commands"),
+        pytest.param("\x1b]0;title\x07a\x1b]52;c;eA==\x1b\\b", "ab", id="the title and the clipboard"),
+        pytest.param("\x1b\x1b[m[2J\x9b", "[2J", id="no code is left by removing another"),
+        pytest.param("TOKEN=fournos-token-a_b-c\n", f"TOKEN={REDACTED}\n", id="the barrier's token"),
+    ],
+)
+def test_a_programs_output(text, wanted):
+    assert clean_output(text) == wanted
+
+
+def test_a_value_of_any_depth():
+    deep = "hunter2"
+    for _ in range(5000):
+        deep = [deep]
+    assert REDACTED in str(redact(deep))
 
 
 def test_objects():
