@@ -1,5 +1,6 @@
 # The least that Fournos needs on a target cluster. Apply it there, and put the token of
 # the Secret fournos-access/fournos-token into the cluster's kubeconfig.
+# `fournos doctor` checks these rules. One that is marked optional says what is lost without it.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -44,7 +45,7 @@ kind: ClusterRole
 metadata: {name: fournos-jobs}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]} # for `fournos logs`
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]} # optional: `fournos logs` shows nothing
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, deletecollection]}
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
 ---

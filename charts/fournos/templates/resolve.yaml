@@ -1,7 +1,3 @@
-{{- define "fournos.rules.resolve" }}
-- {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, patch]}
-{{- end }}
-
 {{- $name := include "fournos.name" . }}
 {{- if .Values.tekton.enabled }}
 {{- $account := include "fournos.resolveServiceAccount" . }}
@@ -15,7 +11,7 @@ metadata:
   labels: {{- include "fournos.labels" . | nindent 4 }}
 {{- end }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" $namespace) }}
-{{- $rules := include "fournos.rules.resolve" . }}
+{{- $rules := (.Files.Get "rights.yaml" | fromYaml).resolve | toYaml }}
 {{- include "fournos.role" (dict "root" . "name" (printf "%s-resolve" $name) "namespace" $namespace "rules" $rules "subjects" $subjects) }}
 {{- end }}
 {{- with .Values.tekton.resolveJobTemplate }}

@@ -1,0 +1,33 @@
+# The daemon's rights on the hub. The chart grants them, and `fournos doctor` checks them.
+clusterWide:
+  - {apiGroups: [kueue.x-k8s.io], resources: [resourceflavors], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, cohorts], verbs: [get, list, watch, patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloadpriorityclasses], verbs: [list, watch]}
+
+# Each of the next three is granted in the namespace of that name under `namespaces` in values.yaml.
+workload:
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [$NAMESPACE], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [fournos.dev], resources: [fournosjobs/status], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list, watch]}
+secrets:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+clusters:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [fournos.dev], resources: [fournosclusters], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [fournos.dev], resources: [fournosclusters/status], verbs: [patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fournos], verbs: [get, patch]}
+
+# With tekton.enabled, in the workload namespace: more for the daemon, and what the resolve Jobs' ServiceAccount gets.
+tekton:
+  - {apiGroups: [tekton.dev], resources: [pipelines], verbs: [get]}
+  - {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, delete]}
+resolve:
+  - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, patch]}
