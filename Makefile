@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test unit lint e2e chaos bench
+.PHONY: demo test unit lint crds e2e chaos bench
 
 demo: $(READY) ## Watch a cluster die and lose its waiting job to another
 	$(BIN)/fournos demo
@@ -18,6 +18,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+crds: $(READY) ## Generate the chart's CRDs from the models
+	$(BIN)/python -m fournos.api.crds charts/fournos/crds
 
 e2e: $(READY) ## Real pods under a contained kubelet; needs root
 	$(BIN)/pytest tests/e2e

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import psutil
 
 from fournos.sandbox import Sandbox
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.objects import dig, true_condition
 from tests import kinds as r
 from tests.integration import hub
@@ -58,7 +58,7 @@ class Rig(World):
         ]
 
     def watch(self, client, resource, namespace, state):
-        informer = Informer(client, resource, state, namespace)
+        informer = NameInformer(client, resource, state, namespace)
         informer.on_change(lambda name, _, new: self.seen[resource, new].setdefault(name, time.monotonic()))
         return asyncio.create_task(informer.run())
 

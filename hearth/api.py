@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Protocol, Self
+from typing import Annotated, Protocol, Self
 
 from pydantic import Field
 
-from hearth.objects import Condition, Json, Meta, Model, Resource, find_condition
+from hearth.objects import Condition, Doc, Json, Meta, Model, Resource, find_condition
 
 CLUSTERS = Resource("fournos.dev/v1", "FournosCluster", "fournosclusters")
 
@@ -50,53 +50,63 @@ def duration(text: str) -> timedelta:
     return timedelta(seconds=int(text[:-1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[text[-1]])
 
 
+Duration = Annotated[str, Doc("A number and one of the units s, m, h and d.", pattern="^[0-9]{1,6}[smhd]$")]
+
+
+@dataclass(frozen=True, slots=True)
 class Gpus(Model):
     """All the GPUs of one type in one cluster."""
 
-    short_name: str
+    short_name: Annotated[str, Doc("The gpuType that jobs ask for.")] = ""
     vendor: str = "nvidia"
     model: str = ""
     count: int = 0
     node_count: int = 0
-    peak: int = 0
-    selectors: tuple[dict[str, str], ...] = ()
+    peak: Annotated[int, Doc("The highest count seen.")] = 0
+    selectors: Annotated[
+        tuple[dict[str, str], ...], Doc("The label sets of the nodes with this type. An empty value means absent.")
+    ] = ()
 
     @property
     def resource(self) -> str:
         return f"{self.vendor}.com/gpu"
 
 
+@dataclass(frozen=True, slots=True)
 class Inventory(Model):
     gpus: tuple[Gpus, ...] = ()
-    total_gpus: int = Field(0, alias="totalGPUs")
+    total_gpus: Annotated[int, Field(alias="totalGPUs")] = 0
 
     def of_type(self, gpu_type: str) -> Gpus | None:
         return next((gpus for gpus in self.gpus if gpus.short_name == gpu_type), None)
 
 
+@dataclass(frozen=True, slots=True)
 class ClusterSpec(Model):
-    kubeconfig_secret: str = ""
-    cordoned: bool = False
-    owner: str = ""
-    ttl: str = ""
-    gpu_discovery_interval: str = "5m"
-    manage_quota: bool = True
+    kubeconfig_secret: Annotated[str, Doc("The Secret whose key `kubeconfig` reaches the cluster.")] = ""
+    cordoned: Annotated[bool, Doc("Quarantine the cluster by hand. Its running jobs go on.")] = False
+    owner: Annotated[str, Doc("Lock the whole cluster for this person or team. Clear it to unlock.")] = ""
+    ttl: Annotated[Duration, Doc("How long the lock lasts once it is held, such as 30m, 4h or 2d.")] = ""
+    gpu_discovery_interval: Annotated[Duration, Doc("How often the GPUs are counted.", default="5m")] = "5m"
+    manage_quota: Annotated[bool, Doc("Keep the quota equal to the GPUs. False leaves it to you.", default=True)] = True
+    hardware: Annotated[Json | None, Doc("Accepted for older manifests, and ignored. See status.hardware.")] = None
 
 
+@dataclass(frozen=True, slots=True)
 class ClusterStatus(Model):
-    health: Health = Health.UNKNOWN
-    liveness: Health = Health.UNKNOWN
-    quarantined_at: datetime | None = None
-    recovered_at: datetime | None = None
-    flaps: int = 0
-    kubeconfig_status: KubeconfigStatus | None = None
-    hardware: Inventory | None = None
-    gpu_summary: str | None = None
-    locked: bool = False
-    lock_job_name: str | None = None
-    lock_owner: str | None = None
-    owner_set_at: datetime | None = None
-    lock_expires_at: datetime | None = None
+    health: Annotated[Health, Doc("Whether the cluster takes work. Only Healthy launches anything.")] = Health.UNKNOWN
+    liveness: Annotated[Health, Doc("What the probes alone say, without a cordon or offboarding.")] = Health.UNKNOWN
+    quarantined_at: Annotated[datetime | None, Doc("When failed probes quarantined it, until it is back.")] = None
+    recovered_at: Annotated[datetime | None, Doc("When it last came back from a quarantine.")] = None
+    flaps: Annotated[int, Doc("Quarantines in a row soon after a recovery. Each lengthens the next recovery.")] = 0
+    kubeconfig_status: Annotated[KubeconfigStatus | None, Doc("Valid if it worked at the last probe.")] = None
+    hardware: Annotated[Inventory | None, Doc("The GPUs on Ready, schedulable nodes.")] = None
+    gpu_summary: Annotated[str | None, Doc("The usable GPUs in one line.")] = None
+    locked: Annotated[bool, Doc("True once the owner's lock is held, false while it waits.")] = False
+    lock_job_name: Annotated[str | None, Doc("The lock-only FournosJob that holds or waits for the cluster.")] = None
+    lock_owner: Annotated[str | None, Doc("The owner that ownerSetAt and lockExpiresAt belong to.")] = None
+    owner_set_at: Annotated[datetime | None, Doc("When the owner's lock was first held.")] = None
+    lock_expires_at: Annotated[datetime | None, Doc("When the owner will be cleared.")] = None
     conditions: tuple[Condition, ...] = ()
 
     def condition(self, kind: str) -> Condition:
@@ -112,7 +122,7 @@ class Cluster:
     @classmethod
     def of(cls, obj: Json) -> Self:
         spec, status = obj.get("spec") or {}, obj.get("status") or {}
-        return cls(Meta.of(obj), ClusterSpec.model_validate(spec), ClusterStatus.model_validate(status))
+        return cls(Meta.of(obj), ClusterSpec.parse(spec), ClusterStatus.parse(status))
 
     @property
     def lock_waits(self) -> bool:
@@ -124,6 +134,16 @@ class Cluster:
 
 
 @dataclass(frozen=True, slots=True)
+class NodeFault:
+    """A node ended a job's attempt, in a way that no user can bring about."""
+
+    cluster: str
+    node: str
+    cause: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class JobSummary:
     """All that Hearth knows of a FournosJob."""
 
@@ -132,6 +152,7 @@ class JobSummary:
     holds_lock: bool = False
     runs_on: str | None = None
     ended: bool = False
+    node_faults: tuple[NodeFault, ...] = ()
 
 
 class SummarizedJob(Protocol):

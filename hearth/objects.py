@@ -2,14 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, Literal, Self
+from functools import cache
+from typing import Any, Literal, NamedTuple, Self
 from urllib.parse import quote
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
@@ -80,6 +81,14 @@ class Resource:
         return "/".join(("/apis" if self.group else "/api", self.api_version, *steps))
 
 
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
 @dataclass(frozen=True, slots=True)
 class Meta:
     name: str
@@ -110,23 +119,60 @@ class Meta:
             owners=tuple(owner["uid"] for owner in meta.get("ownerReferences") or ()),
         )
 
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
 
-class Model(BaseModel):
-    """A frozen part of a custom resource: snake_case here, camelCase on the wire."""
 
-    model_config = ConfigDict(frozen=True, alias_generator=to_camel, validate_by_name=True)
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """An object that exists, and that we cannot make sense of. It must never be taken for an absent one."""
 
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+    meta: Meta
+    reason: str
+
+    @classmethod
+    def of(cls, obj: Json, error: Exception) -> Self:
+        """The reason names the field and never quotes its value, which may be a secret."""
+        if not isinstance(error, ValidationError):
+            return cls(Meta.of(obj), f"its content is not as expected ({type(error).__name__})")
+        problem = error.errors()[0]
+        return cls(Meta.of(obj), f"{'.'.join(map(str, problem['loc']))[:200]}: {problem['msg']}")
+
+
+class Doc:
+    """In a field's annotation: its description, and whatever else the CRD's schema says of it."""
+
+    def __init__(self, description: str, **schema: Any) -> None:
+        self.schema = {"description": description} | schema
+
+
+class Model:
+    """The base of a custom resource's parts: snake_case here, camelCase on the wire.
+
+    They are frozen dataclasses, so that mypy checks the field names in every `dataclasses.replace`.
+    """
+
+    __slots__ = ()
+    __pydantic_config__ = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        parsed: Self = _adapter(cls).validate_python(obj)
+        return parsed
 
     def to_json(self) -> Json:
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return dict(_adapter(type(self)).dump_python(self, mode="json", by_alias=True, exclude_none=True))
 
     def to_patch(self) -> Json:
         """A merge patch that sets or clears each field that we model, and leaves all others alone."""
-        return self.model_dump(mode="json", by_alias=True)
+        return dict(_adapter(type(self)).dump_python(self, mode="json", by_alias=True))
 
 
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+@dataclass(frozen=True, slots=True)
 class Condition(Model):
     type: str
     status: Literal["True", "False", "Unknown"]

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from rich.text import Text
 
 from fournos.api import JOBS, WORKLOAD_ADMITTED, Job, Phase, Role
-from fournos.backends.native.members import member
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub
 from fournos.cli.pods import place_of
@@ -16,6 +15,7 @@ from fournos.cli.standing import standing
 from fournos.cli.terminal import Columns, Row, cell, plain, say, span
 from fournos.cli.timeline import timeline
 from fournos.core.observation import State
+from fournos.core.pod_status import member
 from fournos.core.workload import Workload
 from hearth.kube.errors import Forbidden, KubeError
 from hearth.kueue import WORKLOADS
@@ -47,10 +47,6 @@ async def describe(hub: Hub, name: str) -> None:
 
 def _summary(job: Job) -> dict[str, object]:
     spec, status, failover = job.spec, job.status, job.spec.failover
-    runs = "nothing: it locks the cluster" if spec.lock_only else f"the pipeline {spec.pipeline}"
-    if spec.run:
-        workers = f" and {spec.worker_count} worker{'s' * (spec.worker_count != 1)}" if spec.worker_count else ""
-        runs = f"a launcher{workers} ({spec.run.framework})"
     only = f", only to {listing(failover.clusters)}" if failover.clusters else ""
     redirects = f"{status.redirect_count} redirect{'s' * (status.redirect_count != 1)} so far"
     return {
@@ -59,10 +55,10 @@ def _summary(job: Job) -> dict[str, object]:
         "Title": spec.display_name,
         "Owner": spec.owner,
         "Phase": phase_text(status.phase),
-        "Runs": runs if spec.run or spec.lock_only or spec.has_engine else "",
+        "Runs": job.kind.summary,
         "Hardware": spec.hardware,
         "Priority": spec.priority,
-        "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * spec.takes_cluster}",
+        "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.kind.takes_cluster}",
         "Cluster": status.cluster,
         "Failover": not spec.lock_only and f"policy {failover.policy}{only}; {redirects}",
         "Workers": status.workers and f"{status.workers.ready} of {status.workers.desired} ready",

@@ -16,7 +16,7 @@ from fournos.cli.terminal import Row
 from fournos.cli.watch import Watch
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.objects import Json, Resource, listing
 
 
@@ -74,7 +74,7 @@ async def clusters(hub: Hub, names: Sequence[str], output: Format | None, watch:
     if watch and known is None:
         await _follow(hub, CLUSTERS, names, printer, found)
     elif watch:
-        known = informer = Informer(hub.client, JOBS, Job.of, hub.namespaces.jobs)
+        known = informer = NameInformer(hub.client, JOBS, Job.of, hub.namespaces.jobs)
         async with Watch(informer):
             await _follow(hub, CLUSTERS, names, printer, found, depends_on=informer)
 
@@ -119,9 +119,9 @@ async def _follow(
     printer: Printer,
     printed: list[Json],
     wanted: Callable[[Json], bool] = bool,
-    depends_on: Informer[Any] | None = None,
+    depends_on: NameInformer[Any] | None = None,
 ) -> None:
-    informer: Informer[Json] = Informer(hub.client, resource, dict, hub.namespace_of(resource))
+    informer: NameInformer[Json] = NameInformer(hub.client, resource, dict, hub.namespace_of(resource))
     versions = {obj["metadata"]["resourceVersion"] for obj in printed}
 
     def chosen(obj: Json) -> bool:

@@ -26,7 +26,7 @@ from hearth.api import (
 from hearth.controller.caches import Secret
 from hearth.kube import kubeconfig
 from hearth.kube.errors import AlreadyExists, KubeconfigError, NotFound, Unauthorized
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.resources import SECRETS
 from hearth.kueue import FLAVORS
 
@@ -88,7 +88,7 @@ async def _store(hub: Hub, name: str, content: bytes, replace: bool) -> None:
 
 
 async def wait_until_in_service(hub: Hub, name: str, timeout: str | None) -> None:
-    clusters = Informer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
+    clusters = NameInformer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
 
     def is_settled() -> bool:
         if (cluster := clusters.get(name)) is None:
@@ -135,7 +135,7 @@ async def remove(hub: Hub, name: str, timeout: str | None) -> None:
 
 
 async def _drain(hub: Hub, name: str, timeout: str | None) -> None:
-    clusters = Informer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
+    clusters = NameInformer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
 
     def tell(key: str, old: Cluster | None, new: Cluster | None) -> None:
         before, after = (each.status.condition(OFFBOARDING).message if each else "" for each in (old, new))

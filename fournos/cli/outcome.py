@@ -9,7 +9,7 @@ from fournos.cli.hub import Hub
 from fournos.cli.rows import phase_text
 from fournos.cli.terminal import plain, say
 from fournos.cli.watch import Watch
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 
 
 async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
@@ -26,7 +26,7 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
                     stderr=True,
                 )
 
-    informers = {job.meta.namespace: Informer(hub.client, JOBS, Job.of, job.meta.namespace) for job in jobs}
+    informers = {job.meta.namespace: NameInformer(hub.client, JOBS, Job.of, job.meta.namespace) for job in jobs}
     for informer in informers.values():
         informer.on_change(changed)
 

@@ -10,7 +10,7 @@ from fournos.cli.pods import Place, place_of
 from fournos.cli.terminal import say
 from fournos.cli.timeline import attempts_of
 from fournos.cli.watch import Watch
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.resources import PODS
 from hearth.objects import Json, dig, listing
 from hearth.redaction import redact_text
@@ -32,8 +32,8 @@ async def logs(hub: Hub, name: str, choice: Choice) -> None:
     job = Job.of(await hub.get(JOBS, name))
     if job.spec.lock_only:
         raise Failure(f"job {name} is a lock, and runs nothing")
-    if choice.worker is not None and choice.worker >= job.spec.worker_count:
-        has = f"the workers 0 to {job.spec.worker_count - 1}" if job.spec.worker_count else "no workers"
+    if choice.worker is not None and choice.worker >= job.kind.workers:
+        has = f"the workers 0 to {job.kind.workers - 1}" if job.kind.workers else "no workers"
         raise Failure(f"job {name} has {has}", Exit.USAGE)
     await (_follow if choice.follow else _print_once)(hub, job, choice)
 
@@ -44,11 +44,11 @@ async def _print_once(hub: Hub, job: Job, choice: Choice) -> None:
         if not sources:
             raise _nothing(job, place)
         for source in sources:
-            await _copy(place, source, choice, titled=job.spec.has_engine)
+            await _copy(place, source, choice, titled=job.kind.resolves)
 
 
 async def _follow(hub: Hub, job: Job, choice: Choice) -> None:
-    jobs, name = Informer(hub.client, JOBS, Job.of, job.meta.namespace), job.meta.name
+    jobs, name = NameInformer(hub.client, JOBS, Job.of, job.meta.namespace), job.meta.name
 
     def is_over(attempt: Attempt | None) -> bool:
         latest = jobs.get(name)
@@ -65,19 +65,19 @@ async def _follow(hub: Hub, job: Job, choice: Choice) -> None:
     job = jobs.get(name, job)
     attempt, copied = _attempt(job, choice), set[Source]()
     async with place_of(hub, job, attempt) as place:
-        pods: Informer[Json] = Informer(place.client, PODS, dict, place.namespace, labels=place.labels)
+        pods: NameInformer[Json] = NameInformer(place.client, PODS, dict, place.namespace, labels=place.labels)
 
         def fresh() -> list[Source]:
             return [source for source in _sources(job, pods.values(), choice) if source not in copied]
 
         async with Watch(jobs, pods) as watch:
             # A pipeline goes on from pod to pod.
-            while job.spec.has_engine or not copied:
+            while job.kind.resolves or not copied:
                 await watch.until(lambda: fresh() or is_over(attempt))
                 if not (sources := fresh()):
                     break
                 copied.add(sources[0])
-                await _copy(place, sources[0], choice, titled=job.spec.has_engine)
+                await _copy(place, sources[0], choice, titled=job.kind.resolves)
         if not copied:
             raise _nothing(jobs.get(name, job), place)
 
@@ -87,14 +87,14 @@ def _attempt(job: Job, choice: Choice) -> Attempt | None:
     if choice.attempt is not None and choice.attempt not in launched:
         known = listing(map(str, launched))
         raise Failure(f"job {job.meta.name} has launched no attempt {choice.attempt}; it has launched: {known}")
-    if not launched and not job.spec.has_engine:
+    if not launched and not job.kind.resolves:
         raise Failure(f"job {job.meta.name} has launched nothing. {job.status.message}")
     return launched.get(choice.attempt or max(launched, default=0))
 
 
 def _sources(job: Job, pods: Iterable[Json], choice: Choice) -> list[Source]:
     """The containers that have started: every one of a pipeline, or the chosen one of a gang."""
-    if job.spec.has_engine:
+    if job.kind.resolves:
         ordered = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
         wanted = [(pod, each["name"]) for pod in ordered for each in pod["spec"]["containers"]]
         wanted = [(pod, container) for pod, container in wanted if choice.container in (None, container)]

@@ -28,7 +28,7 @@ class Place:
 async def place_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator[Place]:
     """Without an attempt, it is the place of the pod that resolves a pipeline job."""
     labels = f"{ATTEMPT_LABEL}={attempt.uid}" if attempt else f"{JOB_NAME_LABEL}={shorten(job.meta.name)}"
-    if attempt is None or job.spec.has_engine:
+    if attempt is None or job.kind.resolves:
         yield Place(hub.client, job.meta.namespace, labels, f"namespace {job.meta.namespace} of the hub")
         return
     namespace = hub.settings.target_namespace

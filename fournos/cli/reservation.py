@@ -10,7 +10,7 @@ from fournos.cli.terminal import say
 from fournos.cli.watch import Watch
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Conflict
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.objects import timestamp
 
 
@@ -29,7 +29,7 @@ async def lock(
     if not wait:
         say(f"cluster {name} will be locked by {owner} once it is free")
         return
-    clusters = Informer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
+    clusters = NameInformer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
 
     def is_held() -> bool:
         if name not in clusters or clusters[name].spec.owner != owner:

@@ -52,7 +52,7 @@ def cluster_row(cluster: Cluster, jobs: Iterable[Job] | None, now: datetime) -> 
         if job.spec.hardware and not job.spec.lock_only:
             used[job.spec.hardware.gpu_type] += job.spec.hardware.gpu_count
     total = {gpus.short_name: gpus.count for gpus in status.hardware.gpus} if status.hardware else {}
-    holder = next((job for job in holding if job.spec.takes_cluster), None)
+    holder = next((job for job in holding if job.kind.takes_cluster), None)
     # Free means that a job could have them now.
     closed = holder is not None or status.health.in_quarantine or cluster.meta.deleting
     free = {kind: 0 if closed else max(0, count - used[kind]) for kind, count in total.items()}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fournos.api import JOBS, Job, JobSpec
+from fournos.api import JOBS, Job
 from fournos.cli import manifests, outcome
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import Format
@@ -79,8 +79,8 @@ class Batch:
             say(f"job {job.meta.name} {'is valid (dry run)' if self._dry_run else 'submitted'}")
         else:
             print_object(stored, self._output)
-        if mistakes := validation.mistakes(job.spec):
-            complain(f"job {job.meta.name} will fail: {mistakes}", "warning")
+        if mistakes := validation.check(job, None):
+            complain(f"job {job.meta.name} will fail: {mistakes.message}", "warning")
 
     async def _problems(self, job: Job) -> list[str]:
         namespace = job.meta.namespace
@@ -92,26 +92,15 @@ class Batch:
                 self._fleets[namespace] = None
                 complain(f"clusters, GPU types and priorities are not checked: {error}", "warning")
         fleet = self._fleets[namespace]
-        found = problems(job.spec, fleet)
+        found = [problem.message] if (problem := validation.check(job, fleet)) else []
         hardware = job.spec.hardware
-        if fleet and not found and hardware and not large_enough(fleet, demand_of(job, job.status, fleet.rules)):
+        if fleet and not found and hardware and not large_enough(fleet, demand_of(job, job.status, fleet.queue)):
             complain(f"job {job.meta.name} would wait until quota grows: none holds {hardware}", "warning")
         return found
 
     def _refuse(self, problem: str) -> None:
         self.refused = True
         complain(problem)
-
-
-def problems(spec: JobSpec, fleet: Fleet | None) -> list[str]:
-    """All that the daemon would fail the job for."""
-    found = [validation.mistakes(spec)]
-    if fleet:
-        found += [validation.unknown_cluster(spec, fleet), validation.unknown_priority(spec, fleet)]
-        # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
-        if not spec.has_engine and not fleet.rules.discovering:
-            found.append(validation.unknown_gpu_type(spec, fleet))
-    return list(filter(None, found))
 
 
 def _cause(error: Exception) -> str:

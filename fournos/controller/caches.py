@@ -10,17 +10,17 @@ from fournos.core.workload import Workload
 from fournos.daemon.settings import FournosSettings
 from hearth.controller.caches import FleetCaches
 from hearth.kube.client import Client
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kueue import LOCAL_QUEUES, PRIORITY_CLASSES, WORKLOADS, LocalQueue
 
 
 class JobCaches:
     def __init__(self, hub: Client, fleet: FleetCaches, settings: FournosSettings) -> None:
         namespace = settings.workload_namespace
-        self.jobs = Informer(hub, JOBS, Job.of, namespace)
-        self.workloads = Informer(hub, WORKLOADS, Workload.of, namespace)
-        self.local_queues = Informer(hub, LOCAL_QUEUES, LocalQueue.of, namespace)
-        self.priorities: Informer[int] = Informer(hub, PRIORITY_CLASSES, lambda obj: obj["value"])
+        self.jobs = NameInformer(hub, JOBS, Job.of, namespace)
+        self.workloads = NameInformer(hub, WORKLOADS, Workload.of, namespace)
+        self.local_queues = NameInformer(hub, LOCAL_QUEUES, LocalQueue.of, namespace)
+        self.priorities: NameInformer[int] = NameInformer(hub, PRIORITY_CLASSES, lambda obj: obj["value"])
         # For each cluster that is taken whole, the Workload that has it.
         self.holders: dict[str, str] = {}
         self._sources = fleet
@@ -32,7 +32,7 @@ class JobCaches:
             informer.on_change(self._outdate)
 
     @property
-    def informers(self) -> list[Informer[Any]]:
+    def informers(self) -> list[NameInformer[Any]]:
         return [self.jobs, self.workloads, self.local_queues, self.priorities]
 
     def on_fleet_change(self, handler: Callable[[Fleet, Fleet], None]) -> None:

@@ -32,20 +32,20 @@ class JobIndex:
         return {name for topic in topics for name in self._jobs.get(topic, ())}
 
     def of_change(self, old: Fleet, new: Fleet) -> set[str]:
-        if old.rules != new.rules or old.sites.keys() != new.sites.keys():
+        if old.queue != new.queue or old.clusters.keys() != new.clusters.keys():
             return set(self._topics)
         changed = [
             site
-            for name in new.sites
-            if old.sites[name] != new.sites[name]
-            for site in (old.sites[name], new.sites[name])
+            for name in new.clusters
+            if old.clusters[name] != new.clusters[name]
+            for site in (old.clusters[name], new.clusters[name])
         ]
-        return set().union(*(self.of_site(site, new.rules.gpu_prefix) for site in changed))
+        return set().union(*(self.of_site(site, new.queue.gpu_prefix) for site in changed))
 
 
 def _topics(job: Job, fleet: Fleet) -> Iterator[str]:
     spec, status = job.spec, job.status
     home = status.cluster or (None if status.redirected_from else spec.cluster)
     yield from filter(None, (home, status.redirected_from))
-    if not home or fleet.site(home).out_of_service or fleet.site(home).gpus_left(spec.hardware) is not None:
+    if not home or fleet.cluster(home).out_of_service or fleet.cluster(home).gpus_left(spec.hardware) is not None:
         yield _ANY_CLUSTER + (spec.hardware.gpu_type if spec.hardware else "")

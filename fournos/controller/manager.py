@@ -112,7 +112,7 @@ class Fournos:
 
     def _wake_around(self, cluster: str) -> None:
         fleet = self._caches.fleet()
-        self._wake_in_turn(self._audience.of_site(fleet.site(cluster), fleet.rules.gpu_prefix))
+        self._wake_in_turn(self._audience.of_site(fleet.cluster(cluster), fleet.queue.gpu_prefix))
 
     def _target_changed(self, cluster: str, job_name: str | None) -> None:
         if job_name is not None:
@@ -125,7 +125,7 @@ class Fournos:
             self._sweeps.queue.add(cluster)
 
     def _pipelines_changed(self) -> None:
-        self._wake_in_turn(name for name, job in self._caches.jobs.items() if job.spec.has_engine)
+        self._wake_in_turn(name for name, job in self._caches.jobs.items() if job.kind.resolves)
 
     async def _reach(self, cluster: str) -> None:
         """A pipeline creates nothing on its cluster, so a probe shows that it has not just died."""

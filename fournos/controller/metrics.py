@@ -56,11 +56,11 @@ class FournosMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         fleet = self._caches.fleet()
-        types = {name: _gpu_types(site, fleet) for name, site in fleet.sites.items()}
+        types = {name: _gpu_types(site, fleet) for name, site in fleet.clusters.items()}
         offers = [(name, gpu_type) for name in types for gpu_type in types[name]]
         routes = [(a, b) for a in types for b in types if a != b and types[a] & types[b]]
         places = [(str(phase), cluster) for phase in Phase for cluster in ("", *types)]
-        prefix = fleet.rules.gpu_prefix
+        prefix = fleet.queue.gpu_prefix
         gpus = Tally({(name, gpu_type): self._gpus[name, prefix + gpu_type] for name, gpu_type in offers})
         jobs = Tally()
         for (phase, cluster), count in self._jobs.items():
@@ -82,7 +82,7 @@ class FournosMetrics(Collector):
             "Jobs that wait for a quarantined cluster or run on a lost one.",
             labels=["cluster"],
         )
-        for name, site in fleet.sites.items():
+        for name, site in fleet.clusters.items():
             waiting, running = self._bound[name, "waiting"], self._bound[name, "running"]
             stranded.add_metric([name], waiting * site.out_of_service + running * site.lost)
         yield stranded
@@ -103,7 +103,7 @@ class FournosMetrics(Collector):
                     _add(self._gpus, (workload.flavor, resource), step * count)
 
     def _forget_clusters(self, old: Fleet, new: Fleet) -> None:
-        gone = old.sites.keys() - new.sites.keys()
+        gone = old.clusters.keys() - new.clusters.keys()
         for key in [key for key in self._redirects if key[0] in gone]:
             del self._redirects[key]
         for key in [key for key in self._landings if gone.intersection(key)]:
@@ -111,7 +111,7 @@ class FournosMetrics(Collector):
 
 
 def _gpu_types(site: ClusterView, fleet: Fleet) -> set[str]:
-    prefix = fleet.rules.gpu_prefix
+    prefix = fleet.queue.gpu_prefix
     quoted = {name.removeprefix(prefix) for name, most in site.ceiling.items() if most and name.startswith(prefix)}
     return quoted | {gpus.short_name for gpus in (site.inventory.gpus if site.inventory else ())}
 

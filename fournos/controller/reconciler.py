@@ -27,7 +27,7 @@ class Backends:
     resolver: Resolver
 
     def of(self, job: Job) -> Backend:
-        return self.pipelines if job.spec.has_engine else self.pods
+        return self.pipelines if job.kind.resolves else self.pods
 
     def traces(self, name: str) -> list[tuple[Backend, Observation]]:
         return [(backend, trace) for backend in (self.pods, self.pipelines) for trace in backend.traces(name)]
@@ -73,7 +73,7 @@ class JobReconciler:
         """Before any waiting job gets its priority, every running one must have its own. Later passes retry."""
         for job in list(self._caches.jobs.values()):
             workload = self._caches.workloads.get(job.meta.name)
-            priority = takeover.inherited_priority(job, workload, self._caches.fleet().rules)
+            priority = takeover.inherited_priority(job, workload, self._caches.fleet().queue)
             if workload and priority is not None:
                 with suppress(KubeError):
                     await self._writer.change_workload(workload, effects.SetPriority(priority))
@@ -182,7 +182,7 @@ def _request(s: Snapshot) -> Request | None:
     job, attempt = s.job, s.status.attempt
     if attempt is None:
         return None
-    inventory, hardware = s.fleet.site(attempt.cluster).inventory, job.spec.hardware
+    inventory, hardware = s.fleet.cluster(attempt.cluster).inventory, job.spec.hardware
     return Request(
         job_name=job.meta.name,
         job_uid=job.meta.uid,

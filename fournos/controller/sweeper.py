@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from fournos.backends.native.targets import Targets
 from hearth.api import SWEPT, Cluster, Health
 from hearth.kube.errors import Forbidden
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.objects import with_condition
 
 
 class Sweeper:
-    def __init__(self, clusters: Informer[Cluster], targets: Targets, is_current: Callable[[str, str], bool]) -> None:
+    def __init__(
+        self, clusters: NameInformer[Cluster], targets: Targets, is_current: Callable[[str, str], bool]
+    ) -> None:
         self._clusters = clusters
         self._targets = targets
         self._is_current = is_current

@@ -30,13 +30,13 @@ def queue(s: Snapshot) -> Decision:
         obsolete = ending.drop(s.own_workload) if s.own_workload else ()
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, s.status, CLUSTERLESS)
     status, events = redirect.reconsider(s)
-    decision = _converge(s, status, demand_of(s.job, status, s.fleet.rules))
+    decision = _converge(s, status, demand_of(s.job, status, s.fleet.queue))
     return replace(decision, events=events + decision.events)
 
 
 def _converge(s: Snapshot, status: JobStatus, demand: Demand) -> Decision:
     workload = s.workload
-    priority = priority_of(s.job, s.fleet.rules) or (workload and workload.priority) or Priority()
+    priority = priority_of(s.job, s.fleet.queue) or (workload and workload.priority) or Priority()
     if workload is None:
         create = CreateWorkload(demand, priority)
         # A new job's first write is its Workload, so that Kueue is not kept waiting for our status.
@@ -74,7 +74,7 @@ def _replace(s: Snapshot, status: JobStatus, demand: Demand, workload: Workload)
 
 def _reserved(s: Snapshot, status: JobStatus, demand: Demand, priority: Priority, workload: Workload) -> Decision:
     """Kueue may have decided on older facts than ours."""
-    site = s.fleet.site(workload.flavor)
+    site = s.fleet.cluster(workload.flavor)
     if not demand.allows(site.name) or workload.demand.requests != demand.requests:
         if workload.demand == demand:
             message = (
@@ -113,4 +113,4 @@ def _wait(s: Snapshot, status: JobStatus, demand: Demand, *effects: Effect) -> D
 
 def _pending(s: Snapshot, status: JobStatus, reason: str, message: str, *effects: Effect) -> Decision:
     status = status.with_condition(WORKLOAD_ADMITTED, False, reason, message, s.now)
-    return Decision(status.but(phase=Phase.PENDING, cluster=None, message=message), effects)
+    return Decision(replace(status, phase=Phase.PENDING, cluster=None, message=message), effects)

@@ -15,7 +15,7 @@ def decide(s: Snapshot) -> Decision:
     # An edit that has not been checked yet is not observed, and a job that has ended is left as it is.
     unchecked = decision.requeue_at and not status.open_attempt
     if status != s.status or (status.phase and not status.ended and not unchecked):
-        status = status.but(observed_generation=meta.generation)
+        status = replace(status, observed_generation=meta.generation)
     mark = MarkJob(finalizer=status.open_attempt is not None, holds=_held_cluster(s, status))
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL))
     effects = decision.effects if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark, *decision.effects)
@@ -51,5 +51,5 @@ def _by_stage(s: Snapshot) -> Decision:
 
 
 def _held_cluster(s: Snapshot, status: JobStatus) -> str | None:
-    holds = s.spec.takes_cluster and status.holds_quota and (not s.spec.lock_only or lock.is_secure(s.own_workload))
+    holds = s.kind.takes_cluster and status.holds_quota and (not s.spec.lock_only or lock.is_secure(s.own_workload))
     return status.cluster if holds else None

@@ -22,7 +22,7 @@ _EVENT_REASONS = {
 
 
 def end(s: Snapshot, status: JobStatus, phase: Phase, message: str) -> Decision:
-    status = status.but(phase=phase, message=message, completion_time=s.stamp)
+    status = replace(status, phase=phase, message=message, completion_time=s.stamp)
     return Decision(status, events=(Event(phase, message, warning=phase is Phase.FAILED),))
 
 
@@ -39,14 +39,14 @@ def begin(s: Snapshot, status: JobStatus, ending: Ending, reason: str) -> Decisi
     """Commit to ending the attempt. The teardown follows from what was stored."""
     event = Event(_EVENT_REASONS[ending], reason, warning=ending is not Ending.SHUTDOWN)
     headline = reason.partition("\n")[0]
-    status = status.with_attempt(ending=ending, reason=headline)
-    return Decision(status.but(phase=Phase.STOPPING, message=_stopping(ending, headline)), events=(event,))
+    status = replace(status, attempt=replace(status.attempt or Attempt(), ending=ending, reason=headline))
+    return Decision(replace(status, phase=Phase.STOPPING, message=_stopping(ending, headline)), events=(event,))
 
 
 def relocate(s: Snapshot) -> Decision:
-    why = f"cluster {s.site.name} was lost under the running job"
-    status, events = redirect.begin(s, s.site.name, why)
-    return replace(begin(s, status, Ending.RELOCATE, f"Cluster {s.site.name} was lost"), events=events)
+    why = f"cluster {s.cluster.name} was lost under the running job"
+    status, events = redirect.begin(s, s.cluster.name, why)
+    return replace(begin(s, status, Ending.RELOCATE, f"Cluster {s.cluster.name} was lost"), events=events)
 
 
 def finish(s: Snapshot, attempt: Attempt, ending: Ending) -> Decision:
@@ -56,16 +56,22 @@ def finish(s: Snapshot, attempt: Attempt, ending: Ending) -> Decision:
     if (s.job.meta.deleting or s.spec.shutdown) and ending not in (Ending.FINISH, Ending.SHUTDOWN):
         return begin(s, s.status, Ending.SHUTDOWN, STOPPED_BY_USER)
     if seen.released and not (seen.reachable and seen.live):
-        return _close(s, s.status.with_attempt(finished_at=s.stamp), ending)
+        return _close(s, replace(s.status, attempt=replace(s.status.attempt or Attempt(), finished_at=s.stamp)), ending)
     if _beyond_reach(s) and not wants_to_go_on:
-        return _close(s, s.status.with_attempt(finished_at=s.stamp, abandoned=True), ending)
+        return _close(
+            s,
+            replace(s.status, attempt=replace(s.status.attempt or Attempt(), finished_at=s.stamp, abandoned=True)),
+            ending,
+        )
     relocation = redirect.relocation_time(s) if wants_to_go_on else None
     if relocation and s.now >= relocation:
         return relocate(s)
     status = s.status
     if ending is not Ending.FINISH:
         trouble = f" ({seen.trouble})" if seen.trouble else ""
-        status = status.but(message=(wants_to_go_on and outage(s)) or _stopping(ending, attempt.reason or "") + trouble)
+        status = replace(
+            status, message=(wants_to_go_on and outage(s)) or _stopping(ending, attempt.reason or "") + trouble
+        )
     return Decision(status, () if _beyond_reach(s) else (Stop(_stop_mode(s, ending)),), requeue_at=relocation)
 
 
@@ -90,7 +96,7 @@ def drop(workload: Workload) -> tuple[Effect, ...]:
 
 def outage(s: Snapshot) -> str:
     """The message of a launched job that cannot be seen, or whose cluster does not answer."""
-    site, seen = s.site, s.observation
+    site, seen = s.cluster, s.observation
     if site.lost:
         due = redirect.relocation_time(s)
         plan = f"restarts elsewhere at {due:%H:%M:%S} UTC unless it returns" if due else "carries on when it returns"
@@ -101,7 +107,7 @@ def outage(s: Snapshot) -> str:
 
 
 def _beyond_reach(s: Snapshot) -> bool:
-    site, seen = s.site, s.observation
+    site, seen = s.cluster, s.observation
     if site.health is None and seen.failing_since:
         # No probe will ever declare this cluster lost, so a person's label or our own failures have to.
         return seen.cut_off and (site.out_of_service or s.now - seen.failing_since >= UNPROBED_PATIENCE)
@@ -109,7 +115,7 @@ def _beyond_reach(s: Snapshot) -> bool:
 
 
 def _close(s: Snapshot, status: JobStatus, ending: Ending) -> Decision:
-    status = status.but(workers=status.workers and status.workers.but(ready=0))
+    status = replace(status, workers=status.workers and replace(status.workers, ready=0))
     if s.observation.condition and ending is not Ending.FINISH:
         reason = status.attempt.reason if status.attempt else None
         status = status.with_condition(s.observation.condition, False, "Stopped", reason or STOPPED_BY_USER, s.now)

@@ -74,11 +74,11 @@ class QueueConfig:
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
-    sites: Mapping[str, ClusterView] = field(default_factory=dict)
-    rules: QueueConfig = QueueConfig()
+    clusters: Mapping[str, ClusterView] = field(default_factory=dict)
+    queue: QueueConfig = QueueConfig()
 
-    def site(self, name: str) -> ClusterView:
-        return self.sites.get(name) or ClusterView(name, exists=False)
+    def cluster(self, name: str) -> ClusterView:
+        return self.clusters.get(name) or ClusterView(name, exists=False)
 
 
 def build_fleet(

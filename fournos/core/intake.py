@@ -1,5 +1,6 @@
 """From a new job to one that may queue: its spec is sound, resolved, and names things that exist."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Job, Phase
@@ -14,7 +15,7 @@ _UNCHECKED = "AwaitingDiscovery"
 def awaits_resolution(job: Job) -> bool:
     resolved = job.status.condition(RESOLVED)
     is_new = job.status.phase in (None, Phase.RESOLVING) and not (resolved and resolved.status == "True")
-    return is_new and job.spec.has_engine
+    return is_new and job.kind.resolves
 
 
 def hold_back(s: Snapshot) -> Decision | None:
@@ -23,8 +24,8 @@ def hold_back(s: Snapshot) -> Decision | None:
         return decision
     if awaits_resolution(s.job):
         return _resolve(s)
-    if not _accepted(s.job) and (problem := validation.unknown_gpu_type(s.spec, s.fleet)):
-        return _await_discovery(s) if s.fleet.rules.discovering else _reject(s, problem, "InvalidGPUType")
+    if not _accepted(s.job) and (problem := validation.unknown_gpu_type(s.job, s.fleet)):
+        return _await_discovery(s) if s.fleet.queue.discovering else _reject(s, problem.message, problem.reason)
     return None
 
 
@@ -33,10 +34,14 @@ def screen(s: Snapshot) -> Decision | None:
     if _accepted(s.job):
         return None
     if problem := validation.mistakes(s.spec):
-        return ending.fail(s, s.status, problem)
-    cluster_problem = "" if s.spec.cluster == s.status.redirected_from else validation.unknown_cluster(s.spec, s.fleet)
+        return ending.fail(s, s.status, problem.message)
+    cluster_problem = (
+        None
+        if s.spec.cluster == s.status.redirected_from
+        else validation.unknown_pin(s.spec, s.fleet) or validation.unknown_failover_cluster(s.spec, s.fleet)
+    )
     if problem := cluster_problem or validation.unknown_priority(s.spec, s.fleet):
-        return _reject(s, problem)
+        return _reject(s, problem.message)
     return None
 
 
@@ -55,13 +60,13 @@ def _resolve(s: Snapshot) -> Decision:
     if result.done is False:
         return ending.fail(s, status, result.message)
     # Committed by itself: it fails if the spec was patched after we read it, and then we read it afresh.
-    return Decision(status.but(phase=Phase.RESOLVING, message=result.message))
+    return Decision(replace(status, phase=Phase.RESOLVING, message=result.message))
 
 
 def _await_discovery(s: Snapshot) -> Decision:
     message = f"Waiting for a new cluster's GPUs to be counted: no other has {s.spec.hardware}"
     status = s.status.with_condition(WORKLOAD_ADMITTED, False, _UNCHECKED, message, s.now)
-    return Decision(status.but(phase=Phase.PENDING, message=message))
+    return Decision(replace(status, phase=Phase.PENDING, message=message))
 
 
 def _reject(s: Snapshot, problem: str, resolved_reason: str = "") -> Decision:

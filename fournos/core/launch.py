@@ -1,5 +1,7 @@
 """From admission to launch. The launch is stored only once the cluster has shown that it answers."""
 
+from dataclasses import replace
+
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Ending, JobStatus, Phase, WorkerCount
 from fournos.core import ending, redirect
 from fournos.core.effects import Prepare, SetFinalizer
@@ -23,39 +25,59 @@ def begin(s: Snapshot, status: JobStatus, cluster: str) -> Decision:
     )
     message = f"Admitted to cluster {cluster}"
     status = redirect.settle(status, to=cluster).with_condition(WORKLOAD_ADMITTED, True, "Admitted", message, s.now)
-    status = status.but(
+    status = replace(
+        status,
         phase=Phase.ADMITTED,
         cluster=cluster,
         message=message,
         attempt=attempt,
         past_attempts=past,
-        workers=WorkerCount(desired=s.spec.worker_count) if s.spec.worker_count else None,
+        workers=WorkerCount(desired=s.kind.workers) if s.kind.workers else None,
     )
     return Decision(status, events=(Event("Admitted", f"{message} (attempt {attempt.number})"),))
 
 
 def prepare(s: Snapshot, attempt: Attempt) -> Decision:
-    site, seen, workload = s.site, s.observation, s.own_workload
+    site, seen, workload = s.cluster, s.observation, s.own_workload
     if reason := _called_off(s, attempt):
         return Decision(
-            s.status.with_attempt(ending=Ending.REQUEUE, reason=reason, finished_at=s.stamp, abandoned=True)
+            replace(
+                s.status,
+                attempt=replace(
+                    s.status.attempt or Attempt(),
+                    ending=Ending.REQUEUE,
+                    reason=reason,
+                    finished_at=s.stamp,
+                    abandoned=True,
+                ),
+            )
         )
     if seen.refusal:
         return ending.fail(
-            s, s.status.with_attempt(ending=Ending.FINISH, finished_at=s.stamp, abandoned=True), seen.refusal
+            s,
+            replace(
+                s.status,
+                attempt=replace(
+                    s.status.attempt or Attempt(), ending=Ending.FINISH, finished_at=s.stamp, abandoned=True
+                ),
+            ),
+            seen.refusal,
         )
     admitted = f"Admitted to cluster {site.name}"
     if not site.takes_work:
         return Decision(
-            s.status.but(message=f"{admitted}, which is {str(site.health).lower()}; waiting for a good probe")
+            replace(s.status, message=f"{admitted}, which is {str(site.health).lower()}; waiting for a good probe")
         )
-    status = s.status.but(message=f"{admitted}; cannot launch yet: {seen.trouble}" if seen.trouble else admitted)
+    status = replace(s.status, message=f"{admitted}; cannot launch yet: {seen.trouble}" if seen.trouble else admitted)
     if workload and FINALIZER not in workload.meta.finalizers:
         return Decision(status, (SetFinalizer(True), Prepare()))
     if not (seen.prepared and seen.reachable and FINALIZER in s.job.meta.finalizers):
         return Decision(status, (Prepare(),))
-    status = status.with_attempt(launched_at=s.stamp, active_since=attempt.active_since or s.stamp)
-    return Decision(status.but(start_time=status.start_time or s.stamp))
+    status = replace(
+        status,
+        attempt=replace(status.attempt or Attempt(), launched_at=s.stamp, active_since=attempt.active_since or s.stamp),
+    )
+    return Decision(replace(status, start_time=status.start_time or s.stamp))
 
 
 def quota_lost(s: Snapshot, attempt: Attempt) -> str:
@@ -75,6 +97,6 @@ def quota_lost(s: Snapshot, attempt: Attempt) -> str:
 def _called_off(s: Snapshot, attempt: Attempt) -> str:
     if s.job.meta.deleting or s.spec.shutdown:
         return ending.STOPPED_BY_USER
-    if s.site.out_of_service or redirect.is_due(s):
-        return redirect.trouble(s, s.site)
+    if s.cluster.out_of_service or redirect.is_due(s):
+        return redirect.trouble(s, s.cluster)
     return quota_lost(s, attempt)

@@ -1,5 +1,7 @@
 """A lock-only job that Kueue has admitted. It has no attempt, and outlasts a quarantine."""
 
+from dataclasses import replace
+
 from fournos.api import WORKLOAD_ADMITTED, JobStatus, Phase
 from fournos.core.effects import Effect, SetPodsReady, SetPriority
 from fournos.core.snapshot import Decision, Snapshot
@@ -18,4 +20,6 @@ def hold(s: Snapshot, status: JobStatus, workload: Workload) -> Decision:
         effects.append(SetPodsReady())  # Or Kueue would evict it for never starting.
     events = () if status.phase is Phase.ADMITTED else (Event("Admitted", message),)
     status = status.with_condition(WORKLOAD_ADMITTED, True, "Admitted", message, s.now)
-    return Decision(status.but(phase=Phase.ADMITTED, cluster=workload.flavor, message=message), tuple(effects), events)
+    return Decision(
+        replace(status, phase=Phase.ADMITTED, cluster=workload.flavor, message=message), tuple(effects), events
+    )

@@ -37,10 +37,10 @@ def mishap(s: Snapshot, attempt: Attempt) -> Outcome | None:
         return Outcome(False, f"The job ran past its deadline: activeDeadlineSeconds is {run.active_deadline_seconds}")
     if loss := _loss(s, attempt):
         return Outcome(False, loss, may_restart=True)
-    if run and _is_past(s, startup.deadline(s, attempt)) and not startup.has_formed(s.spec, seen):
+    if run and _is_past(s, startup.deadline(s, attempt)) and not startup.has_formed(s.kind, seen):
         limit = f"startupTimeoutSeconds ({run.startup_timeout_seconds})"
         return Outcome(
-            False, f"The job did not start within {limit}: {startup.progress(s.spec, seen)}", may_restart=True
+            False, f"The job did not start within {limit}: {startup.progress(s.kind, seen)}", may_restart=True
         )
     return None
 
@@ -57,12 +57,12 @@ def _is_past(s: Snapshot, deadline: datetime | None) -> bool:
 def _loss(s: Snapshot, attempt: Attempt) -> str:
     seen = s.observation
     for member in seen.members:
-        if loss := _loss_of(member, launcher_waits=startup.launcher_waits(s.spec, seen)):
+        if loss := _loss_of(member, launcher_waits=startup.launcher_waits(s.kind, seen)):
             return loss
     if Role.LAUNCHER in attempt.created and seen.launcher is None:
         return "The launcher was lost: it has been deleted"
-    if Role.WORKER in attempt.created and (missing := s.spec.worker_count - len(seen.workers)) > 0:
-        return f"A worker was lost: {missing} of {s.spec.worker_count} have been deleted"
+    if Role.WORKER in attempt.created and (missing := s.kind.workers - len(seen.workers)) > 0:
+        return f"A worker was lost: {missing} of {s.kind.workers} have been deleted"
     return ""
 
 

@@ -1,5 +1,6 @@
 """When a job leaves its cluster, why one stays, and when its pin comes back."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fournos.api import JobStatus, Policy, Redirect
@@ -51,7 +52,7 @@ def is_due(s: Snapshot) -> bool:
     """Whether a job that runs nothing should drop its pin now."""
     if not s.spec.cluster or s.status.redirected_from:
         return False
-    site = s.fleet.site(s.spec.cluster)
+    site = s.fleet.cluster(s.spec.cluster)
     # The label says that the quota is gone. It lags the health both ways, so the two must agree.
     quarantined = site.labelled_unhealthy and site.health in (None, Health.QUARANTINED)
     starved = not site.out_of_service and bool(trouble(s, site))
@@ -61,7 +62,7 @@ def is_due(s: Snapshot) -> bool:
 def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
     """Start or end the redirect of a job that runs nothing."""
     if is_due(s):
-        return begin(s, s.spec.cluster, trouble(s, s.fleet.site(s.spec.cluster)))
+        return begin(s, s.spec.cluster, trouble(s, s.fleet.cluster(s.spec.cluster)))
     if _is_over(s):
         return _undo(s)
     return s.status, ()
@@ -69,7 +70,7 @@ def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
 
 def relocation_time(s: Snapshot) -> datetime | None:
     """When a launched job will be given up on its lost cluster and started elsewhere, if ever."""
-    site = s.site
+    site = s.cluster
     if not site.lost or s.spec.failover.policy is not Policy.ALWAYS or obstacle(s, site):
         return None
     return site.quarantined_at + timedelta(seconds=s.spec.failover.lost_after_seconds) if site.quarantined_at else s.now
@@ -77,7 +78,8 @@ def relocation_time(s: Snapshot) -> datetime | None:
 
 def begin(s: Snapshot, origin: str, why: str) -> tuple[JobStatus, tuple[Event, ...]]:
     record = Redirect(origin=origin, when=s.stamp, why=why)
-    status = s.status.but(
+    status = replace(
+        s.status,
         redirected_from=s.spec.cluster or origin,
         redirect_count=s.status.redirect_count + 1,
         redirects=(*(s.status.redirects or ()), record)[-HISTORY:],
@@ -91,17 +93,21 @@ def unsettled(status: JobStatus) -> Redirect | None:
     return last if last and not last.to and not last.undone else None
 
 
-def settle(status: JobStatus, **outcome: object) -> JobStatus:
+def settle(status: JobStatus, *, to: str | None = None, undone: bool | None = None) -> JobStatus:
     last = unsettled(status)
-    return status.but(redirects=(*(status.redirects or ())[:-1], last.but(**outcome))) if last else status
+    return (
+        replace(status, redirects=(*(status.redirects or ())[:-1], replace(last, to=to, undone=undone)))
+        if last
+        else status
+    )
 
 
 def _has_refuge(s: Snapshot, origin: ClusterView) -> bool:
-    requests = demand_of(s.job, s.status, s.fleet.rules).requests
-    names = s.spec.failover.clusters or s.fleet.sites
+    requests = demand_of(s.job, s.status, s.fleet.queue).requests
+    names = s.spec.failover.clusters or s.fleet.clusters
     return any(
         site.takes_work and site.has_quota_for(requests) and site.gpus_left(s.spec.hardware) is None
-        for site in map(s.fleet.site, names)
+        for site in map(s.fleet.cluster, names)
         if site.name != origin.name
     )
 
@@ -113,14 +119,14 @@ def _is_over(s: Snapshot) -> bool:
     if s.spec.cluster not in ("", origin):
         return True  # The user has pinned it somewhere else.
     refuge = workload.flavor if workload and not workload.meta.deleting else ""
-    if refuge not in ("", origin) and not s.fleet.site(refuge).out_of_service:
+    if refuge not in ("", origin) and not s.fleet.cluster(refuge).out_of_service:
         return False
-    return s.spec.failover.policy is Policy.NEVER or not trouble(s, s.fleet.site(origin))
+    return s.spec.failover.policy is Policy.NEVER or not trouble(s, s.fleet.cluster(origin))
 
 
 def _undo(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
-    status, last = s.status.but(redirected_from=None), unsettled(s.status)
+    status, last = replace(s.status, redirected_from=None), unsettled(s.status)
     if last and last.origin == s.status.redirected_from:
-        status = settle(status, undone=True).but(redirects_undone=(status.redirects_undone or 0) + 1)
+        status = replace(settle(status, undone=True), redirects_undone=(status.redirects_undone or 0) + 1)
     where = f"pinned to cluster {s.spec.cluster}" if s.spec.cluster else "free to run on any cluster"
     return status, (Event("RedirectUndone", f"The redirect is over: the job is {where} again"),)

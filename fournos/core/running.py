@@ -22,7 +22,9 @@ def follow(s: Snapshot, attempt: Attempt) -> Decision:
     if relocation and (result or s.now >= relocation):
         return ending.relocate(s)
     if not seen.reachable:
-        return Decision(s.status.but(message=ending.outage(s) or s.status.message), _upkeep(s, attempt), (), relocation)
+        return Decision(
+            replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s, attempt), (), relocation
+        )
     if reason := launch.quota_lost(s, attempt):
         return ending.begin(s, s.status, Ending.REQUEUE, reason)
     if mishap := outcome.mishap(s, attempt):
@@ -33,29 +35,29 @@ def follow(s: Snapshot, attempt: Attempt) -> Decision:
 
 
 def _progress(s: Snapshot, attempt: Attempt) -> Decision:
-    spec, seen, launcher = s.spec, s.observation, s.observation.launcher
-    formed = attempt.started_at is not None or startup.has_formed(spec, seen)
-    attempt = attempt.but(
-        created=startup.created_roles(spec, attempt, seen),
+    kind, seen, launcher = s.kind, s.observation, s.observation.launcher
+    formed = attempt.started_at is not None or startup.has_formed(kind, seen)
+    attempt = replace(
+        attempt,
+        created=startup.created_roles(kind, attempt, seen),
         started_at=attempt.started_at or (s.stamp if formed else None),
     )
     is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)
-    roles = startup.roles_to_create(spec, attempt, seen)
+    roles = startup.roles_to_create(kind, attempt, seen)
     if formed:
         message = f"Running on cluster {attempt.cluster}" + (
             f": {launcher.detail}" if launcher and launcher.detail else ""
         )
     else:
-        message = f"Starting on cluster {attempt.cluster}: {(roles and seen.trouble) or startup.progress(spec, seen)}"
-    status = _mirror(s, s.status, None, "Running", message).but(
+        message = f"Starting on cluster {attempt.cluster}: {(roles and seen.trouble) or startup.progress(kind, seen)}"
+    status = replace(
+        _mirror(s, s.status, None, "Running", message),
         phase=Phase.RUNNING if is_running else Phase.ADMITTED,
         message=ending.outage(s) or message,
         attempt=attempt,
-        workers=WorkerCount(ready=startup.ready_workers(seen), desired=spec.worker_count)
-        if spec.worker_count
-        else None,
+        workers=WorkerCount(ready=startup.ready_workers(seen), desired=kind.workers) if kind.workers else None,
     )
-    effects = ((Launch(roles),) if roles and s.site.answers else ()) + _upkeep(s, attempt)
+    effects = ((Launch(roles),) if roles and s.cluster.answers else ()) + _upkeep(s, attempt)
     began = is_running and s.status.phase is not Phase.RUNNING
     return Decision(status, effects, (Event("Running", f"Running on cluster {attempt.cluster}"),) if began else ())
 
@@ -68,7 +70,7 @@ def _upkeep(s: Snapshot, attempt: Attempt) -> tuple[Effect, ...]:
     effects: list[Effect] = []
     if FINALIZER not in workload.meta.finalizers:
         effects.append(SetFinalizer(True))
-    if (priority := takeover.inherited_priority(s.job, workload, s.fleet.rules)) is not None:
+    if (priority := takeover.inherited_priority(s.job, workload, s.fleet.queue)) is not None:
         effects.append(SetPriority(priority))
     if attempt.started_at and workload.admitted and not workload.pods_ready:
         effects.append(SetPodsReady())
@@ -79,8 +81,11 @@ def _conclude(s: Snapshot, attempt: Attempt, result: outcome.Outcome) -> Decisio
     status = _mirror(s, s.status, result.succeeded, "Succeeded" if result.succeeded else "Failed", result.message)
     restarts, limit = status.restarts or 0, s.spec.run.backoff_limit if s.spec.run else 0
     if result.may_restart and restarts < limit:
-        return ending.begin(s, status.but(restarts=restarts + 1), Ending.RESTART, result.message)
-    status = status.with_attempt(ending=Ending.FINISH, reason=result.message.partition("\n")[0])
+        return ending.begin(s, replace(status, restarts=restarts + 1), Ending.RESTART, result.message)
+    status = replace(
+        status,
+        attempt=replace(status.attempt or Attempt(), ending=Ending.FINISH, reason=result.message.partition("\n")[0]),
+    )
     if result.succeeded:
         return ending.end(s, status, Phase.SUCCEEDED, result.message)
     spent = (
@@ -91,5 +96,9 @@ def _conclude(s: Snapshot, attempt: Attempt, result: outcome.Outcome) -> Decisio
 
 def _mirror(s: Snapshot, status: JobStatus, holds: bool | None, reason: str, message: str) -> JobStatus:
     seen = s.observation
-    status = status.but(**seen.links)
+    status = replace(
+        status,
+        pipeline_run=seen.links.get("pipeline_run", status.pipeline_run),
+        dashboard_url=seen.links.get("dashboard_url", status.dashboard_url),
+    )
     return status.with_condition(seen.condition, holds, reason, message, s.now) if seen.condition else status

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from fournos.api import CLUSTERLESS, Job, JobSpec, JobStatus
+from fournos.api import CLUSTERLESS, Job, JobSpec, JobStatus, Kind
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.observation import Observation, Resolution
@@ -35,6 +35,10 @@ class Snapshot:
         return self.job.spec
 
     @property
+    def kind(self) -> Kind:
+        return self.job.kind
+
+    @property
     def status(self) -> JobStatus:
         return self.job.status
 
@@ -48,10 +52,10 @@ class Snapshot:
         return self.workload if self.workload and self.job.meta.uid in self.workload.meta.owners else None
 
     @property
-    def site(self) -> ClusterView:
+    def cluster(self) -> ClusterView:
         """Where the job was admitted."""
         cluster = self.status.cluster or ""
-        return ClusterView(cluster) if cluster == CLUSTERLESS else self.fleet.site(cluster)
+        return ClusterView(cluster) if cluster == CLUSTERLESS else self.fleet.cluster(cluster)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from fournos.api import Attempt, CreationPolicy, JobSpec, Role
+from fournos.api import Attempt, Kind, Role
 from fournos.core.observation import Member, Observation, State
 from fournos.core.snapshot import Snapshot
 
@@ -11,37 +11,36 @@ def ready_workers(seen: Observation) -> int:
     return sum(worker.ready and not worker.terminating for worker in seen.workers)
 
 
-def created_roles(spec: JobSpec, attempt: Attempt, seen: Observation) -> tuple[Role, ...]:
-    complete = {Role.WORKER: 0 < spec.worker_count <= len(seen.workers), Role.LAUNCHER: bool(seen.launcher)}
+def created_roles(kind: Kind, attempt: Attempt, seen: Observation) -> tuple[Role, ...]:
+    complete = {Role.WORKER: 0 < kind.workers <= len(seen.workers), Role.LAUNCHER: bool(seen.launcher)}
     return tuple(role for role, is_complete in complete.items() if is_complete or role in attempt.created)
 
 
-def roles_to_create(spec: JobSpec, attempt: Attempt, seen: Observation) -> tuple[Role, ...]:
-    due = {Role.WORKER: spec.worker_count > 0, Role.LAUNCHER: not launcher_waits(spec, seen)}
-    created = created_roles(spec, attempt, seen)
+def roles_to_create(kind: Kind, attempt: Attempt, seen: Observation) -> tuple[Role, ...]:
+    due = {Role.WORKER: kind.workers > 0, Role.LAUNCHER: not launcher_waits(kind, seen)}
+    created = created_roles(kind, attempt, seen)
     return tuple(role for role, is_due in due.items() if is_due and role not in created)
 
 
-def launcher_waits(spec: JobSpec, seen: Observation) -> bool:
-    waits = spec.run is not None and spec.run.launcher_creation_policy is CreationPolicy.WAIT_FOR_WORKERS
-    return waits and seen.launcher is None and ready_workers(seen) < spec.worker_count
+def launcher_waits(kind: Kind, seen: Observation) -> bool:
+    return kind.launcher_waits and seen.launcher is None and ready_workers(seen) < kind.workers
 
 
-def has_formed(spec: JobSpec, seen: Observation) -> bool:
-    return len(seen.members) > spec.worker_count and not any(map(_is_slow, seen.members))
+def has_formed(kind: Kind, seen: Observation) -> bool:
+    return len(seen.members) > kind.workers and not any(map(_is_slow, seen.members))
 
 
 def deadline(s: Snapshot, attempt: Attempt) -> datetime | None:
     """An outage is not the gang's fault: its time starts afresh when the cluster is back."""
-    if not s.spec.run or not attempt.launched_at or attempt.started_at or not s.site.answers:
+    if not s.spec.run or not attempt.launched_at or attempt.started_at or not s.cluster.answers:
         return None
-    since = max(attempt.launched_at, s.site.recovered_at or attempt.launched_at)
+    since = max(attempt.launched_at, s.cluster.recovered_at or attempt.launched_at)
     return since + timedelta(seconds=s.spec.run.startup_timeout_seconds)
 
 
-def progress(spec: JobSpec, seen: Observation) -> str:
+def progress(kind: Kind, seen: Observation) -> str:
     """How far the gang is, and what its slowest member waits for."""
-    parts = [f"{ready_workers(seen)}/{spec.worker_count} workers ready"] if spec.worker_count else []
+    parts = [f"{ready_workers(seen)}/{kind.workers} workers ready"] if kind.workers else []
     slow = sorted(filter(_is_slow, seen.members), key=lambda member: (not member.detail, member.name))
     if slow:
         parts.append(f"{slow[0].role} {slow[0].name} is waiting: {slow[0].detail or 'not ready yet'}")

@@ -1,5 +1,7 @@
 """Jobs that the openshift-psap operator admitted. It stored no attempt, and its runs carry none."""
 
+from dataclasses import replace
+
 from fournos.api import Attempt, Ending, Job, Phase, Role
 from fournos.core.fleet import QueueConfig
 from fournos.core.snapshot import Decision, Snapshot
@@ -30,4 +32,4 @@ def adopt(s: Snapshot) -> Decision | None:
         ending=Ending.SHUTDOWN if status.phase is Phase.STOPPING else None,
     )
     event = Event("Adopted", "Taken over from the previous operator")
-    return Decision(status.but(attempt=attempt, start_time=s.stamp), events=(event,))
+    return Decision(replace(status, attempt=attempt, start_time=s.stamp), events=(event,))

@@ -1,99 +1,94 @@
-"""Jobs that the schema lets through and that can never run."""
+"""Jobs that the schema lets through and that can never run. The daemon and `submit` both ask here."""
 
-import re
+import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field, ValidationError
-
-from fournos.api import JobSpec, Run
+from fournos.api import Job, JobSpec, Run
+from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
+from fournos.core import templates
 from fournos.core.fleet import Fleet
-from hearth.objects import OBJECT_NAME, Json, Model, listing
-
-_GPU_RESOURCE = re.compile(r".+/gpu(\..+)?|nvidia\.com/mig-.+")
+from hearth.objects import OBJECT_NAME, dig, listing
 
 
-# Only the parts of a template that we add to. The target judges all the rest.
-class _Named(Model):
-    name: str
+@dataclass(frozen=True, slots=True)
+class Problem:
+    message: str
+    # For a pipeline job's condition Resolved.
+    reason: str = "Invalid"
 
 
-class _Resources(Model):
-    limits: Json | None = None
-    requests: Json | None = None
+def check(job: Job, fleet: Fleet | None) -> Problem | None:
+    """What the daemon would fail a new job for. Without the fleet, only what is wrong with the spec by itself."""
+    spec = job.spec
+    if (problem := mistakes(spec)) or fleet is None:
+        return problem
+    # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
+    gpu_type_is_final = not job.kind.resolves and not fleet.queue.discovering
+    return (
+        unknown_pin(spec, fleet)
+        or unknown_failover_cluster(spec, fleet)
+        or unknown_priority(spec, fleet)
+        or (unknown_gpu_type(job, fleet) if gpu_type_is_final else None)
+    )
 
 
-class _Container(Model):
-    resources: _Resources | None = None
-    env: list[_Named] | None = None
-    ports: list[Json] | None = None
-    volume_mounts: list[Json] | None = None
+def mistakes(spec: JobSpec) -> Problem | None:
+    found = [*_past_limits(spec)] or [*_conflicts(spec), *(_run_mistakes(spec, spec.run) if spec.run else ())]
+    return Problem("Invalid job: " + "; ".join(found)) if found else None
 
 
-class _Term(Model):
-    match_expressions: list[Json] | None = None
+def unknown_pin(spec: JobSpec, fleet: Fleet) -> Problem | None:
+    return _unknown_cluster("cluster", spec.cluster, fleet)
 
 
-class _NodeSelector(Model):
-    node_selector_terms: list[_Term] | None = None
+def unknown_failover_cluster(spec: JobSpec, fleet: Fleet) -> Problem | None:
+    problems = (_unknown_cluster("failover.clusters", name, fleet) for name in spec.failover.clusters)
+    return next(filter(None, problems), None)
 
 
-class _NodeAffinity(Model):
-    required_during_scheduling_ignored_during_execution: _NodeSelector | None = None
-
-
-class _Affinity(Model):
-    node_affinity: _NodeAffinity | None = None
-
-
-class _DnsConfig(Model):
-    searches: list[str] | None = None
-
-
-class _PodSpec(Model):
-    containers: list[_Container] = Field(min_length=1)
-    init_containers: list[_Container] | None = None
-    volumes: list[Json] | None = None
-    tolerations: list[Json] | None = None
-    affinity: _Affinity | None = None
-    dns_config: _DnsConfig | None = None
-
-
-class _Metadata(Model):
-    labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
-
-
-class _Template(Model):
-    metadata: _Metadata | None = None
-    spec: _PodSpec
-
-
-def mistakes(spec: JobSpec) -> str:
-    """Everything that is wrong with the spec by itself."""
-    found = [*_conflicts(spec), *(_run_mistakes(spec, spec.run) if spec.run else ())]
-    return "Invalid job: " + "; ".join(found) if found else ""
-
-
-def unknown_cluster(spec: JobSpec, fleet: Fleet) -> str:
-    for field, name in [("cluster", spec.cluster), *(("failover.clusters", name) for name in spec.failover.clusters)]:
-        if name and name not in fleet.sites:
-            return f"Cluster '{name}' not found ({field}). Known clusters: {listing(fleet.sites, 64)}"
-    return ""
-
-
-def unknown_priority(spec: JobSpec, fleet: Fleet) -> str:
-    known = fleet.rules.priorities
+def unknown_priority(spec: JobSpec, fleet: Fleet) -> Problem | None:
+    known = fleet.queue.priorities
     if not spec.priority or spec.priority in known:
-        return ""
-    return f"WorkloadPriorityClass '{spec.priority}' not found (priority). Known classes: {listing(known, 64)}"
+        return None
+    return Problem(f"WorkloadPriorityClass '{spec.priority}' not found (priority). Known classes: {listing(known, 64)}")
 
 
-def unknown_gpu_type(spec: JobSpec, fleet: Fleet) -> str:
-    known = fleet.rules.gpu_types
-    if known is None or not spec.hardware or spec.clusterless or spec.lock_only or spec.hardware.gpu_type in known:
-        return ""
-    return f"GPU type '{spec.hardware.gpu_type}' not available. Valid types: {listing(known, 64)}"
+def unknown_gpu_type(job: Job, fleet: Fleet) -> Problem | None:
+    known, gpus = fleet.queue.gpu_types, job.kind.gpus
+    if known is None or gpus is None or job.spec.clusterless or gpus.gpu_type in known:
+        return None
+    return Problem(f"GPU type '{gpus.gpu_type}' not available. Valid types: {listing(known, 64)}", "InvalidGPUType")
+
+
+def _unknown_cluster(field: str, name: str, fleet: Fleet) -> Problem | None:
+    if not name or name in fleet.clusters:
+        return None
+    return Problem(f"Cluster '{name}' not found ({field}). Known clusters: {listing(fleet.clusters, 64)}")
+
+
+def _past_limits(spec: JobSpec) -> Iterator[str]:
+    pods = spec.run.templates if spec.run else {}
+    for field, value in (pods | {"executionEngine": spec.execution_engine}).items():
+        if _is_deeper(value, MAX_DEPTH):
+            yield f"{field} is nested more than {MAX_DEPTH} levels deep"
+            return
+    lists = (dig(template, "spec", field) for template in pods.values() for field in ("containers", "initContainers"))
+    copies = max(1, sum(len(containers) for containers in lists if isinstance(containers, list)))
+    size = len(json.dumps(spec.to_json())) + (copies - 1) * len(json.dumps(spec.env or {}))
+    if size > MAX_SPEC_BYTES:
+        yield (
+            f"its spec has {size // 1024} KiB, counting env once for each container, and the limit is "
+            f"{MAX_SPEC_BYTES // 1024} KiB; put large data into a volume"
+        )
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
 def _conflicts(spec: JobSpec) -> Iterator[str]:
@@ -127,20 +122,5 @@ def _run_mistakes(spec: JobSpec, run: Run) -> Iterator[str]:
             f"hardware.gpuCount {spec.hardware.gpu_count} cannot be divided evenly "
             f"among the {run.working_pods} pods that work ({pods})"
         )
-    yield from _template_mistakes("run.launcher.template", run.launcher.template)
-    if run.workers:
-        yield from _template_mistakes("run.workers.template", run.workers.template)
-
-
-def _template_mistakes(field: str, template: Json) -> Iterator[str]:
-    try:
-        pod = _Template.model_validate(template).spec
-    except ValidationError as error:
-        for problem in error.errors()[:3]:
-            text = "Input should be an object" if problem["type"] == "model_type" else problem["msg"]
-            yield f"{'.'.join(map(str, (field, *problem['loc'])))}: {text}"
-        return
-    resources = [container.resources for container in (*pod.containers, *(pod.init_containers or ()))]
-    asked = {name for each in resources if each for name in (*(each.limits or ()), *(each.requests or ()))}
-    for name in sorted(filter(_GPU_RESOURCE.fullmatch, asked)):
-        yield f"{field} asks for GPUs of its own ({name}); remove that and set hardware.gpuCount"
+    for field, template in run.templates.items():
+        yield from templates.mistakes(field, template, run.main_container)

@@ -80,7 +80,7 @@ class Workload:
 def demand_of(job: Job, status: JobStatus, rules: QueueConfig) -> Demand:
     """Follows from spec and status alone, so a redirect needs no other memory."""
     spec = job.spec
-    requests = {SLOT_RESOURCE: SLOTS if spec.takes_cluster else 1}
+    requests = {SLOT_RESOURCE: SLOTS if job.kind.takes_cluster else 1}
     if spec.hardware and not spec.lock_only:
         requests[rules.gpu_prefix + spec.hardware.gpu_type] = spec.hardware.gpu_count
     if status.redirected_from:

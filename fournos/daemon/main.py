@@ -26,7 +26,7 @@ from hearth.kube import errors, kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.controller import ControllerMetrics
 from hearth.kube.events import Recorder
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.leader import Election, LeadershipLost
 from hearth.kube.resources import LEASES, NAMESPACES
 
@@ -70,7 +70,7 @@ async def _until_signalled(daemon: "Daemon") -> None:
         await task
 
 
-async def _synced(informers: list[Informer[Any]]) -> None:
+async def _synced(informers: list[NameInformer[Any]]) -> None:
     for informer in informers:
         await informer.synced.wait()
 
@@ -79,7 +79,7 @@ class Daemon:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._registry = CollectorRegistry()
-        self._informers: list[Informer[Any]] = []
+        self._informers: list[NameInformer[Any]] = []
         self._failure = ""
         ProcessCollector(registry=self._registry)
         self._leader = Gauge("fournos_leader", "1 on the replica that writes.", registry=self._registry)
@@ -142,7 +142,7 @@ class Daemon:
             else:
                 await lead()
 
-    async def _check_hub(self, hub: Client, informers: list[Informer[Any]]) -> str:
+    async def _check_hub(self, hub: Client, informers: list[NameInformer[Any]]) -> str:
         """Returns the id that marks this hub's objects on the targets."""
         own = self._settings.fournos
         try:

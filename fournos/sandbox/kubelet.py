@@ -14,7 +14,7 @@ from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.errors import NotFound
 from hearth.kube.informer import Informer
 from hearth.kube.resources import PODS
-from hearth.objects import Json, dig, timestamp
+from hearth.objects import Json, Key, dig, timestamp
 
 
 class SimulatedKubelet:
@@ -31,13 +31,13 @@ class SimulatedKubelet:
             group.create_task(self._pods.run())
             group.create_task(self._controller.run())
 
-    def _changed(self, key: str, old: Json | None, new: Json | None) -> None:
+    def _changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         if new:
             self._controller.queue.add(key)
         elif old:
             self._started.pop(old["metadata"]["uid"], None)
 
-    async def _sync(self, key: str) -> float | None:
+    async def _sync(self, key: Key) -> float | None:
         pod = self._pods.get(key)
         if pod is None or dig(pod, "metadata", "annotations", MANUAL) == "true":
             return None

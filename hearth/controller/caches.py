@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from hearth.api import CLUSTERS, KUBECONFIG_KEY, KUBECONFIG_LABEL, Cluster
 from hearth.kube.client import Client
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.resources import SECRETS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, Flavor, Queue
 from hearth.objects import Json, Meta
@@ -34,12 +34,12 @@ class Secret:
 
 class FleetCaches:
     def __init__(self, hub: Client, clusters_namespace: str, secrets_namespace: str) -> None:
-        self.clusters = Informer(hub, CLUSTERS, Cluster.of, clusters_namespace)
-        self.secrets = Informer(hub, SECRETS, Secret.of, secrets_namespace)
-        self.flavors = Informer(hub, FLAVORS, Flavor.of)
-        self.cluster_queues = Informer(hub, CLUSTER_QUEUES, Queue.of)
-        self.cohorts = Informer(hub, COHORTS, Queue.of)
+        self.clusters = NameInformer(hub, CLUSTERS, Cluster.of, clusters_namespace)
+        self.secrets = NameInformer(hub, SECRETS, Secret.of, secrets_namespace)
+        self.flavors = NameInformer(hub, FLAVORS, Flavor.of)
+        self.cluster_queues = NameInformer(hub, CLUSTER_QUEUES, Queue.of)
+        self.cohorts = NameInformer(hub, COHORTS, Queue.of)
 
     @property
-    def informers(self) -> list[Informer[Any]]:
+    def informers(self) -> list[NameInformer[Any]]:
         return [self.clusters, self.secrets, self.flavors, self.cluster_queues, self.cohorts]

@@ -1,6 +1,7 @@
 """One FournosCluster: its status, its lock and its offboarding."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
@@ -24,7 +25,7 @@ from hearth.controller.quota_reconciler import QuotaReconciler
 from hearth.core import health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kueue import Flavor
 from hearth.objects import Event, listing, with_condition
 
@@ -35,7 +36,7 @@ class ClusterReconciler(Generic[J]):
     def __init__(
         self,
         caches: FleetCaches,
-        jobs: Informer[J],
+        jobs: NameInformer[J],
         probers: Mapping[str, Prober],
         quota_reconciler: QuotaReconciler,
         recorder: Recorder,
@@ -83,7 +84,7 @@ class ClusterReconciler(Generic[J]):
         status = health.report(cluster, prober.liveness, now)
         conditions = status.conditions
         if prober.inventory is not None:
-            status = status.but(hardware=prober.inventory, gpu_summary=inventory.summary(prober.inventory))
+            status = replace(status, hardware=prober.inventory, gpu_summary=inventory.summary(prober.inventory))
         if prober.discovery:
             worked, message = prober.discovery
             reason = "Discovered" if worked else "DiscoveryFailed"
@@ -91,7 +92,7 @@ class ClusterReconciler(Generic[J]):
         if (refusal := self._quota_reconciler.refusals.get(cluster.meta.name)) is not None:
             reason = "Refused" if refusal else "Synced"
             conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal, now)
-        return status.but(conditions=conditions)
+        return replace(status, conditions=conditions)
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)
@@ -102,7 +103,7 @@ class ClusterReconciler(Generic[J]):
             reason, message = "Draining", "Taking the cluster's quota away"
         else:
             reason, message = "Drained", "Removing the cluster's queue entries, then its ResourceFlavor"
-        return status.but(conditions=with_condition(status.conditions, OFFBOARDING, True, reason, message, now))
+        return replace(status, conditions=with_condition(status.conditions, OFFBOARDING, True, reason, message, now))
 
     def _own_flavor(self, name: str) -> Flavor | None:
         return None if self._quota_reconciler.foreign(name) else self._caches.flavors.get(name)

@@ -16,7 +16,7 @@ from hearth.controller.secret_reconciler import SecretReconciler
 from hearth.core import locks
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.tasks import Tasks
 from hearth.settings import HearthSettings, SharedSettings
 
@@ -25,7 +25,7 @@ class Hearth(Generic[J]):
     def __init__(
         self,
         caches: FleetCaches,
-        jobs: Informer[J],
+        jobs: NameInformer[J],
         credential_store: CredentialStore,
         shared: SharedSettings,
         settings: HearthSettings,
@@ -48,7 +48,7 @@ class Hearth(Generic[J]):
         reconciler = ClusterReconciler(caches, jobs, self._probers, quota_reconciler, recorder, self._metrics)
         self._secrets = Controller("secrets", SecretReconciler(caches, shared, recorder).reconcile, controller_metrics)
         self._quota = Controller("quota", quota_reconciler.reconcile, controller_metrics)
-        self._clusters: Controller = Controller(
+        self._clusters: Controller[str] = Controller(
             "clusters", reconciler.reconcile, controller_metrics, workers=8, max_backoff=2
         )
 

@@ -9,7 +9,7 @@ from hearth.api import Health
 from hearth.controller.caches import FleetCaches
 from hearth.core.quota import DesiredQuota, plan
 from hearth.kube.errors import Conflict, KubeError, Refused
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kueue import CLUSTER_LABEL, HEALTHY_LABEL, HEARTH_LABEL, MANAGED_BY_LABEL, MANAGER, Queue, entries
 
 RETRY_SECONDS = 3
@@ -95,7 +95,7 @@ class QuotaReconciler:
         for name in list(caches.cohorts):
             await self._write(caches.cohorts, name, theirs)
 
-    async def _write(self, queues: Informer[Queue], name: str, desired: dict[str, DesiredQuota]) -> None:
+    async def _write(self, queues: NameInformer[Queue], name: str, desired: dict[str, DesiredQuota]) -> None:
         what = f"{queues.resource.kind} {name}"
         listed = {entry["name"] for entry in entries(queues[name].groups)} if name in queues else set()
         concerned = [flavor for flavor, wish in desired.items() if wish.listed or flavor in listed]
@@ -112,7 +112,7 @@ class QuotaReconciler:
                         await self._converge(queues, name, granted | {flavor: wish})
                         granted[flavor] = wish
 
-    async def _converge(self, queues: Informer[Queue], name: str, desired: Mapping[str, DesiredQuota]) -> None:
+    async def _converge(self, queues: NameInformer[Queue], name: str, desired: Mapping[str, DesiredQuota]) -> None:
         for tries_left in reversed(range(TRIES_ON_CONFLICT)):
             if name not in queues:
                 return

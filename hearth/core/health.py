@@ -108,15 +108,16 @@ def report(cluster: Cluster, liveness: Liveness, now: datetime) -> ClusterStatus
     conditions = status.conditions
     if probe:
         kubeconfig = _KUBECONFIG_STATUS.get(probe.cause, KubeconfigStatus.UNREACHABLE)
-        status = status.but(kubeconfig_status=kubeconfig)
+        status = replace(status, kubeconfig_status=kubeconfig)
         conditions = with_condition(conditions, KUBECONFIG_VALID, not probe.cause, kubeconfig, probe.message, now)
     if liveness.state.in_quarantine and liveness.state is not status.liveness:
         conditions = with_condition(conditions, SWEPT, False, "Pending", "Leftovers have not been removed yet", now)
     if verdict := _verdict(cluster, liveness):
         health, reason, message = verdict
-        status = status.but(health=health)
+        status = replace(status, health=health)
         conditions = with_condition(conditions, HEALTHY, health is Health.HEALTHY, reason, message, now)
-    return status.but(
+    return replace(
+        status,
         liveness=liveness.state,
         quarantined_at=liveness.quarantined_at,
         recovered_at=liveness.recovered_at,

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hearth.api import Gpus, Inventory
 from hearth.objects import Json, dig, quantity, true_condition
@@ -80,7 +80,7 @@ def take_inventory(nodes: list[NodeGpus], previous: Inventory | None) -> Invento
             by_type[gpu_type].append(node)
             dividing[node.product] |= node.divided_by
 
-    result = {gpus.short_name: gpus.but(count=0, node_count=0) for gpus in (previous.gpus if previous else ())}
+    result = {gpus.short_name: replace(gpus, count=0, node_count=0) for gpus in (previous.gpus if previous else ())}
     for gpu_type, members in by_type.items():
         count = sum(node.usable for node in members)
         selectors = {

@@ -1,5 +1,6 @@
 """`spec.owner`: one lock-only job holds the whole cluster, and the clock starts when it does."""
 
+from dataclasses import replace
 from datetime import datetime
 from enum import Enum, auto
 
@@ -44,7 +45,8 @@ def report(cluster: Cluster, status: ClusterStatus, job: JobSummary | None, now:
         reason, message = "NameTaken", f"The job {job_name(name)} is not this cluster's lock; delete it"
     else:
         reason, message = "Waiting", f"The lock of {owner} waits for the cluster to be free"
-    return status.but(
+    return replace(
+        status,
         locked=held,
         lock_job_name=job_name(name) if owner else None,
         lock_owner=owner or None,

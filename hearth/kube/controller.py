@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Generic
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from hearth.kube.errors import Conflict, KubeError
-from hearth.kube.workqueue import WorkQueue
+from hearth.kube.workqueue import K, WorkQueue
 
 log = structlog.get_logger()
-
-# Takes a key, and returns the seconds until the next look, if one is due.
-Reconcile = Callable[[str], Awaitable[float | None]]
 
 
 class ControllerMetrics:
@@ -27,11 +25,18 @@ class ControllerMetrics:
         )
 
 
-class Controller:
+class Controller(Generic[K]):
     def __init__(
-        self, name: str, reconcile: Reconcile, metrics: ControllerMetrics, *, workers: int = 1, max_backoff: float = 15
+        self,
+        name: str,
+        reconcile: Callable[[K], Awaitable[float | None]],
+        metrics: ControllerMetrics,
+        *,
+        workers: int = 1,
+        max_backoff: float = 15,
     ) -> None:
-        self.queue = WorkQueue(max_backoff=max_backoff)
+        """`reconcile` returns the seconds until the key is due again, if it is."""
+        self.queue = WorkQueue[K](max_backoff=max_backoff)
         self._name = name
         self._reconcile = reconcile
         self._workers = workers
@@ -52,15 +57,15 @@ class Controller:
             self.queue.done(key)
             await asyncio.sleep(0)  # A run of passes that write nothing must not starve the probes.
 
-    async def _handle(self, key: str) -> None:
+    async def _handle(self, key: K) -> None:
         try:
             delay = await self._reconcile(key)
         except Conflict as error:
-            log.debug("deciding again", controller=self._name, key=key, error=str(error))
+            log.debug("deciding again", controller=self._name, key=str(key), error=str(error))
             self.queue.retry(key)
         except Exception as error:  # One bad object never stops the others.
             is_bug = not isinstance(error, KubeError)
-            log.warning("reconcile failed", controller=self._name, key=key, error=str(error), exc_info=is_bug)
+            log.warning("reconcile failed", controller=self._name, key=str(key), error=str(error), exc_info=is_bug)
             self._errors.inc()
             self.queue.retry(key)
         else:

@@ -3,25 +3,32 @@
 import asyncio
 import json
 import random
-from collections.abc import Callable, Iterator, Mapping
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, suppress
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import structlog
 
 from hearth.kube.client import Client
 from hearth.kube.errors import Expired, KubeError, Unreachable, error_for
-from hearth.objects import Json, Resource
+from hearth.objects import Json, Key, Resource, Unreadable
 
 log = structlog.get_logger()
+K = TypeVar("K")
 T = TypeVar("T")
+G = TypeVar("G")
+
+# The server ends each watch after this long. One that is silent for longer is on a connection that has died.
+WATCH_SECONDS = 10
 
 
-class Informer(Mapping[str, T], Generic[T]):
-    """Maps names to whatever `parse` keeps of each object. Across namespaces, a key is `namespace/name`.
+class BaseInformer(Mapping[K, T]):
+    """Maps keys to whatever `parse` keeps of each object. One that `parse` refuses is in `unreadable` instead.
 
-    Handlers get the key, the old value and the new one; None stands for absent. They run only when the parsed
-    value has changed, and must not block.
+    Handlers get the key, the old value and the new one; None stands for absent or unreadable. They run only when
+    something that we keep has changed, and must not block.
     """
 
     def __init__(
@@ -32,7 +39,7 @@ class Informer(Mapping[str, T], Generic[T]):
         namespace: str | None = None,
         *,
         labels: str = "",
-        watch_seconds: float = 60,
+        watch_seconds: float = WATCH_SECONDS,
         max_pause: float = 5,
     ) -> None:
         self.client = client
@@ -40,37 +47,44 @@ class Informer(Mapping[str, T], Generic[T]):
         self.namespace = namespace
         self.synced = asyncio.Event()
         self.error: KubeError | None = None
+        self.unreadable: dict[K, Unreadable] = {}
         self._parse = parse
+        self._listed = asyncio.Event()
         self._labels = labels
         self._watch_seconds = watch_seconds
         self._max_pause = max_pause
-        self._items: dict[str, tuple[int, T]] = {}
+        self._items: dict[K, T] = {}
+        self._versions: dict[K, int] = {}
         self._position = 0
         self._failures = 0
-        self._handlers: list[Callable[[str, T | None, T | None], None]] = []
+        self._handlers: list[Callable[[K, T | None, T | None], None]] = []
         self._state_handlers: list[Callable[[], None]] = []
         self._session: asyncio.Timeout | None = None
 
-    def __getitem__(self, key: str) -> T:
-        return self._items[key][1]
+    def __getitem__(self, key: K) -> T:
+        return self._items[key]
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[K]:
         return iter(self._items)
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def on_change(self, handler: Callable[[str, T | None, T | None], None], *, replay: bool = False) -> None:
+    def exists(self, key: K) -> bool:
+        """Whether the object is there, readable or not."""
+        return key in self._versions
+
+    def on_change(self, handler: Callable[[K, T | None, T | None], None], *, replay: bool = False) -> None:
         """With `replay`, the handler first hears of every object that is already here."""
         self._handlers.append(handler)
-        for key in list(self._items) if replay else ():
-            handler(key, None, self[key])
+        for key in list(self._versions) if replay else ():
+            handler(key, None, self.get(key))
 
-    def grouped(self, by: Callable[[T], str], on_change: Callable[[str], None]) -> Mapping[str, Mapping[str, T]]:
+    def grouped(self, by: Callable[[T], G], on_change: Callable[[G], None]) -> Mapping[G, Mapping[K, T]]:
         """The objects in groups that stay current. `on_change` is told which group has changed."""
-        groups: dict[str, dict[str, T]] = {}
+        groups: dict[G, dict[K, T]] = {}
 
-        def regroup(key: str, old: T | None, new: T | None) -> None:
+        def regroup(key: K, old: T | None, new: T | None) -> None:
             if old is not None:
                 del groups[by(old)][key]
                 if not groups[by(old)]:
@@ -92,26 +106,46 @@ class Informer(Mapping[str, T], Generic[T]):
         if _version(obj) > self._position:
             self._store(obj)
 
-    async def patch(self, name: str, patch: Json, *, version: str = "", subresource: str | None = None) -> None:
+    async def patch(self, key: K, patch: Json, *, version: str = "", subresource: str | None = None) -> None:
         """Patch one of these objects, if it is still at `version`, and remember the result."""
         if version:
             patch = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
-        self.remember(await self.client.patch(self.resource, name, self.namespace, patch, subresource=subresource))
+        namespace, name = self._locate(key)
+        self.remember(await self.client.patch(self.resource, name, namespace, patch, subresource=subresource))
 
     async def create(self, body: Json) -> None:
         self.remember(await self.client.create(self.resource, body))
 
-    async def refresh(self, name: str) -> None:
-        """Read one object afresh, when a conflict has shown that the copy is behind."""
-        known = self._items.get(name)
-        if obj := await self.client.find(self.resource, name, self.namespace):
+    async def refresh(self, key: K) -> None:
+        """Read one object from the server, when the copy is behind or its word is not enough."""
+        (namespace, name), known = self._locate(key), self._versions.get(key)
+        if obj := await self.client.find(self.resource, name, namespace):
             self.remember(obj)
-        elif known and self._items.get(name) is known:
-            self._drop(name)
+        elif self._versions.get(key) == known:
+            self._set(key, None)
+
+    async def refresh_matching(self, labels: str, expected: Iterable[K]) -> None:
+        """The same for the objects with these labels. `expected` are those that the copy has."""
+        known = {key: self._versions.get(key) for key in expected}
+        for obj in await self.client.list(self.resource, self.namespace, labels=labels):
+            known.pop(self._key(obj), None)
+            self.remember(obj)
+        for key, version in known.items():
+            if self._versions.get(key) == version:
+                self._set(key, None)
+
+    async def relist(self) -> None:
+        """Return once everything has been listed again. The copy stays in use meanwhile."""
+        self._interrupt()
+        await self._listed.wait()
 
     def restart(self) -> None:
         """Distrust the copy: give up the watch and list again at once."""
         self.synced.clear()
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._listed.clear()
         if self._session and not self._session.expired():
             self._session.reschedule(0)
 
@@ -131,8 +165,11 @@ class Informer(Mapping[str, T], Generic[T]):
                 if not listed:
                     await self._list()
                     listed = True
+                began = time.monotonic()
                 await self._watch()
                 self._failures = 0
+                if time.monotonic() - began > self._watch_seconds / 2:
+                    continue
             except Expired:
                 listed = False
             except Exception as error:  # Whatever one server sends must not stop the others' informers.
@@ -150,18 +187,19 @@ class Informer(Mapping[str, T], Generic[T]):
         self._set_state(known)
 
     async def _list(self) -> None:
-        items: dict[str, tuple[int, T]] = {}
+        listed: dict[K, tuple[int, T | Unreadable]] = {}
         async for page in self.client.pages(self.resource, self.namespace, labels=self._labels):
             position = _version(page)
-            for obj in page["items"]:
-                if entry := self._entry(obj):
-                    items[self._key(obj)] = entry
+            listed |= {self._key(obj): self._entry(obj) for obj in page["items"]}
         # What we wrote while the list was under way is newer than the list.
-        items |= {key: entry for key, entry in self._items.items() if entry[0] > position >= self._position}
-        before, self._items, self._position = self._items, items, position
+        newer = {key for key, version in self._versions.items() if version > position >= self._position}
+        self._position = position
+        # All of it is stored before any handler runs, so that none sees half a list.
+        changes = [(key, self._put(key, listed.get(key))) for key in self._versions | listed if key not in newer]
         self.synced.set()
-        for key in before | items:
-            self._notify(key, before.get(key), items.get(key))
+        self._listed.set()
+        for key, old in changes:
+            self._notify(key, old)
         self._set_state(None, always=True)
 
     async def _watch(self) -> None:
@@ -172,15 +210,21 @@ class Informer(Mapping[str, T], Generic[T]):
             "resourceVersion": self._position,
             "timeoutSeconds": max(1, round(self._watch_seconds)),
         }
-        path = self.resource.path(self.namespace)
-        async with aclosing(self.client.lines(path, query, idle=1.25 * self._watch_seconds)) as lines:
-            async for line in lines:
-                if not line.endswith(b"\n"):
-                    raise Unreachable("the watch broke off in the middle of an event")
-                event = json.loads(line)
-                self._take(event["type"], event["object"])
-                self._failures = 0
-                await asyncio.sleep(0)  # A burst of events must not starve the probes.
+        lines, patience = self.client.lines(self.resource.path(self.namespace), query), self._watch_seconds + 3
+        try:
+            async with asyncio.timeout(patience) as silence, aclosing(lines):
+                async for line in lines:
+                    if not line.endswith(b"\n"):
+                        raise Unreachable("the watch broke off in the middle of an event")
+                    event = json.loads(line)
+                    self._take(event["type"], event["object"])
+                    self._failures = 0
+                    if not silence.expired():
+                        silence.reschedule(asyncio.get_running_loop().time() + patience)
+                    await asyncio.sleep(0)  # A burst of events must not starve the probes.
+        except TimeoutError:
+            self.client.reconnect()  # The other connections have most likely died with this one.
+            raise Unreachable(f"the watch of {self.resource.plural} has gone silent") from None
 
     def _take(self, change: str, obj: Json) -> None:
         if change == "ERROR":
@@ -188,38 +232,55 @@ class Informer(Mapping[str, T], Generic[T]):
         self._position = _version(obj)
         if change == "DELETED":
             key = self._key(obj)
-            if key in self._items and self._items[key][0] <= self._position:
-                self._drop(key)
+            if self._versions.get(key, 0) <= self._position:
+                self._set(key, None)
         elif change != "BOOKMARK":
             self._store(obj)
 
     def _store(self, obj: Json) -> None:
         key = self._key(obj)
-        old = self._items.get(key)
-        if (old is None or old[0] < _version(obj)) and (entry := self._entry(obj)):
-            self._items[key] = entry
-            self._notify(key, old, entry)
+        if self._versions.get(key, 0) < _version(obj):
+            self._set(key, self._entry(obj))
 
-    def _drop(self, key: str) -> None:
-        self._notify(key, self._items.pop(key), None)
-
-    def _entry(self, obj: Json) -> tuple[int, T] | None:
+    def _entry(self, obj: Json) -> tuple[int, T | Unreadable]:
         obj["metadata"].pop("managedFields", None)
         try:
             return _version(obj), self._parse(obj)
-        except (ValueError, KeyError, TypeError, ArithmeticError) as error:
-            log.error("unreadable object", kind=self.resource.kind, name=self._key(obj), error=type(error).__name__)
-            return None
+        except Exception as error:  # One bad object never stops the others.
+            return _version(obj), Unreadable.of(obj, error)
 
-    def _key(self, obj: Json) -> str:
-        meta = obj["metadata"]
-        return f"{meta['namespace']}/{meta['name']}" if not self.namespace and "namespace" in meta else meta["name"]
+    def _set(self, key: K, entry: tuple[int, T | Unreadable] | None) -> None:
+        self._notify(key, self._put(key, entry))
 
-    def _notify(self, key: str, before: tuple[int, T] | None, after: tuple[int, T] | None) -> None:
-        old, new = before[1] if before else None, after[1] if after else None
-        if old != new:
-            for handler in self._handlers:
-                handler(key, old, new)
+    def _put(self, key: K, entry: tuple[int, T | Unreadable] | None) -> T | Unreadable | None:
+        """Returns what was there."""
+        old = self._items.get(key, self.unreadable.pop(key, None))
+        if entry is None or isinstance(entry[1], Unreadable):
+            self._items.pop(key, None)
+        if entry is None:
+            self._versions.pop(key, None)
+        else:
+            self._versions[key], value = entry
+            if isinstance(value, Unreadable):
+                self.unreadable[key] = value
+            else:
+                self._items[key] = value
+        return old
+
+    def _notify(self, key: K, old: T | Unreadable | None) -> None:
+        new = self._items.get(key, self.unreadable.get(key))
+        if old == new:
+            return
+        if isinstance(new, Unreadable):
+            log.error("unreadable object", kind=self.resource.kind, name=str(key), error=new.reason)
+        for handler in self._handlers:
+            handler(key, None if isinstance(old, Unreadable) else old, self._items.get(key))
+
+    @abstractmethod
+    def _key(self, obj: Json) -> K: ...
+
+    @abstractmethod
+    def _locate(self, key: K) -> Key: ...
 
     def _set_state(self, error: KubeError | None, *, always: bool = False) -> None:
         changed = str(error) != str(self.error)
@@ -227,6 +288,26 @@ class Informer(Mapping[str, T], Generic[T]):
         if changed or always:
             for handler in self._state_handlers:
                 handler()
+
+
+class Informer(BaseInformer[Key, T]):
+    """Keyed by namespace and name."""
+
+    def _key(self, obj: Json) -> Key:
+        return Key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+    def _locate(self, key: Key) -> Key:
+        return key
+
+
+class NameInformer(BaseInformer[str, T]):
+    """For what has one name in the whole fleet: objects without a namespace, clusters and their Secrets."""
+
+    def _key(self, obj: Json) -> str:
+        return str(obj["metadata"]["name"])
+
+    def _locate(self, key: str) -> Key:
+        return Key(self.namespace or "", key)
 
 
 def _version(obj: Json) -> int:

@@ -50,7 +50,7 @@ def count_twice():
 
     def broken(*args):
         status, events = begin(*args)
-        return status.but(redirect_count=status.redirect_count + 1), events
+        return replace(status, redirect_count=status.redirect_count + 1), events
 
     redirect.begin = broken
 

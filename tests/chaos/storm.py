@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 
 from fournos.sandbox.nodes import add_nodes
 from hearth.kube.errors import Conflict, NotFound
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.objects import dig
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, run, template
@@ -65,7 +65,7 @@ class Storm:
         for stream in self.history.streams:
             self._background(self.history.record(*stream))
         for resource, react in ((r.PODS, self._resolve), (r.PIPELINE_RUNS, self._run_pipeline)):
-            informer = Informer(self.hub, resource, lambda obj: obj["metadata"]["uid"], WORKLOAD)
+            informer = NameInformer(self.hub, resource, lambda obj: obj["metadata"]["uid"], WORKLOAD)
             informer.on_change(lambda name, old, new, react=react: new and self._background(react(name)))
             self._background(informer.run())
 

@@ -104,7 +104,7 @@ async def attempt(subject):
     """Prepared, for a job that exists, since the garbage collector would take what an absent one owns."""
     name = f"job-{uuid.uuid4().hex[:6]}"
     owner = (await subject.world.submit(name))["metadata"]["uid"]
-    request = Request(name, owner, str(uuid.uuid4()), 1, "east", run=Run.model_validate(run()), pipeline="fournos-full")
+    request = Request(name, owner, str(uuid.uuid4()), 1, "east", run=Run.parse(run()), pipeline="fournos-full")
     await subject.backend.prepare(request)
     await eventually(lambda: subject.backend.observe(request).reachable)
     return request

@@ -18,7 +18,8 @@ from fournos.sandbox.programs import ensure, prepare
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Unauthorized, Unreachable
 from hearth.kube.kubeconfig import from_secret
-from hearth.kube.resources import (
+from hearth.objects import dig, true_condition
+from tests.kinds import (
     CLUSTER_QUEUES,
     CONFIG_MAPS,
     FLAVORS,
@@ -30,7 +31,6 @@ from hearth.kube.resources import (
     WORKLOADS,
     Resource,
 )
-from hearth.objects import dig, true_condition
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import yaml
 from hearth.kube import kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.errors import AlreadyExists, Conflict, ServerError, Unreachable
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from tests import kinds as r
 from tests.integration.hub import WORKLOAD, Daemon
 from tests.integration.proxy import LOSE_REPLY, meddling_proxy
@@ -64,7 +64,7 @@ async def test_a_silent_watch_reconnects_and_a_bad_object_stops_no_other(sandbox
     for name in ("bad", "gone"):
         await hub.create(r.CONFIG_MAPS, config_map(batch, name) | {"data": {} if name == "bad" else {"n": "1"}})
     async with connect(sandbox.hub, link.url) as client:
-        informer = Informer(
+        informer = NameInformer(
             client, r.CONFIG_MAPS, lambda obj: obj["data"]["n"], "default", labels=f"batch={batch}", watch_seconds=1
         )
         informer.on_change(lambda *change: changes.append(change))

@@ -32,7 +32,7 @@ def snapshot(*, east=None, west=None, status=None, workload=None, deleting=False
     status = status or JobStatus()
     guarded = (FINALIZER,) if status.open_attempt else ()
     meta = Meta("train", "fournos", "job-uid", generation=1, created=ago(3600), deleting=deleting, finalizers=guarded)
-    job = Job(meta, JobSpec.model_validate(job_spec(**{"cluster": "east"} | spec)), status)
+    job = Job(meta, JobSpec.parse(job_spec(**{"cluster": "east"} | spec)), status)
     fleet = Fleet({"east": east or site("east"), "west": west or site("west")}, RULES)
     if workload is not None:
         own = Meta(

@@ -37,9 +37,9 @@ ENGINE = {"executionEngine": {}}
     ],
 )
 def test_mistakes_are_named(spec, named):
-    found = validation.mistakes(JobSpec.model_validate(job_spec(**spec)))
+    found = validation.mistakes(JobSpec.parse(job_spec(**spec)))
     assert bool(found) == bool(named)
-    assert [name for name in named if name not in found] == []
+    assert [name for name in named if name not in found.message] == []
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_an_unknown_name_is_given_a_moment_to_appear():
 
 def test_an_unknown_gpu_type_waits_for_a_discovery_under_way():
     s = snapshot(hardware=gpus(1, "b200"))
-    waiting = decide(replace(s, fleet=replace(s.fleet, rules=replace(RULES, discovering=True)))).status
+    waiting = decide(replace(s, fleet=replace(s.fleet, queue=replace(RULES, discovering=True)))).status
     assert waiting.phase == "Pending"
     assert decide(snapshot(hardware=gpus(1, "b200"), status=waiting)).status.phase == "Failed"
 

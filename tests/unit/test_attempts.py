@@ -23,7 +23,7 @@ ALWAYS = {"failover": {"policy": "Always", "lostAfterSeconds": 60}}
         ({}, False, False, ["Prepare"]),
         ({}, True, True, []),
         ({"reachable": False}, True, False, ["Prepare"]),
-        ({"workload": {"meta": {"finalizers": ()}}}, True, False, ["GuardWorkload", "Prepare"]),
+        ({"workload": {"meta": {"finalizers": ()}}}, True, False, ["SetFinalizer", "Prepare"]),
         ({"east": site("east", "Suspect")}, True, False, []),
         ({"east": site("east", "Quarantined")}, True, False, []),
         ({"workload": {"eviction": "Preempted"}}, True, False, []),

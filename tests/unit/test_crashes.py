@@ -46,8 +46,8 @@ class OneJobOverTime(RuleBasedStateMachine):
     @initialize(spec=SPECS, passes=st.integers(0, 10))
     def submit(self, spec, passes):
         self.now, self.uids = NOW, map(str, itertools.count())
-        self.sites = {name: site(name) for name in CLUSTERS}
-        self.job = Job(Meta("train", uid="job", generation=1), JobSpec.model_validate(spec), JobStatus())
+        self.clusters = {name: site(name) for name in CLUSTERS}
+        self.job = Job(Meta("train", uid="job", generation=1), JobSpec.parse(spec), JobStatus())
         self.workload = None
         # By (cluster, attempt, role, index).
         self.pods = {}
@@ -75,7 +75,12 @@ class OneJobOverTime(RuleBasedStateMachine):
         steps = [lambda key=key: self.delete_pod(key) for key in stale]
         if self.job:
             s = Snapshot(
-                self.job, self.now, next(self.uids), Fleet(dict(self.sites), RULES), self.workload, leftovers=leftovers
+                self.job,
+                self.now,
+                next(self.uids),
+                Fleet(dict(self.clusters), RULES),
+                self.workload,
+                leftovers=leftovers,
             )
             decision = decide(replace(s, observation=self.observe()))
             steps += [lambda: self.commit(decision.status)] * (decision.status != self.job.status)
@@ -86,7 +91,7 @@ class OneJobOverTime(RuleBasedStateMachine):
             step()
 
     def answers(self, cluster):
-        return self.sites[cluster].liveness in (Health.HEALTHY, Health.RECOVERING)
+        return self.clusters[cluster].liveness in (Health.HEALTHY, Health.RECOVERING)
 
     def observe(self):
         attempt = self.job.status.attempt
@@ -133,9 +138,9 @@ class OneJobOverTime(RuleBasedStateMachine):
 
     def launch(self, attempt, roles):
         assert self.job.status.attempt.launched_at, "the launch is stored first"
-        assert self.sites[attempt.cluster].health is Health.HEALTHY
+        assert self.clusters[attempt.cluster].health is Health.HEALTHY
         for role in roles:
-            for index in range(self.job.spec.worker_count if role is Role.WORKER else 1):
+            for index in range(self.job.kind.workers if role is Role.WORKER else 1):
                 self.pods.setdefault((attempt.cluster, attempt.uid, role, index), member(role))
 
     def delete_pod(self, key):
@@ -151,7 +156,7 @@ class OneJobOverTime(RuleBasedStateMachine):
         workload = self.workload
         if workload and not workload.flavor:
             for name in (
-                name for name in CLUSTERS if workload.demand.allows(name) and not self.sites[name].labelled_unhealthy
+                name for name in CLUSTERS if workload.demand.allows(name) and not self.clusters[name].labelled_unhealthy
             ):
                 self.workload = replace(workload, flavor=name, admitted=True, reserved_at=self.now, eviction="")
                 return
@@ -168,11 +173,11 @@ class OneJobOverTime(RuleBasedStateMachine):
     @rule(name=st.sampled_from(("east", *CLUSTERS)), choices=st.lists(st.integers(0, 5), min_size=1, max_size=2))
     def probes_come_in(self, name, choices):
         for choice in choices:
-            now = self.sites[name].health
+            now = self.clusters[name].health
             health = NEXT[now][choice % len(NEXT[now])]
             unswept = any(key[0] == name and not is_current(self.job, key[1]) for key in self.pods)
             if not (now is Health.RECOVERING and health is Health.HEALTHY and unswept):
-                self.sites[name] = site(name, health)
+                self.clusters[name] = site(name, health)
 
     @rule(choice=st.integers(0, 9), state=st.sampled_from([State.SUCCEEDED, State.FAILED]))
     def a_pod_exits(self, choice, state):
@@ -189,13 +194,15 @@ class OneJobOverTime(RuleBasedStateMachine):
         if self.job and how == 7:
             self.job = with_meta(self.job, deleting=True)
         elif self.job and how == 6:
-            self.job = replace(self.job, spec=self.job.spec.but(shutdown=Shutdown.STOP))
+            self.job = replace(self.job, spec=replace(self.job.spec, shutdown=Shutdown.STOP))
 
     # What must hold
 
     @invariant()
     def no_pod_runs_on_a_healthy_cluster_without_quota(self):
-        live = {key[:2] for key, pod in self.pods.items() if pod.live and self.sites[key[0]].health is Health.HEALTHY}
+        live = {
+            key[:2] for key, pod in self.pods.items() if pod.live and self.clusters[key[0]].health is Health.HEALTHY
+        }
         assert len(live) <= 1
         assert all(self.workload and self.workload.flavor == cluster for cluster, _ in live)
 
@@ -207,8 +214,8 @@ class OneJobOverTime(RuleBasedStateMachine):
     def teardown(self):
         """Once the faults stop, the job ends and leaves nothing."""
         for _ in range(40):
-            for name in (name for name in CLUSTERS if self.sites[name].health is not Health.HEALTHY):
-                self.probes_come_in(name, [2 if self.sites[name].health is Health.SUSPECT else 0])
+            for name in (name for name in CLUSTERS if self.clusters[name].health is not Health.HEALTHY):
+                self.probes_come_in(name, [2 if self.clusters[name].health is Health.SUSPECT else 0])
             self.go_on(1)
             self.terminating_pods_go()
             for key in (key for key, pod in self.pods.items() if key[2] is Role.LAUNCHER and pod.live):

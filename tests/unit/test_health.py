@@ -25,7 +25,7 @@ def states(probes, *, sweeps=True, stores=True, step=3):
         liveness = after_probe(liveness, probe, cluster.status, Thresholds(), now)
         status = report(cluster, liveness, now) if stores or index == 0 else cluster.status
         if sweeps and status.liveness is Health.RECOVERING:
-            status = status.but(conditions=with_condition(status.conditions, SWEPT, True, "Swept", "", now))
+            status = replace(status, conditions=with_condition(status.conditions, SWEPT, True, "Swept", "", now))
         cluster, seen = replace(cluster, status=status), seen + LETTERS[liveness.state]
     return seen
 

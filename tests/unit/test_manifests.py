@@ -22,7 +22,7 @@ def gang(gpu_type="h100", env=None, gpus=None, **spec):
     request = Request(
         "job", "uid", "0123abcd-uid", 2, "east", env or {}, Hardware(gpu_type=gpu_type, gpu_count=6), gpus
     )
-    return Gang(request, Run.model_validate(run(**{"workers": 2} | spec)), "ns", "hub")
+    return Gang(request, Run.parse(run(**{"workers": 2} | spec)), "ns", "hub")
 
 
 def main(gang, node):

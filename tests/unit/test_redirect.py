@@ -64,7 +64,7 @@ def test_it_stays_and_says_why(case, message):
         (reserved("west", meta={"deleting": True, "finalizers": ("theirs",)}), ["CountConflict"]),
         (None, ["CreateWorkload"]),
         (reserved("east"), ["DeleteWorkload"]),
-        (reserved("east", meta={"finalizers": ("fournos.dev/attempt",)}), ["GuardWorkload", "DeleteWorkload"]),
+        (reserved("east", meta={"finalizers": ("fournos.dev/attempt",)}), ["SetFinalizer", "DeleteWorkload"]),
         ({}, ["ReshapeWorkload"]),
         ({"meta": {"owners": ("another",)}}, ["DeleteWorkload"]),
         ({"meta": {"owners": (), "labels": {}}}, []),

@@ -1,7 +1,7 @@
+# Generated from the models by `make crds`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata:
-  name: fournosjobs.fournos.dev
+metadata: {name: fournosjobs.fournos.dev}
 spec:
   group: fournos.dev
   scope: Namespaced
@@ -12,288 +12,271 @@ spec:
     singular: fournosjob
     shortNames: [fj, fjob, fjobs]
   versions:
-    - name: v1
-      served: true
-      storage: true
-      subresources:
-        status: {}
-      additionalPrinterColumns:
-        - {name: Owner, type: string, jsonPath: .spec.owner}
-        - {name: Display Name, type: string, jsonPath: .spec.displayName, priority: 1}
-        - {name: Phase, type: string, jsonPath: .status.phase}
-        - {name: Cluster, type: string, jsonPath: .status.cluster}
-        - {name: Redirects, type: integer, jsonPath: .status.redirectCount}
-        - {name: Message, type: string, jsonPath: .status.message}
-        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
-        openAPIV3Schema:
-          description: A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does.
-          type: object
-          required: [spec]
-          x-kubernetes-validations:
-            - message: >-
-                a job's shape (cluster, hardware, exclusive, lockOnly, clusterless, run, pipeline, executionEngine)
-                cannot change once it is admitted or has ended; delete the job and submit it again
-              rule: >-
-                oldSelf.?status.?phase.orValue('Pending') in ['Resolving', 'Pending'] || (
-                (has(self.spec.cluster) ? has(oldSelf.spec.cluster) && self.spec.cluster == oldSelf.spec.cluster : !has(oldSelf.spec.cluster)) &&
-                (has(self.spec.hardware) ? has(oldSelf.spec.hardware) && self.spec.hardware == oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) &&
-                (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) &&
-                (has(self.spec.lockOnly) ? has(oldSelf.spec.lockOnly) && self.spec.lockOnly == oldSelf.spec.lockOnly : !has(oldSelf.spec.lockOnly)) &&
-                (has(self.spec.clusterless) ? has(oldSelf.spec.clusterless) && self.spec.clusterless == oldSelf.spec.clusterless : !has(oldSelf.spec.clusterless)) &&
-                (has(self.spec.run) ? has(oldSelf.spec.run) && self.spec.run == oldSelf.spec.run : !has(oldSelf.spec.run)) &&
-                (has(self.spec.pipeline) ? has(oldSelf.spec.pipeline) && self.spec.pipeline == oldSelf.spec.pipeline : !has(oldSelf.spec.pipeline)) &&
-                has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))
-          properties:
-            spec:
-              type: object
-              properties:
-                owner:
-                  description: The person or team that the job belongs to.
-                  type: string
-                displayName:
-                  description: A label for people. It need not be unique.
-                  type: string
-                env:
-                  description: Environment variables for every container of the job.
-                  type: object
-                  additionalProperties: {type: string}
-                cluster:
-                  description: Pin the job to this cluster.
-                  type: string
-                  maxLength: 253
-                hardware:
-                  description: The GPUs that the job needs.
-                  type: object
-                  required: [gpuType, gpuCount]
-                  properties:
-                    gpuType:
-                      description: A short type in lower case, such as h100.
-                      type: string
-                      maxLength: 63
-                      pattern: '^[a-z0-9]+$'
-                    gpuCount:
-                      description: The total, divided evenly among the pods that work.
-                      type: integer
-                      format: int32
-                      minimum: 1
-                exclusive:
-                  description: Take the whole cluster. Unset means true when pinned, else false.
-                  type: boolean
-                lockOnly:
-                  description: Hold the pinned cluster and run nothing, until the job is deleted.
-                  type: boolean
-                priority:
-                  description: The name of a Kueue WorkloadPriorityClass.
-                  type: string
-                  maxLength: 253
-                shutdown:
-                  description: End the job. Stop is graceful, and can be raised to Terminate.
-                  type: string
-                  enum: [Stop, Terminate]
-                ttlSecondsAfterFinished:
-                  description: Delete the job this long after it has ended.
-                  type: integer
-                  format: int32
-                  minimum: 0
-                failover:
-                  description: What happens when the job's cluster dies.
-                  type: object
-                  properties:
-                    policy:
-                      description: Never; Pending (default) moves a job that has launched nothing; Always also restarts one.
-                      type: string
-                      enum: [Never, Pending, Always]
-                    clusters:
-                      description: Where a redirected job may go. By default, anywhere.
-                      type: array
-                      maxItems: 256
-                      items: {type: string, maxLength: 63}
-                    maxRedirects:
-                      description: How often the job may be moved. Default 3.
-                      type: integer
-                      format: int32
-                      minimum: 0
-                    lostAfterSeconds:
-                      description: With Always, how long after the quarantine a launched job is given up. Default 300.
-                      type: integer
-                      format: int32
-                      minimum: 0
-                run:
-                  description: Run a launcher, and perhaps workers, as pods on the cluster.
-                  type: object
-                  required: [launcher]
-                  properties:
-                    launcher:
-                      description: The pod whose exit decides the job's result.
-                      type: object
-                      required: [template]
-                      properties:
-                        template:
-                          description: A pod template.
-                          type: object
-                          x-kubernetes-preserve-unknown-fields: true
-                    workers:
-                      description: Identical pods beside the launcher.
-                      type: object
-                      required: [replicas, template]
-                      properties:
-                        replicas:
-                          description: How many workers, at most 512.
-                          type: integer
-                          minimum: 0
-                          maximum: 512
-                        template:
-                          description: A pod template.
-                          type: object
-                          x-kubernetes-preserve-unknown-fields: true
-                    launcherCreationPolicy:
-                      description: AtStartup (default) creates all pods at once; WaitForWorkersReady holds the launcher back.
-                      type: string
-                      enum: [AtStartup, WaitForWorkersReady]
-                    runLauncherAsWorker:
-                      description: Give the launcher GPUs and a hostfile line.
-                      type: boolean
-                    slotsPerWorker:
-                      description: Processes for each pod that works. Default 1; for Torch, one for each GPU.
-                      type: integer
-                      format: int32
-                      minimum: 1
-                    sshAuthMountPath:
-                      description: Where the MPI frameworks' ssh keys are mounted. Default /root/.ssh.
-                      type: string
-                      pattern: '^/.+'
-                    framework:
-                      description: Which environment the pods get. Default Plain.
-                      type: string
-                      enum: [Plain, OpenMPI, IntelMPI, MPICH, Torch]
-                    backoffLimit:
-                      description: How often the whole job restarts after a failure. Default 0.
-                      type: integer
-                      format: int32
-                      minimum: 0
-                    startupTimeoutSeconds:
-                      description: How long the pods may take to start. Default 1200.
-                      type: integer
-                      format: int32
-                      minimum: 1
-                    activeDeadlineSeconds:
-                      description: Fail the job this long after its launch, restarts included. By default, never.
-                      type: integer
-                      format: int32
-                      minimum: 1
-                executionEngine:
-                  description: Run a Tekton pipeline on the hub. The content is the engine's own and is kept as it is.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                pipeline:
-                  description: The Tekton Pipeline to run.
-                  type: string
-                  maxLength: 253
-                  default: fournos-full
-                secretRefs:
-                  description: Vault entries to mount into the pipeline.
-                  type: array
-                  maxItems: 256
-                  items: {type: string}
-                clusterless:
-                  description: Run the pipeline with no target cluster and no quota.
-                  type: boolean
-            status:
-              type: object
-              properties:
-                phase:
-                  description: Where the job is in its life.
-                  type: string
-                  enum: [Resolving, Pending, Admitted, Running, Stopping, Succeeded, Failed, Stopped]
-                cluster:
-                  description: The cluster that the job was admitted to.
-                  type: string
-                message:
-                  description: What the job waits for, does, or ended with.
-                  type: string
-                observedGeneration:
-                  description: The generation of the spec that this status answers.
-                  type: integer
-                startTime:
-                  description: When the job first launched something.
-                  type: string
-                  format: date-time
-                completionTime:
-                  description: When the job ended.
-                  type: string
-                  format: date-time
-                restarts:
-                  description: Restarts after a failure, counted against backoffLimit.
-                  type: integer
-                redirectedFrom:
-                  description: The cluster that the job is being kept away from.
-                  type: string
-                redirectCount:
-                  description: All redirects so far. It never falls.
-                  type: integer
-                redirectsUndone:
-                  description: Redirects after which the pin came back. They do not use up maxRedirects.
-                  type: integer
-                redirects:
-                  description: The last ten redirects.
-                  type: array
-                  items:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Owner, type: string, jsonPath: .spec.owner}
+    - {name: Display Name, type: string, jsonPath: .spec.displayName, priority: 1}
+    - {name: Phase, type: string, jsonPath: .status.phase}
+    - {name: Cluster, type: string, jsonPath: .status.cluster}
+    - {name: Redirects, type: integer, jsonPath: .status.redirectCount}
+    - {name: Message, type: string, jsonPath: .status.message}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does.
+        type: object
+        x-kubernetes-validations:
+        - {rule: 'oldSelf.?status.?phase.orValue(''Pending'') in [''Resolving'', ''Pending''] || ( (has(self.spec.cluster)
+            ? has(oldSelf.spec.cluster) && self.spec.cluster == oldSelf.spec.cluster : !has(oldSelf.spec.cluster)) && (has(self.spec.hardware)
+            ? has(oldSelf.spec.hardware) && self.spec.hardware == oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) &&
+            (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive))
+            && (has(self.spec.lockOnly) ? has(oldSelf.spec.lockOnly) && self.spec.lockOnly == oldSelf.spec.lockOnly : !has(oldSelf.spec.lockOnly))
+            && (has(self.spec.clusterless) ? has(oldSelf.spec.clusterless) && self.spec.clusterless == oldSelf.spec.clusterless
+            : !has(oldSelf.spec.clusterless)) && (has(self.spec.run) ? has(oldSelf.spec.run) && self.spec.run == oldSelf.spec.run
+            : !has(oldSelf.spec.run)) && (has(self.spec.pipeline) ? has(oldSelf.spec.pipeline) && self.spec.pipeline == oldSelf.spec.pipeline
+            : !has(oldSelf.spec.pipeline)) && has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))', message: 'a
+            job''s shape (cluster, hardware, exclusive, lockOnly, clusterless, run, pipeline, executionEngine) cannot change
+            once it is admitted or has ended; delete the job and submit it again'}
+        properties:
+          spec:
+            type: object
+            properties:
+              owner: {type: string, description: The person or team that the job belongs to.}
+              displayName: {type: string, description: A label for people. It need not be unique.}
+              env:
+                type: object
+                additionalProperties: {type: string}
+                description: Environment variables for every container of the job.
+              cluster: {type: string, maxLength: 253, description: Pin the job to this cluster.}
+              hardware:
+                type: object
+                required: [gpuType, gpuCount]
+                properties:
+                  gpuType: {type: string, description: 'A short type in lower case, such as h100.', maxLength: 63, pattern: '^[a-z0-9]+$'}
+                  gpuCount: {type: integer, format: int32, minimum: 1, description: 'The total, divided evenly among the pods
+                      that work.'}
+                description: The GPUs that the job needs.
+              exclusive: {type: boolean, description: 'Take the whole cluster. Unset means true when pinned, else false.'}
+              lockOnly: {type: boolean, description: 'Hold the pinned cluster and run nothing, until the job is deleted.'}
+              priority: {type: string, maxLength: 253, description: The name of a Kueue WorkloadPriorityClass.}
+              shutdown:
+                type: string
+                enum: [Stop, Terminate]
+                description: End the job. Stop is graceful, and can be raised to Terminate.
+              failover:
+                type: object
+                properties:
+                  policy:
+                    type: string
+                    enum: [Never, Pending, Always]
+                    description: Never; Pending (default) moves a job that has not run; Always also restarts one elsewhere.
+                  clusters:
+                    type: array
+                    items: {type: string, maxLength: 63}
+                    description: Where it may be moved to. Default anywhere.
+                    maxItems: 256
+                  maxRedirects: {type: integer, format: int32, minimum: 0, description: How often the job may be moved. Default
+                      3.}
+                  lostAfterSeconds: {type: integer, format: int32, minimum: 0, description: 'With Always, how long after the
+                      quarantine a launched job is given up. Default 300.'}
+                description: What happens when the job's cluster cannot run it.
+              run:
+                type: object
+                required: [launcher]
+                properties:
+                  launcher:
                     type: object
+                    required: [template]
                     properties:
-                      from: {type: string}
-                      to: {type: string}
-                      when: {type: string, format: date-time}
-                      why: {type: string}
-                      undone: {type: boolean}
-                attempt:
-                  description: The current or last attempt. Each admission and each restart is a new one.
+                      template: {type: object, x-kubernetes-preserve-unknown-fields: true, description: A pod template.}
+                    description: The pod whose exit decides the job's result.
+                  workers:
+                    type: object
+                    required: [replicas, template]
+                    properties:
+                      replicas: {type: integer, description: 'How many workers, at most 512.', minimum: 0, maximum: 512}
+                      template: {type: object, x-kubernetes-preserve-unknown-fields: true, description: A pod template.}
+                    description: Identical pods beside the launcher.
+                  launcherCreationPolicy:
+                    type: string
+                    enum: [AtStartup, WaitForWorkersReady]
+                    description: AtStartup (default) creates all pods at once; WaitForWorkersReady the launcher last.
+                  runLauncherAsWorker: {type: boolean, description: Give the launcher GPUs and a hostfile line.}
+                  slotsPerWorker: {type: integer, format: int32, minimum: 1, description: 'Processes a pod. Default 1; for
+                      Torch, one a GPU.'}
+                  sshAuthMountPath: {type: string, description: Where MPI's ssh keys go. Default /root/.ssh., pattern: ^/.+}
+                  framework:
+                    type: string
+                    enum: [Plain, OpenMPI, IntelMPI, MPICH, Torch]
+                    description: Which environment the pods get. Default Plain.
+                  mainContainer: {type: string, description: The container whose exit decides in each pod., maxLength: 63}
+                  setPythonPath: {type: boolean, description: False leaves the image's PYTHONPATH alone. Default true.}
+                  backoffLimit: {type: integer, format: int32, minimum: 0, description: How often the whole job restarts after
+                      a failure. Default 0.}
+                  disruptionLimit: {type: integer, format: int32, minimum: 0, description: 'How often it restarts after a
+                      lost node or an eviction, without spending backoffLimit.'}
+                  startupTimeoutSeconds: {type: integer, format: int32, minimum: 1, description: How long the pods may take
+                      to start. Default 1200.}
+                  activeDeadlineSeconds: {type: integer, format: int32, minimum: 1, description: 'Fail the job this long after
+                      its launch, restarts included. By default, never.'}
+                description: Run a launcher, and perhaps workers, as pods on the cluster.
+              ttlSecondsAfterFinished: {type: integer, format: int32, minimum: 0, description: Delete the job this long after
+                  it has ended.}
+              executionEngine: {type: object, x-kubernetes-preserve-unknown-fields: true, description: Run a Tekton pipeline
+                  on the hub. It is kept as it is.}
+              pipeline: {type: string, maxLength: 253, description: The Tekton Pipeline to run., default: fournos-full}
+              secretRefs:
+                type: array
+                items: {type: string}
+                description: Vault entries to mount into the pipeline.
+                maxItems: 256
+              clusterless: {type: boolean, description: Run the pipeline with no target cluster and no quota.}
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+                enum: [Resolving, Pending, Admitted, Running, Stopping, Succeeded, Failed, Stopped]
+                description: Where the job is in its life.
+              cluster: {type: string, description: The cluster that the job was admitted to.}
+              message: {type: string, description: 'What the job waits for, does, or ended with.'}
+              observedGeneration: {type: integer, description: The generation of the spec that this status answers.}
+              startTime: {type: string, format: date-time, description: When the job first launched something.}
+              completionTime: {type: string, format: date-time, description: When the job ended.}
+              restarts: {type: integer, description: Restarts that count against backoffLimit.}
+              disruptions: {type: integer, description: 'Attempts that a lost node, an eviction or the like has ended.'}
+              firstRanOn: {type: string, description: 'Where it first ran, once a later attempt has been admitted.'}
+              avoidedClusters:
+                type: array
+                items:
                   type: object
-                  properties: &attempt
+                  required: [name, cause, message, until]
+                  properties:
+                    name: {type: string}
+                    cause:
+                      type: string
+                      enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, Stopped, Preempted, Drained, ClusterLost]
+                    message: {type: string}
+                    until: {type: string, format: date-time}
+                    tries: {type: integer}
+                description: Where it could not start, and why.
+              redirectedFrom: {type: string, description: The cluster that the job is being kept away from.}
+              redirectCount: {type: integer, description: All redirects so far. It never falls.}
+              redirectsUndone: {type: integer, description: 'Redirects after which the pin came back, which are free.'}
+              redirects:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    from: {type: string}
+                    to: {type: string}
+                    when: {type: string, format: date-time}
+                    why: {type: string}
+                    undone: {type: boolean}
+                description: The last ten redirects.
+              attempt:
+                type: object
+                properties:
+                  uid: {type: string}
+                  number: {type: integer}
+                  cluster: {type: string}
+                  workloadUID: {type: string}
+                  admittedAt: {type: string, format: date-time}
+                  launchedAt: {type: string, format: date-time}
+                  activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
+                  created:
+                    type: array
+                    items: &id001 {type: string}
+                    description: The roles whose pods have all been seen. One that goes is lost.
+                  blockedSince: {type: string, format: date-time, description: Since when something has kept a pod from starting.}
+                  began: {type: boolean, description: The program may have begun its work.}
+                  startedAt: {type: string, format: date-time, description: When all of its pods had started.}
+                  succeededWorkers:
+                    type: array
+                    items: {type: integer}
+                    description: The workers whose pods may go.
+                  ending:
+                    type: string
+                    enum: [Finish, Restart, Requeue, Relocate, Shutdown, Review]
+                    description: What follows once its pods are gone.
+                  endingAt: {type: string, format: date-time}
+                  cause:
+                    type: string
+                    enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
+                      TargetRefused, NodeLost, NodeShutdown, Evicted, Stopped, Preempted, Drained, ClusterLost]
+                    description: Why it ended.
+                  reason: {type: string, description: The same in words.}
+                  node: {type: string, description: The node of the pod that ended it.}
+                  nodeAtFault: {type: boolean, description: No user could have brought that about.}
+                  finishedAt: {type: string, format: date-time}
+                  abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                description: The current or last attempt. Each admission and restart is one.
+              pastAttempts:
+                type: array
+                items:
+                  type: object
+                  properties:
                     uid: {type: string}
                     number: {type: integer}
                     cluster: {type: string}
                     workloadUID: {type: string}
                     admittedAt: {type: string, format: date-time}
                     launchedAt: {type: string, format: date-time}
-                    activeSince: {type: string, format: date-time}
-                    created: {type: array, items: {type: string}}
-                    startedAt: {type: string, format: date-time}
-                    ending: {type: string, enum: [Finish, Restart, Requeue, Relocate, Shutdown]}
-                    reason: {type: string}
+                    activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
+                    created:
+                      type: array
+                      items: *id001
+                      description: The roles whose pods have all been seen. One that goes is lost.
+                    blockedSince: {type: string, format: date-time, description: Since when something has kept a pod from
+                        starting.}
+                    began: {type: boolean, description: The program may have begun its work.}
+                    startedAt: {type: string, format: date-time, description: When all of its pods had started.}
+                    succeededWorkers:
+                      type: array
+                      items: {type: integer}
+                      description: The workers whose pods may go.
+                    ending:
+                      type: string
+                      enum: [Finish, Restart, Requeue, Relocate, Shutdown, Review]
+                      description: What follows once its pods are gone.
+                    endingAt: {type: string, format: date-time}
+                    cause:
+                      type: string
+                      enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, Stopped, Preempted, Drained, ClusterLost]
+                      description: Why it ended.
+                    reason: {type: string, description: The same in words.}
+                    node: {type: string, description: The node of the pod that ended it.}
+                    nodeAtFault: {type: boolean, description: No user could have brought that about.}
                     finishedAt: {type: string, format: date-time}
-                    abandoned: {type: boolean}
-                pastAttempts:
-                  description: The ten attempts before it.
-                  type: array
-                  items:
-                    type: object
-                    properties: *attempt
-                workers:
-                  description: How many workers are Ready, of how many.
+                    abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                description: The ten attempts before it.
+              workers:
+                type: object
+                properties:
+                  ready: {type: integer}
+                  desired: {type: integer}
+                description: How many workers are Ready, of how many.
+              pipelineRun: {type: string, description: The name of the attempt's PipelineRun.}
+              dashboardURL: {type: string, description: The run in the Tekton Dashboard.}
+              conditions:
+                type: array
+                items:
                   type: object
+                  required: [type, status]
                   properties:
-                    ready: {type: integer}
-                    desired: {type: integer}
-                pipelineRun:
-                  description: The name of the attempt's PipelineRun.
-                  type: string
-                dashboardURL:
-                  description: The PipelineRun in the Tekton Dashboard.
-                  type: string
-                engineStatus:
-                  description: Written by the execution engine. Fournos never touches it.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                conditions:
-                  description: WorkloadAdmitted, and for pipeline jobs Resolved and PipelineRunReady.
-                  type: array
-                  items:
-                    type: object
-                    required: [type, status]
-                    properties:
-                      type: {type: string}
-                      status: {type: string, enum: ["True", "False", Unknown]}
-                      reason: {type: string}
-                      message: {type: string}
-                      lastTransitionTime: {type: string, format: date-time}
+                    type: {type: string}
+                    status:
+                      type: string
+                      enum: ['True', 'False', Unknown]
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {type: string, format: date-time}
+              engineStatus: {type: object, x-kubernetes-preserve-unknown-fields: true, description: Written by the execution
+                  engine.}
+        required: [spec]

@@ -10,11 +10,11 @@ from fournos.api import ATTEMPT_LABEL, HUB_LABEL, Role
 from fournos.backends.base import Request
 from fournos.backends.native import pods, shared_objects
 from fournos.backends.native.gang import Gang
-from fournos.backends.native.members import has_finished, needs_delete
 from fournos.backends.native.target import Target
 from fournos.backends.native.targets import Targets
 from fournos.core.effects import StopMode
 from fournos.core.observation import Observation
+from fournos.core.pod_status import has_finished, needs_delete
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused, TransientError
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
 from hearth.objects import Json, Resource, dig

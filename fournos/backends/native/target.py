@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fournos.api import ATTEMPT_LABEL, HUB_LABEL, JOB_NAME_ANNOTATION
-from fournos.backends.native.members import member
 from fournos.core.observation import Member, Observation
+from fournos.core.pod_status import member
 from hearth.kube.client import Client
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.resources import CONFIG_MAPS, PODS
 from hearth.objects import Json, dig
 
@@ -34,8 +34,8 @@ class Target:
         """`on_change` gets a job's name, or None when the news concerns the whole cluster."""
         self.name = name
         self.client = client
-        self.pods = Informer(client, PODS, Part.of, namespace, labels=f"{HUB_LABEL}={hub}")
-        self.config_maps = Informer(client, CONFIG_MAPS, Part.of, namespace, labels=f"{HUB_LABEL}={hub}")
+        self.pods = NameInformer(client, PODS, Part.of, namespace, labels=f"{HUB_LABEL}={hub}")
+        self.config_maps = NameInformer(client, CONFIG_MAPS, Part.of, namespace, labels=f"{HUB_LABEL}={hub}")
         self._by_job = [each.grouped(lambda part: part.job_name, on_change) for each in (self.pods, self.config_maps)]
         for informer in (self.pods, self.config_maps):
             informer.on_state(lambda: on_change(None))

@@ -12,7 +12,7 @@ from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from fournos.core.observation import Member, State
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, KubeError, NotFound
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kube.resources import BATCH_JOBS
 from hearth.kueue import CLUSTER_LABEL, MANAGED_BY_LABEL, MANAGER
 from hearth.objects import Json, Meta, dig, true_condition
@@ -75,10 +75,10 @@ class Runs:
     def __init__(self, hub: Client, namespace: str, wake: Wake, wake_all: Callable[[], None]) -> None:
         self.hub = hub
         self.namespace = namespace
-        self.pipeline_runs = Informer(
+        self.pipeline_runs = NameInformer(
             hub, PIPELINE_RUNS, PipelineRun.of, namespace, labels=f"{MANAGED_BY_LABEL}={MANAGER}", max_pause=30
         )
-        self.resolve_jobs = Informer(hub, BATCH_JOBS, ResolveJob.of, namespace, max_pause=30)
+        self.resolve_jobs = NameInformer(hub, BATCH_JOBS, ResolveJob.of, namespace, max_pause=30)
         # Why pipelines cannot run, as of the last look.
         self.absence = ""
         # Set on behalf of a job that has a run. Without one, a hub that lacks Tekton is not asked again.

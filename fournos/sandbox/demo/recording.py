@@ -9,7 +9,7 @@ from fournos.api import JOBS, Job
 from fournos.sandbox.names import NAMESPACE
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
-from hearth.kube.informer import Informer
+from hearth.kube.informer import NameInformer
 from hearth.kueue import CLUSTER_QUEUES, Queue, entries
 from hearth.objects import quantity
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 class Track(Generic[T]):
     """Every state of the objects of one kind, so that a brief one is not missed."""
 
-    def __init__(self, informer: Informer[T]) -> None:
+    def __init__(self, informer: NameInformer[T]) -> None:
         self.now = informer
         self._history: list[tuple[float, str, T]] = []
         self._grew = asyncio.Event()
@@ -42,9 +42,9 @@ class Track(Generic[T]):
 
 class Recording:
     def __init__(self, hub: Client) -> None:
-        self.jobs = Track(Informer(hub, JOBS, Job.of, NAMESPACE))
-        self.clusters = Track(Informer(hub, CLUSTERS, Cluster.of, NAMESPACE))
-        self.queues = Track(Informer(hub, CLUSTER_QUEUES, Queue.of))
+        self.jobs = Track(NameInformer(hub, JOBS, Job.of, NAMESPACE))
+        self.clusters = Track(NameInformer(hub, CLUSTERS, Cluster.of, NAMESPACE))
+        self.queues = Track(NameInformer(hub, CLUSTER_QUEUES, Queue.of))
 
     async def run(self) -> None:
         await asyncio.gather(self.jobs.now.run(), self.clusters.now.run(), self.queues.now.run())

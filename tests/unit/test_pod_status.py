@@ -1,6 +1,6 @@
 import pytest
 
-from fournos.backends.native.members import needs_delete
+from fournos.core.pod_status import needs_delete
 
 
 def terminating(grace, *finalizers):

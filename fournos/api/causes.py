@@ -1,0 +1,34 @@
+"""Why an attempt ended. The group of a cause says what follows from it."""
+
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    # The job's own doing.
+    SUCCEEDED = "Succeeded"
+    PROGRAM_FAILED = "ProgramFailed"
+    INVALID = "Invalid"
+    DEADLINE_EXCEEDED = "DeadlineExceeded"
+    # It could not start on this cluster.
+    UNSCHEDULABLE = "Unschedulable"
+    IMAGE_PULL = "ImagePull"
+    MOUNT = "Mount"
+    NODE_REJECTED = "NodeRejected"
+    TARGET_REFUSED = "TargetRefused"
+    # A disruption.
+    NODE_LOST = "NodeLost"
+    NODE_SHUTDOWN = "NodeShutdown"
+    EVICTED = "Evicted"
+    # Somebody asked for it, or the whole cluster went.
+    STOPPED = "Stopped"
+    PREEMPTED = "Preempted"
+    DRAINED = "Drained"
+    CLUSTER_LOST = "ClusterLost"
+
+    @property
+    def prevents_start(self) -> bool:
+        return self in (Cause.UNSCHEDULABLE, Cause.IMAGE_PULL, Cause.MOUNT, Cause.NODE_REJECTED, Cause.TARGET_REFUSED)
+
+    @property
+    def is_disruption(self) -> bool:
+        return self in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN, Cause.EVICTED)

@@ -1,0 +1,42 @@
+"""A FournosJob as a whole."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from fournos.api.kinds import Kind, kind_of
+from fournos.api.labels import EXCLUSIVE_LABEL
+from fournos.api.spec import JobSpec
+from fournos.api.status import JobStatus, Phase
+from hearth.api import JobSummary, NodeFault
+from hearth.objects import Json, Meta, Resource
+
+JOBS = Resource("fournos.dev/v1", "FournosJob", "fournosjobs")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    meta: Meta
+    spec: JobSpec
+    status: JobStatus
+    kind: Kind = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", kind_of(self.spec))
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        return cls(Meta.of(obj), JobSpec.parse(obj.get("spec") or {}), JobStatus.parse(obj.get("status") or {}))
+
+    @property
+    def summary(self) -> JobSummary:
+        status = self.status
+        if self.kind.locks:
+            # The label comes last, once the lock can no longer be preempted.
+            held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting
+            return JobSummary(self.spec.owner, self.kind.locks, held, ended=status.ended)
+        faults = tuple(
+            NodeFault(attempt.cluster, attempt.node, attempt.cause, attempt.ending_at)
+            for attempt in status.attempts
+            if attempt.node_at_fault and attempt.node and attempt.cause and attempt.ending_at
+        )
+        return JobSummary(runs_on=status.cluster if status.holds_quota else None, node_faults=faults)

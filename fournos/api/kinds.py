@@ -1,0 +1,68 @@
+"""The one place that asks whether a job is pods, a pipeline or a lock. All others read the answer's traits."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from fournos.api.spec import CreationPolicy, Framework, Hardware, JobSpec, Run
+
+
+class BackendName(StrEnum):
+    NATIVE = "native"
+    TEKTON = "tekton"
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    # For people: "a launcher and 2 workers (Torch)".
+    summary: str = ""
+    # What runs its attempts. A job without one holds its reservation and runs nothing.
+    backend: BackendName | None = None
+    gpus: Hardware | None = None
+    takes_cluster: bool = False
+    # The cluster that it holds for as long as it exists.
+    locks: str = ""
+    # Why it can never be moved to another cluster, if it cannot.
+    immovable: str | None = None
+    # Whether a step on the hub completes its spec before it is queued.
+    resolves: bool = False
+    workers: int = 0
+    launcher_waits: bool = False
+    # Whether its program does no work before all of its pods have met.
+    starts_together: bool = False
+    restartable: bool = False
+    backoff_limit: int = 0
+    disruption_limit: int | None = None
+    startup_timeout: int | None = None
+    active_deadline: int | None = None
+
+
+def kind_of(spec: JobSpec) -> Kind:
+    if spec.lock_only:
+        return Kind(
+            "nothing: it locks the cluster", takes_cluster=True, locks=spec.cluster, immovable="a lock never moves"
+        )
+    kind = Kind(
+        gpus=spec.hardware,
+        takes_cluster=bool(spec.cluster) if spec.exclusive is None else spec.exclusive,
+        immovable=None if spec.hardware else "it names no GPU type",
+    )
+    if spec.execution_engine is not None:
+        return replace(kind, summary=f"the pipeline {spec.pipeline}", backend=BackendName.TEKTON, resolves=True)
+    return _pods(kind, spec.run) if spec.run else kind
+
+
+def _pods(kind: Kind, run: Run) -> Kind:
+    workers = f" and {run.worker_count} worker{'s' * (run.worker_count != 1)}" if run.worker_count else ""
+    return replace(
+        kind,
+        summary=f"a launcher{workers} ({run.framework})",
+        backend=BackendName.NATIVE,
+        workers=run.worker_count,
+        launcher_waits=run.launcher_creation_policy is CreationPolicy.WAIT_FOR_WORKERS,
+        starts_together=run.framework is not Framework.PLAIN and run.worker_count > 0,
+        restartable=True,
+        backoff_limit=run.backoff_limit,
+        disruption_limit=run.disruption_limit,
+        startup_timeout=run.startup_timeout_seconds,
+        active_deadline=run.active_deadline_seconds,
+    )

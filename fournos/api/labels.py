@@ -1,0 +1,30 @@
+"""How the objects that belong to a job are marked."""
+
+from hearth.kueue import MANAGED_BY_LABEL, MANAGER
+from hearth.objects import Json, Meta, shorten
+
+JOB_NAME_LABEL = "fournos.dev/job-name"
+ATTEMPT_LABEL = "fournos.dev/attempt-uid"
+ROLE_LABEL = "fournos.dev/role"
+HUB_LABEL = "fournos.dev/hub"
+EXCLUSIVE_LABEL = "fournos.dev/exclusive-cluster"
+# A label value is cut to 63 characters, so the whole name travels as an annotation with the same key.
+JOB_NAME_ANNOTATION = JOB_NAME_LABEL
+JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"
+# On a pod: the containers whose exits decide its result, separated by commas.
+CONTAINERS_ANNOTATION = "fournos.dev/deciding-containers"
+FINALIZER = "fournos.dev/attempt"
+
+
+def job_labels(name: str) -> dict[str, str]:
+    return {MANAGED_BY_LABEL: MANAGER, JOB_NAME_LABEL: shorten(name)}
+
+
+def child_metadata(name: str, namespace: str, job_name: str, job_uid: str) -> Json:
+    """For an object on the hub that belongs to a job, and goes when the job does."""
+    owner = {"apiVersion": "fournos.dev/v1", "kind": "FournosJob", "name": job_name, "uid": job_uid, "controller": True}
+    return {"name": name, "namespace": namespace, "labels": job_labels(job_name), "ownerReferences": [owner]}
+
+
+def is_labelled_ours(meta: Meta) -> bool:
+    return meta.labels.get(MANAGED_BY_LABEL) == MANAGER

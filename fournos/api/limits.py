@@ -1,0 +1,5 @@
+"""How large a job may be. Real ones have a few kilobytes and are nested about ten deep."""
+
+# spec.env is copied into every container, and counts once for each.
+MAX_SPEC_BYTES = 512 * 1024
+MAX_DEPTH = 64

@@ -1,0 +1,136 @@
+"""What a user asks for. The CRD is generated from these classes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated
+
+from hearth.objects import Doc, Json, Model
+
+Count = Annotated[int, Doc("", format="int32", minimum=0)]
+Positive = Annotated[int, Doc("", format="int32", minimum=1)]
+Name = Annotated[str, Doc("", maxLength=253)]
+ClusterName = Annotated[str, Doc("", maxLength=63)]
+Template = Annotated[Json, Doc("A pod template.")]
+
+
+class Policy(StrEnum):
+    NEVER = "Never"
+    PENDING = "Pending"
+    ALWAYS = "Always"
+
+
+class Shutdown(StrEnum):
+    STOP = "Stop"
+    TERMINATE = "Terminate"
+
+
+class CreationPolicy(StrEnum):
+    AT_STARTUP = "AtStartup"
+    WAIT_FOR_WORKERS = "WaitForWorkersReady"
+
+
+class Framework(StrEnum):
+    PLAIN = "Plain"
+    OPEN_MPI = "OpenMPI"
+    INTEL_MPI = "IntelMPI"
+    MPICH = "MPICH"
+    TORCH = "Torch"
+
+    @property
+    def is_mpi(self) -> bool:
+        return self in (Framework.OPEN_MPI, Framework.INTEL_MPI, Framework.MPICH)
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware(Model):
+    gpu_type: Annotated[str, Doc("A short type in lower case, such as h100.", maxLength=63, pattern="^[a-z0-9]+$")]
+    gpu_count: Annotated[Positive, Doc("The total, divided evenly among the pods that work.")]
+
+    def __str__(self) -> str:
+        return f"{self.gpu_count} {self.gpu_type} GPU{'s' * (self.gpu_count != 1)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Failover(Model):
+    policy: Annotated[
+        Policy, Doc("Never; Pending (default) moves a job that has not run; Always also restarts one elsewhere.")
+    ] = Policy.PENDING
+    clusters: Annotated[tuple[ClusterName, ...], Doc("Where it may be moved to. Default anywhere.", maxItems=256)] = ()
+    max_redirects: Annotated[Count, Doc("How often the job may be moved. Default 3.")] = 3
+    lost_after_seconds: Annotated[
+        Count, Doc("With Always, how long after the quarantine a launched job is given up. Default 300.")
+    ] = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Launcher(Model):
+    template: Template
+
+
+@dataclass(frozen=True, slots=True)
+class Workers(Model):
+    replicas: Annotated[int, Doc("How many workers, at most 512.", minimum=0, maximum=512)]
+    template: Template
+
+
+@dataclass(frozen=True, slots=True)
+class Run(Model):
+    launcher: Annotated[Launcher, Doc("The pod whose exit decides the job's result.")]
+    workers: Annotated[Workers | None, Doc("Identical pods beside the launcher.")] = None
+    launcher_creation_policy: Annotated[
+        CreationPolicy, Doc("AtStartup (default) creates all pods at once; WaitForWorkersReady the launcher last.")
+    ] = CreationPolicy.AT_STARTUP
+    run_launcher_as_worker: Annotated[bool, Doc("Give the launcher GPUs and a hostfile line.")] = False
+    slots_per_worker: Annotated[Positive | None, Doc("Processes a pod. Default 1; for Torch, one a GPU.")] = None
+    ssh_auth_mount_path: Annotated[str, Doc("Where MPI's ssh keys go. Default /root/.ssh.", pattern="^/.+")] = (
+        "/root/.ssh"
+    )
+    framework: Annotated[Framework, Doc("Which environment the pods get. Default Plain.")] = Framework.PLAIN
+    main_container: Annotated[str, Doc("The container whose exit decides in each pod.", maxLength=63)] = ""
+    set_python_path: Annotated[bool, Doc("False leaves the image's PYTHONPATH alone. Default true.")] = True
+    backoff_limit: Annotated[Count, Doc("How often the whole job restarts after a failure. Default 0.")] = 0
+    disruption_limit: Annotated[
+        Count | None, Doc("How often it restarts after a lost node or an eviction, without spending backoffLimit.")
+    ] = None
+    startup_timeout_seconds: Annotated[Positive, Doc("How long the pods may take to start. Default 1200.")] = 1200
+    active_deadline_seconds: Annotated[
+        Positive | None, Doc("Fail the job this long after its launch, restarts included. By default, never.")
+    ] = None
+
+    @property
+    def worker_count(self) -> int:
+        return self.workers.replicas if self.workers else 0
+
+    @property
+    def launcher_works(self) -> bool:
+        return self.run_launcher_as_worker or self.framework is Framework.TORCH or not self.worker_count
+
+    @property
+    def working_pods(self) -> int:
+        return self.worker_count + self.launcher_works
+
+    @property
+    def templates(self) -> dict[str, Json]:
+        """By the path of their field."""
+        workers = {"run.workers.template": self.workers.template} if self.workers else {}
+        return {"run.launcher.template": self.launcher.template} | workers
+
+
+@dataclass(frozen=True, slots=True)
+class JobSpec(Model):
+    owner: Annotated[str, Doc("The person or team that the job belongs to.")] = ""
+    display_name: Annotated[str, Doc("A label for people. It need not be unique.")] = ""
+    env: Annotated[dict[str, str] | None, Doc("Environment variables for every container of the job.")] = None
+    cluster: Annotated[Name, Doc("Pin the job to this cluster.")] = ""
+    hardware: Annotated[Hardware | None, Doc("The GPUs that the job needs.")] = None
+    exclusive: Annotated[bool | None, Doc("Take the whole cluster. Unset means true when pinned, else false.")] = None
+    lock_only: Annotated[bool, Doc("Hold the pinned cluster and run nothing, until the job is deleted.")] = False
+    priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
+    shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
+    failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()
+    run: Annotated[Run | None, Doc("Run a launcher, and perhaps workers, as pods on the cluster.")] = None
+    ttl_seconds_after_finished: Annotated[Count | None, Doc("Delete the job this long after it has ended.")] = None
+    execution_engine: Annotated[Json | None, Doc("Run a Tekton pipeline on the hub. It is kept as it is.")] = None
+    pipeline: Annotated[Name, Doc("The Tekton Pipeline to run.", default="fournos-full")] = "fournos-full"
+    secret_refs: Annotated[tuple[str, ...], Doc("Vault entries to mount into the pipeline.", maxItems=256)] = ()
+    clusterless: Annotated[bool, Doc("Run the pipeline with no target cluster and no quota.")] = False

@@ -1,0 +1,150 @@
+"""What Fournos stores of a job, which is all that it remembers. The CRD is generated from these classes."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field
+
+from fournos.api.causes import Cause
+from hearth.objects import Condition, Doc, Model, find_condition, with_condition
+
+CLUSTERLESS = "[clusterless]"
+RESOLVED = "Resolved"
+WORKLOAD_ADMITTED = "WorkloadAdmitted"
+
+
+class Phase(StrEnum):
+    RESOLVING = "Resolving"
+    PENDING = "Pending"
+    ADMITTED = "Admitted"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+
+
+class Role(StrEnum):
+    LAUNCHER = "launcher"
+    WORKER = "worker"
+
+
+class Ending(StrEnum):
+    """What follows once an attempt's pods are gone."""
+
+    FINISH = "Finish"
+    RESTART = "Restart"
+    REQUEUE = "Requeue"
+    RELOCATE = "Relocate"
+    SHUTDOWN = "Shutdown"
+    # The program failed. Once its pods have stopped, or have not, we know whether a dead node made it fail.
+    REVIEW = "Review"
+
+
+@dataclass(frozen=True, slots=True)
+class Redirect(Model):
+    origin: Annotated[str, Field(alias="from")] = ""
+    to: str | None = None
+    when: datetime | None = None
+    why: str = ""
+    undone: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt(Model):
+    uid: str = ""
+    number: int = 1
+    cluster: str = ""
+    workload_uid: Annotated[str | None, Field(alias="workloadUID")] = None
+    admitted_at: datetime | None = None
+    launched_at: datetime | None = None
+    active_since: Annotated[datetime | None, Doc("What activeDeadlineSeconds counts from.")] = None
+    created: Annotated[
+        tuple[Role, ...],
+        Doc("The roles whose pods have all been seen. One that goes is lost.", items={"type": "string"}),
+    ] = ()
+    blocked_since: Annotated[datetime | None, Doc("Since when something has kept a pod from starting.")] = None
+    began: Annotated[bool | None, Doc("The program may have begun its work.")] = None
+    started_at: Annotated[datetime | None, Doc("When all of its pods had started.")] = None
+    succeeded_workers: Annotated[tuple[int, ...] | None, Doc("The workers whose pods may go.")] = None
+    ending: Annotated[Ending | None, Doc("What follows once its pods are gone.")] = None
+    ending_at: datetime | None = None
+    cause: Annotated[Cause | None, Doc("Why it ended.")] = None
+    reason: Annotated[str | None, Doc("The same in words.")] = None
+    node: Annotated[str | None, Doc("The node of the pod that ended it.")] = None
+    node_at_fault: Annotated[bool | None, Doc("No user could have brought that about.")] = None
+    finished_at: datetime | None = None
+    abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
+
+    @property
+    def could_not_start(self) -> bool:
+        return bool(self.cause and self.cause.prevents_start and not self.began)
+
+
+@dataclass(frozen=True, slots=True)
+class AvoidedCluster(Model):
+    name: str
+    cause: Cause
+    message: str
+    until: datetime
+    tries: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerCount(Model):
+    ready: int = 0
+    desired: int = 0
+
+
+def _known_phase(value: object) -> object:
+    """Another operator's phase, such as Scheduled, means that nothing has been queued yet."""
+    return value if value in tuple(Phase) else None
+
+
+@dataclass(frozen=True, slots=True)
+class JobStatus(Model):
+    phase: Annotated[Phase | None, BeforeValidator(_known_phase), Doc("Where the job is in its life.")] = None
+    cluster: Annotated[str | None, Doc("The cluster that the job was admitted to.")] = None
+    message: Annotated[str, Doc("What the job waits for, does, or ended with.")] = ""
+    observed_generation: Annotated[int | None, Doc("The generation of the spec that this status answers.")] = None
+    start_time: Annotated[datetime | None, Doc("When the job first launched something.")] = None
+    completion_time: Annotated[datetime | None, Doc("When the job ended.")] = None
+    restarts: Annotated[int | None, Doc("Restarts that count against backoffLimit.")] = None
+    disruptions: Annotated[int | None, Doc("Attempts that a lost node, an eviction or the like has ended.")] = None
+    first_ran_on: Annotated[str | None, Doc("Where it first ran, once a later attempt has been admitted.")] = None
+    avoided_clusters: Annotated[tuple[AvoidedCluster, ...] | None, Doc("Where it could not start, and why.")] = None
+    redirected_from: Annotated[str | None, Doc("The cluster that the job is being kept away from.")] = None
+    redirect_count: Annotated[int, Doc("All redirects so far. It never falls.")] = 0
+    redirects_undone: Annotated[int | None, Doc("Redirects after which the pin came back, which are free.")] = None
+    redirects: Annotated[tuple[Redirect, ...] | None, Doc("The last ten redirects.")] = None
+    attempt: Annotated[Attempt | None, Doc("The current or last attempt. Each admission and restart is one.")] = None
+    past_attempts: Annotated[tuple[Attempt, ...] | None, Doc("The ten attempts before it.")] = None
+    workers: Annotated[WorkerCount | None, Doc("How many workers are Ready, of how many.")] = None
+    pipeline_run: Annotated[str | None, Doc("The name of the attempt's PipelineRun.")] = None
+    dashboard_url: Annotated[str | None, Field(alias="dashboardURL"), Doc("The run in the Tekton Dashboard.")] = None
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        """The oldest first."""
+        return (*(self.past_attempts or ()), *filter(None, [self.attempt]))
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
+
+    @property
+    def open_attempt(self) -> Attempt | None:
+        return self.attempt if self.attempt and not self.attempt.finished_at else None
+
+    @property
+    def holds_quota(self) -> bool:
+        return bool(self.open_attempt) or self.phase in (Phase.ADMITTED, Phase.RUNNING, Phase.STOPPING)
+
+    def condition(self, kind: str) -> Condition | None:
+        return find_condition(self.conditions, kind)
+
+    def with_condition(self, kind: str, holds: bool | None, reason: str, message: str, now: datetime) -> Self:
+        return replace(self, conditions=with_condition(self.conditions, kind, holds, reason, message, now))
