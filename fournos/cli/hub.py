@@ -132,7 +132,7 @@ class Hub:
         if secret.kubeconfig is None:
             raise KubeconfigError(f"Secret {name} has no key '{KUBECONFIG_KEY}'")
         try:
-            return kubeconfig.from_secret(secret.kubeconfig, self.allowed_plugins)
+            return kubeconfig.from_secret(secret.kubeconfig, self.allowed_plugins, attended=True)
         except KubeconfigError as error:
             raise KubeconfigError(f"Secret {name}: {error}") from None
 
@@ -170,7 +170,7 @@ async def _connect(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], abou
 
 def _credentials(flags: HubFlags) -> Credentials:
     if flags.kubeconfig:
-        return kubeconfig.from_file(flags.kubeconfig, flags.context)
+        return kubeconfig.from_file(flags.kubeconfig, flags.context, attended=True)
     # Unlike the daemon, and like kubectl, a kubeconfig wins over the pod's ServiceAccount.
     has_file = any(path.exists() for path in kubeconfig.default_paths())
-    return kubeconfig.from_environment(flags.context, in_cluster=not (has_file or flags.context))
+    return kubeconfig.from_environment(flags.context, in_cluster=not (has_file or flags.context), attended=True)

@@ -58,7 +58,7 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
     chosen = pick_context(name, file, context, own)
     content = yaml.safe_dump(kubeconfig.self_contained(chosen)).encode()
     # Checked as the daemon will check it.
-    credentials = kubeconfig.from_secret(content, hub.allowed_plugins)
+    credentials = kubeconfig.from_secret(content, hub.allowed_plugins, attended=True)
     if problem := await access.unready(credentials, TARGET_TIMEOUT):
         raise Failure(f"context {chosen.name} ({credentials.server}): {problem}")
     try:

@@ -17,6 +17,7 @@ async def probe(credentials: Credentials, timeout: float) -> Probe | None:
     None is no verdict: a server that throttles us is neither dead nor proven ready.
     """
     try:
+        await credentials.token.log_in()
         async with asyncio.timeout(timeout):
             code = await _readyz(credentials)
     except TimeoutError:

@@ -5,6 +5,7 @@ import json
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from typing import Any, Self
 
 import aiohttp
@@ -13,10 +14,13 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt, stop_before_delay
 
 from hearth.kube.credentials import Credentials
+from hearth.kube.decoding import decode
 from hearth.kube.errors import KubeError, NotFound, Throttled, TransientError, Unauthorized, Unreachable, error_for
-from hearth.objects import Json, Resource
+from hearth.objects import Json, Resource, dig
 
 PAGE_SIZE = 500
+# Far above any object: etcd stores 1.5 MiB, and escaping can make that six times as long.
+MAX_LINE_BYTES = 64 * 2**20
 FIELD_MANAGER = "fournos"
 
 
@@ -34,6 +38,7 @@ class Client:
         self._attempts = attempts
         self._on_error = on_error
         self._transport: RESTClientObject | None = None
+        self._certificate = b""
         self._closed = False
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -130,10 +135,11 @@ class Client:
         content_type: str = "application/json",
     ) -> Json:
         async def once() -> Json:
+            await self.credentials.token.log_in()
             with self._translating(self._timeout):
                 async with asyncio.timeout(self._timeout):
                     async with await self._open(method, path, query, body, content_type) as response:
-                        result: Json = json.loads(await response.read())
+                        result: Json = decode(await response.read())
                         return result
 
         return await AsyncRetrying(
@@ -144,18 +150,26 @@ class Client:
         )(once)
 
     async def lines(self, path: str, query: Json, *, idle: float | None = None) -> AsyncGenerator[bytes]:
-        """A streamed response, line by line. `idle` bounds the wait for each line."""
+        """A streamed response, line by line. `idle` bounds each silence. An endless line comes in pieces."""
+        await self.credentials.token.log_in()
         with self._translating(self._timeout):
             async with asyncio.timeout(self._timeout):
                 response = await self._open("GET", path, query)
+        pending = bytearray()
         async with response:
             while True:
                 with self._translating(idle):
                     async with asyncio.timeout(idle):
-                        line = await response.content.readline()
-                if not line:
-                    return
-                yield line
+                        chunk = await response.content.readany()
+                for piece in BytesIO(chunk):
+                    pending += piece
+                    if piece.endswith(b"\n") or len(pending) >= MAX_LINE_BYTES:
+                        yield bytes(pending)
+                        pending.clear()
+                if not chunk:
+                    break
+        if pending:
+            yield bytes(pending)
 
     async def _open(
         self,
@@ -189,12 +203,16 @@ class Client:
     def _connected(self) -> Any:
         if self._closed:
             raise Unreachable(f"the connection to {self.credentials.server} was closed")
+        if self._certificate != self.credentials.client_pem:
+            self.credentials.ssl_context  # noqa: B018  (a plugin's broken certificate gets a clear error)
+            self._certificate = self.credentials.client_pem
+            self.reconnect()
         if self._transport is None:
             configuration = Configuration()
             configuration.verify_ssl = not self.credentials.insecure
             configuration.disable_strict_ssl_verification = True
             configuration.tls_server_name = self.credentials.server_name
-            configuration.trust_env = False  # The kubeconfig alone says how to get there, as for the probe.
+            configuration.trust_env = False  # The credentials name the proxy, so that the probe takes the same way.
             configuration.proxy = self.credentials.proxy
             with self.credentials.pem_files() as (configuration.ssl_ca_cert, configuration.cert_file):
                 self._transport = RESTClientObject(configuration)
@@ -212,6 +230,8 @@ class Client:
                 raise Unreachable(f"the connection to {self.credentials.server} was lost") from None
             except (json.JSONDecodeError, UnicodeDecodeError):
                 raise Unreachable(f"{self.credentials.server} does not answer as a Kubernetes API server") from None
+            except aiohttp.ClientHttpProxyError as error:  # Its text holds the proxy's password.
+                raise Unreachable(f"the proxy answered HTTP {error.status} for {self.credentials.server}") from None
             except (aiohttp.ClientError, OSError) as error:
                 cause = getattr(error, "os_error", None) or error
                 raise Unreachable(f"cannot reach {self.credentials.server}: {cause}") from None
@@ -226,9 +246,9 @@ def _typed(resource: Resource, body: Json) -> Json:
 
 def _error(response: aiohttp.ClientResponse, content: bytes) -> KubeError:
     # Only a Status is quoted: a proxy's error page may echo the request's headers.
-    status = json.loads(content) if response.content_type == "application/json" else {}
-    message = status.get("message") or f"HTTP {response.status} {response.reason}"
-    return error_for(response.status, status.get("reason", ""), message, response.headers.get("Retry-After", ""))
+    status = decode(content) if response.content_type == "application/json" else {}
+    message = dig(status, "message") or f"HTTP {response.status} {response.reason}"
+    return error_for(response.status, dig(status, "reason"), message, response.headers.get("Retry-After", ""))
 
 
 def _pause(state: RetryCallState) -> float:

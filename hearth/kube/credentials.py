@@ -4,13 +4,13 @@ import asyncio
 import json
 import os
 import ssl
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 
 from hearth.kube.errors import KubeconfigError
@@ -20,11 +20,17 @@ from hearth.objects import Json
 class Token:
     """A bearer token that never changes."""
 
+    # A plugin may supply a client certificate beside its token, or instead of one.
+    certificate_and_key = b""
+
     def __init__(self, value: str = "") -> None:
         self._value = value
 
     async def get(self) -> str:
         return self._value
+
+    async def log_in(self) -> None:
+        """Wait for a person who may have to answer a prompt. No request's deadline applies to that."""
 
     def forget(self) -> bool:
         """Drop a token that the server refused. True when asking again may give another."""
@@ -66,42 +72,71 @@ class FileToken(RenewedToken):
         self._good_until = time.time() + 10
 
 
-class PluginToken(RenewedToken):
-    """A token from an `exec` plugin. The library's runner has no deadline and puts the plugin's output in errors."""
+@dataclass(frozen=True)
+class Plugin:
+    """The `exec` section of a kubeconfig."""
 
-    def __init__(self, api_version: str, argv: list[str], env: dict[str, str]) -> None:
+    api_version: str
+    argv: list[str]
+    env: dict[str, str]
+    may_prompt: bool = True
+    # What `provideClusterInfo` passes on.
+    cluster: Json | None = None
+
+
+class PluginToken(RenewedToken):
+    """What an `exec` plugin returns. The library's runner has no deadline and puts the plugin's output in errors.
+
+    With `attended`, a person is there: the plugin gets their terminal, and as long as they need.
+    """
+
+    def __init__(self, plugin: Plugin, *, attended: bool) -> None:
         super().__init__()
-        request = {"apiVersion": api_version, "kind": "ExecCredential", "spec": {"interactive": False}}
-        self._argv = argv
-        self._env = env | {"KUBERNETES_EXEC_INFO": json.dumps(request)}
+        self._plugin = plugin
+        self._attended = attended
+        self._name = f"the exec plugin {plugin.argv[0]}"
+
+    async def log_in(self) -> None:
+        if self._attended:
+            await self.get()
 
     async def _renew(self) -> None:
         try:
             status: Json = json.loads(await self._run())["status"]
-            self._value = status["token"]
+            has_pair = "clientCertificateData" in status
+            pair = status["clientCertificateData"] + "\n" + status["clientKeyData"] if has_pair else ""
+            self._value = status.get("token", "") if has_pair else status["token"]
+            self.certificate_and_key = pair.encode()
             expiry = status.get("expirationTimestamp")
             self._good_until = datetime.fromisoformat(expiry).timestamp() - 30 if expiry else float("inf")
         except (ValueError, KeyError, TypeError):
-            raise KubeconfigError(f"the exec plugin {self._argv[0]} printed no ExecCredential with a token") from None
+            raise KubeconfigError(f"{self._name} printed no ExecCredential with a token or a certificate") from None
 
     async def _run(self) -> bytes:
-        pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+        plugin, null = self._plugin, asyncio.subprocess.DEVNULL
+        interactive = self._attended and plugin.may_prompt and sys.stdin.isatty()
+        spec = {"interactive": interactive} | ({"cluster": plugin.cluster} if plugin.cluster else {})
+        request = json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
         try:
             process = await asyncio.create_subprocess_exec(
-                *self._argv, env=os.environ | self._env, stdin=null, stdout=pipe, stderr=null
+                *plugin.argv,
+                env=os.environ | plugin.env | {"KUBERNETES_EXEC_INFO": request},
+                stdin=None if interactive else null,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=None if self._attended else null,
             )
         except OSError as error:
-            raise KubeconfigError(f"cannot run the exec plugin {self._argv[0]}: {error.strerror}") from None
+            raise KubeconfigError(f"cannot run {self._name}: {error.strerror}") from None
         try:
-            async with asyncio.timeout(30):
+            async with asyncio.timeout(None if self._attended else 30):
                 output, _ = await process.communicate()
         except TimeoutError:
-            raise KubeconfigError(f"the exec plugin {self._argv[0]} did not finish in 30 s") from None
+            raise KubeconfigError(f"{self._name} did not finish in 30 s") from None
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
         if process.returncode:
-            raise KubeconfigError(f"the exec plugin {self._argv[0]} exited with code {process.returncode}")
+            raise KubeconfigError(f"{self._name} exited with code {process.returncode}")
         return output
 
 
@@ -115,6 +150,12 @@ class Credentials:
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
     namespace: str | None = None
+    _contexts: dict[bytes, ssl.SSLContext] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def client_pem(self) -> bytes:
+        """The client certificate and its key. A plugin's is known once `headers` has been called."""
+        return self.certificate_and_key or self.token.certificate_and_key
 
     async def headers(self) -> dict[str, str]:
         token = await self.token.get()
@@ -125,11 +166,17 @@ class Credentials:
         """The CA and the client certificate as paths, which is all that OpenSSL reads. They vanish on exit."""
         with tempfile.NamedTemporaryFile(buffering=0) as ca, tempfile.NamedTemporaryFile(buffering=0) as client:
             ca.write(self.ca)
-            client.write(self.certificate_and_key)
-            yield ca.name if self.ca else None, client.name if self.certificate_and_key else None
+            client.write(self.client_pem)
+            yield ca.name if self.ca else None, client.name if self.client_pem else None
 
-    @cached_property
+    @property
     def ssl_context(self) -> ssl.SSLContext:
+        if self.client_pem not in self._contexts:
+            self._contexts.clear()
+            self._contexts[self.client_pem] = self._new_context()
+        return self._contexts[self.client_pem]
+
+    def _new_context(self) -> ssl.SSLContext:
         with self.pem_files() as (ca, client):
             try:
                 context = ssl.create_default_context(cafile=ca)
@@ -139,9 +186,10 @@ class Credentials:
                 if client:
                     context.load_cert_chain(client, password="")
             except ssl.SSLError:
-                raise KubeconfigError(
-                    "client-certificate-data and client-key-data are not a matching, unencrypted PEM pair"
-                ) from None
+                self.token.forget()
+                inline, supplied = "client-certificate-data and client-key-data", "the plugin's certificate and key"
+                pair = inline if self.certificate_and_key else supplied
+                raise KubeconfigError(f"{pair} are not a matching, unencrypted PEM pair") from None
         # Many clusters' own CAs lack the extensions that Python 3.13 began to insist on.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self.insecure:

@@ -1,7 +1,6 @@
 """A local copy of one kind of object, kept current by a list and a watch."""
 
 import asyncio
-import json
 import random
 import time
 from abc import abstractmethod
@@ -12,6 +11,7 @@ from typing import TypeVar
 import structlog
 
 from hearth.kube.client import Client
+from hearth.kube.decoding import decode
 from hearth.kube.errors import Expired, KubeError, Unreachable, error_for
 from hearth.objects import Json, Key, Resource, Unreadable
 
@@ -216,7 +216,7 @@ class BaseInformer(Mapping[K, T]):
                 async for line in lines:
                     if not line.endswith(b"\n"):
                         raise Unreachable("the watch broke off in the middle of an event")
-                    event = json.loads(line)
+                    event = decode(line)
                     self._take(event["type"], event["object"])
                     self._failures = 0
                     if not silence.expired():

@@ -1,4 +1,7 @@
-"""Kubeconfigs to credentials. One from a Secret is checked first: it may name no file and run no program."""
+"""Kubeconfigs to credentials. One from a Secret is checked first: it may name no file and run no program.
+
+`attended` means that a person is at the terminal, who sees what an exec plugin says and can answer it.
+"""
 
 import base64
 import binascii
@@ -11,9 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hearth.documents import DocumentError, read_documents, read_start
-from hearth.kube.credentials import Credentials, FileToken, PluginToken, Token
+from hearth.kube.credentials import Credentials, FileToken, Plugin, PluginToken, Token
 from hearth.kube.errors import KubeconfigError
-from hearth.objects import Json
+from hearth.kube.proxies import proxy_for
+from hearth.objects import Json, dig
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # Each field that names a file, and the field that holds the same thing inline.
@@ -25,6 +29,8 @@ _FILE_FIELDS = {
 }
 _PROOFS = ("token", "client-certificate-data", "exec")
 _UNSUPPORTED_FIELDS = ("auth-provider", "username", "password", "as", "as-groups")
+_CLUSTER_INFO = ("server", "tls-server-name", "insecure-skip-tls-verify", "certificate-authority-data", "proxy-url")
+_PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
 # These would make an allowed plugin run somebody else's code.
 _LOADER_VARIABLES = re.compile(r"PATH|HOME|BASH_ENV|ENV|NODE_OPTIONS|(LD_|PYTHON).*")
 
@@ -39,7 +45,7 @@ class Context:
     namespace: str | None = None
 
 
-def from_secret(content: bytes, allowed_plugins: Collection[str] = ()) -> Credentials:
+def from_secret(content: bytes, allowed_plugins: Collection[str] = (), *, attended: bool = False) -> Credentials:
     context = _select([_parse(content)], None)
     for field, inline in _FILE_FIELDS.items():
         if context.cluster.get(field) or context.user.get(field):
@@ -49,7 +55,7 @@ def from_secret(content: bytes, allowed_plugins: Collection[str] = ()) -> Creden
             )
     if context.user.get("exec"):
         _check_plugin(context.user["exec"], allowed_plugins)
-    credentials = _credentials(context)
+    credentials = _credentials(context, attended)
     # Anyone may read /readyz, so an anonymous kubeconfig would pass every probe.
     if credentials.server.startswith("https") and not any(map(context.user.get, _PROOFS)):
         raise KubeconfigError(
@@ -59,17 +65,18 @@ def from_secret(content: bytes, allowed_plugins: Collection[str] = ()) -> Creden
     return credentials
 
 
-def from_file(path: Path, context: str | None = None) -> Credentials:
+def from_file(path: Path, context: str | None = None, *, attended: bool = False) -> Credentials:
     """Credentials from a kubeconfig that the person who runs us controls."""
-    return _credentials(read_context([path], context))
+    return _credentials(read_context([path], context), attended)
 
 
-def from_environment(context: str | None = None, *, in_cluster: bool = True) -> Credentials:
+def from_environment(context: str | None = None, *, in_cluster: bool = True, attended: bool = False) -> Credentials:
     """The pod's ServiceAccount if there is one, else `KUBECONFIG`, else ~/.kube/config."""
     host = os.environ.get("KUBERNETES_SERVICE_HOST")
     if not (in_cluster and host and (_SERVICE_ACCOUNT / "token").exists()):
-        return _credentials(read_context(default_paths(), context))
+        return _credentials(read_context(default_paths(), context), attended)
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    # No proxy: a pod often inherits an HTTPS_PROXY that cannot reach its own cluster.
     return Credentials(
         server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
         token=FileToken(_SERVICE_ACCOUNT / "token"),
@@ -171,13 +178,21 @@ def _named(entries: dict[str, Json], kind: str, name: Any) -> Json:
     return entries[str(name)]
 
 
-def _plugin(config: Any) -> tuple[str, list[str], dict[str, str]]:
+def _plugin(config: Any, cluster: Json) -> Plugin:
     try:
         argv = [str(word) for word in (config["command"], *(config.get("args") or ()))]
         env = {str(variable["name"]): str(variable["value"]) for variable in config.get("env") or ()}
-        return str(config["apiVersion"]), argv, env
+        info = _cluster_info(cluster) if config.get("provideClusterInfo") else None
+        return Plugin(str(config["apiVersion"]), argv, env, config.get("interactiveMode") != "Never", info)
     except (KeyError, TypeError):
         raise KubeconfigError("exec needs `apiVersion` and `command`, and each `env` entry a name and value") from None
+
+
+def _cluster_info(cluster: Json) -> Json:
+    own = [each["extension"] for each in cluster.get("extensions") or () if dig(each, "name") == _PLUGIN_EXTENSION]
+    return {field: cluster[field] for field in _CLUSTER_INFO if cluster.get(field)} | {
+        "config": own[0] if own else None
+    }
 
 
 def _check_plugin(config: Any, allowed: Collection[str]) -> None:
@@ -187,7 +202,7 @@ def _check_plugin(config: Any, allowed: Collection[str]) -> None:
             f"exec runs the plugin '{command}', which is not allowed; "
             "use a token or a client certificate, or list the command in HEARTH_ALLOW_EXEC_PLUGINS"
         )
-    for variable in _plugin(config)[2]:
+    for variable in _plugin(config, {}).env:
         if _LOADER_VARIABLES.fullmatch(variable):
             raise KubeconfigError(f"exec.env may not set {variable}; remove it")
 
@@ -226,6 +241,14 @@ def _url(cluster: Json, field: str) -> str:
     return text.rstrip("/")
 
 
+def _proxy(cluster: Json) -> str | None:
+    if cluster.get("proxy-url"):
+        return _url(cluster, "proxy-url")
+    server = _url(cluster, "server")
+    proxy, variable = proxy_for(server, os.environ), f"{urlsplit(server).scheme.upper()}_PROXY"
+    return proxy and _url({variable: proxy}, variable)
+
+
 def _server_name(cluster: Json) -> str | None:
     name = str(cluster.get("tls-server-name") or "")
     if name and not re.fullmatch(r"[\w:-]{1,63}(\.[\w-]{1,63})*", name):
@@ -233,18 +256,18 @@ def _server_name(cluster: Json) -> str | None:
     return name or None
 
 
-def _token(user: Json) -> Token:
+def _token(user: Json, cluster: Json, attended: bool) -> Token:
     if user.get("tokenFile"):
         return FileToken(Path(user["tokenFile"]))
     if user.get("exec"):
-        return PluginToken(*_plugin(user["exec"]))
+        return PluginToken(_plugin(user["exec"], cluster), attended=attended)
     token = str(user.get("token") or "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise KubeconfigError("token holds a space, a line break or a character outside ASCII; paste it on one line")
     return Token(token)
 
 
-def _credentials(context: Context) -> Credentials:
+def _credentials(context: Context, attended: bool) -> Credentials:
     for field in _UNSUPPORTED_FIELDS:
         if context.user.get(field):
             raise KubeconfigError(f"{field} is not supported; use a token or a client certificate")
@@ -254,12 +277,12 @@ def _credentials(context: Context) -> Credentials:
     pair = _decoded(user, "client-certificate-data"), _decoded(user, "client-key-data")
     credentials = Credentials(
         server=_url(cluster, "server"),
-        token=_token(user),
+        token=_token(user, cluster, attended),
         ca=_decoded(cluster, "certificate-authority-data"),
         certificate_and_key=b"\n".join(pair) if any(pair) else b"",
         insecure=cluster.get("insecure-skip-tls-verify") is True,
         server_name=_server_name(cluster),
-        proxy=_url(cluster, "proxy-url") if cluster.get("proxy-url") else None,
+        proxy=_proxy(cluster),
         namespace=context.namespace,
     )
     credentials.ssl_context  # noqa: B018  (broken certificates are refused now, not at the first request)

@@ -26,6 +26,7 @@ PRODUCT, GKE = "nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"
         ("mi210", ["Instinct_MI210"]),
         ("z9000", ["NVIDIA-Z9000-SXM9-2TB"]),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_short_names(gpu_type, products):
     assert set(map(short_name, products)) == {gpu_type}
@@ -53,6 +54,7 @@ def inventory(*nodes, previous=None):
         ([node({PRODUCT: "Tesla-T4", "nvidia.com/gpu.replicas": "4"})], "8x T4SHARED"),
         ([node({GKE: "nvidia-h100-80gb", "cloud.google.com/gke-gpu-partition-size": "1g.10gb"})], "8x H100MIG1G10GB"),
     ],
+    ids=["summed", "unusable", "allocatable wins", "AMD and unlabelled", "time-sliced", "GKE MIG"],
 )
 def test_counts(nodes, expected):
     assert summary(inventory(*nodes)) == expected

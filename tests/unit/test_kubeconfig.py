@@ -41,6 +41,7 @@ YAML = yaml.safe_dump(config())
         config(**{"current-context": ""}),
         config(user={"token": TOKEN + "\n"}),
     ],
+    ids=["BOM and CRLF", "UTF-16", "empty documents", "JSON with BOM", "JSON with tabs", "one context", "pasted token"],
 )
 async def test_files_as_people_save_them(content):
     credentials = load(content)

@@ -24,6 +24,20 @@ WAITING, HELD = JobSummary("a", "east"), JobSummary("a", "east", holds_lock=True
         ("", {"lock_owner": "a", "owner_set_at": ago(5)}, HELD, False, None, Step.DELETE_JOB),
         ("", {}, JobSummary(runs_on="east"), False, None, None),
     ],
+    ids=[
+        "no owner",
+        "new owner",
+        "waiting",
+        "clock starts when held",
+        "clock runs",
+        "status of the old operator",
+        "job was deleted",
+        "expired",
+        "owner changed",
+        "job ended",
+        "owner cleared",
+        "a namesake is left alone",
+    ],
 )
 def test_a_lock_of_one_minute(owner, stored, job, locked, expires, step):
     cluster = Cluster(Meta("east"), ClusterSpec(owner=owner, ttl="1m"), ClusterStatus(**stored))

@@ -18,6 +18,7 @@ SERVER = "https://127.0.0.1:6443/prefix"
         (httpx.Response(302, headers={"Location": "/login"}), Cause.NOT_READY),
         (httpx.ConnectError("refused"), Cause.UNREACHABLE),
     ],
+    ids=["ready", "throttled", "token refused", "server error", "redirect", "connection refused"],
 )
 async def test_verdicts(respx_mock, answer, verdict):
     route = respx_mock.get(f"{SERVER}/readyz").mock(side_effect=[answer])
