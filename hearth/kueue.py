@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Self
 
-from hearth.objects import Json, Meta, Resource, dig
+from hearth.objects import Json, Meta, Resource, dig, quantity
 
 CLUSTER_QUEUES = Resource("kueue.x-k8s.io/v1beta2", "ClusterQueue", "clusterqueues")
 COHORTS = Resource("kueue.x-k8s.io/v1beta2", "Cohort", "cohorts")
@@ -38,12 +39,78 @@ class Flavor:
         return self.meta.labels.get(HEALTHY_LABEL, "").lower() == "false"
 
 
+class Quantity(Decimal):
+    """A number that is written back as it was spelt: `1k` equals `1000`, and stays `1k`."""
+
+    spelling: str | int
+
+    def __new__(cls, spelling: str | int) -> Self:
+        self = super().__new__(cls, quantity(spelling))
+        self.spelling = spelling
+        return self
+
+
+ZERO = Quantity("0")
+_QUOTA_FIELDS = ("nominalQuota", "lendingLimit", "borrowingLimit")
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """One flavor's share of one resource."""
+
+    nominal: Quantity = ZERO
+    lending: Quantity | None = None
+    borrowing: Quantity | None = None
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        limits = (Quantity(obj[name]) if name in obj else None for name in _QUOTA_FIELDS[1:])
+        return cls(Quantity(obj["nominalQuota"]), *limits)
+
+    def to_json(self) -> Json:
+        values = zip(_QUOTA_FIELDS, (self.nominal, self.lending, self.borrowing), strict=True)
+        return {name: value.spelling for name, value in values if value is not None}
+
+
+@dataclass(slots=True)
+class ResourceGroup:
+    """Kueue wants every flavor to list all covered resources, in their order. Edit only a `copy`."""
+
+    covered: list[str] = field(default_factory=list)
+    flavors: dict[str, dict[str, Quota]] = field(default_factory=dict)
+    # As it was read, for the fields that a newer Kueue may have.
+    source: Json = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        flavors = {each["name"]: {q["name"]: Quota.of(q) for q in each["resources"]} for each in obj["flavors"]}
+        return cls(obj["coveredResources"], flavors, obj)
+
+    def copy(self) -> "ResourceGroup":
+        flavors = {name: dict(quotas) for name, quotas in self.flavors.items()}
+        return ResourceGroup(list(self.covered), flavors, self.source)
+
+    def to_json(self) -> Json:
+        flavors = []
+        for name, quotas in self.flavors.items():
+            entry = _named(self.source, "flavors", name)
+            resources = [_named(entry, "resources", resource) | quota.to_json() for resource, quota in quotas.items()]
+            flavors.append(entry | {"resources": resources})
+        return self.source | {"coveredResources": self.covered, "flavors": flavors}
+
+
+def _named(parent: Json, items: str, name: str) -> Json:
+    """The item of this name, without its numbers."""
+    item = next((each for each in parent.get(items, ()) if each["name"] == name), {"name": name})
+    return {key: value for key, value in item.items() if key not in _QUOTA_FIELDS}
+
+
 @dataclass(frozen=True, slots=True)
 class Queue:
     """A ClusterQueue or a Cohort: anything that gives quota to flavors."""
 
     meta: Meta
-    groups: list[Json] = field(default_factory=list)
+    groups: list[ResourceGroup] = field(default_factory=list)
     saved: Mapping[str, str] = field(default_factory=dict)
     can_borrow: bool = False
     strict_fifo: bool = False
@@ -55,7 +122,7 @@ class Queue:
         annotations = obj["metadata"].get("annotations") or {}
         return cls(
             meta=Meta.of(obj),
-            groups=spec.get("resourceGroups") or [],
+            groups=[ResourceGroup.of(group) for group in spec.get("resourceGroups") or ()],
             saved={key: text for key, text in annotations.items() if key.startswith(SAVED_QUOTA_PREFIX)},
             can_borrow=bool(spec.get("cohortName") or spec.get("parentName")),
             strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
@@ -73,10 +140,10 @@ class LocalQueue:
         return cls(dig(obj, "spec", "clusterQueue") or "", dig(obj, "spec", "stopPolicy") not in (None, "None"))
 
 
-def entries(groups: Iterable[Json]) -> Iterator[Json]:
-    """Every flavor's entry in a queue's resource groups."""
+def entries(groups: Iterable[ResourceGroup]) -> Iterator[tuple[str, dict[str, Quota]]]:
+    """Every flavor in these groups, with its quotas."""
     for group in groups:
-        yield from group["flavors"]
+        yield from group.flavors.items()
 
 
 def _why_inactive(obj: Json) -> str:

@@ -7,9 +7,8 @@ from datetime import datetime
 
 from fournos.api import Hardware
 from hearth.api import GPU_DISCOVERED, Cluster, Health, Inventory
-from hearth.core.holds import BORROWING, NOMINAL, true_groups
-from hearth.kueue import Flavor, LocalQueue, Queue, entries
-from hearth.objects import Json, quantity
+from hearth.core.holds import true_groups
+from hearth.kueue import Flavor, LocalQueue, Queue, Quota, entries
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +92,13 @@ def build_fleet(
 ) -> Fleet:
     queue = queues.get(local_queue.cluster_queue) if local_queue else None
     groups = true_groups(queue)[0] if queue else []
-    quotas = {entry["name"]: entry["resources"] for entry in entries(groups)}
+    quotas = dict(entries(groups))
     can_borrow = bool(queue and queue.can_borrow)
     sites = {
-        name: _site(name, flavors.get(name), clusters.get(name), quotas.get(name, []), can_borrow)
+        name: _site(name, flavors.get(name), clusters.get(name), quotas.get(name, {}), can_borrow)
         for name in {*flavors, *clusters}
     }
-    covered = [resource for group in groups for resource in group["coveredResources"]]
+    covered = [resource for group in groups for resource in group.covered]
     types = {resource.removeprefix(gpu_prefix) for resource in covered if resource.startswith(gpu_prefix)}
     types |= {gpus.short_name for site in sites.values() if site.inventory for gpus in site.inventory.gpus}
     rules = QueueConfig(
@@ -113,11 +112,11 @@ def build_fleet(
 
 
 def _site(
-    name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: list[Json], can_borrow: bool
+    name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: Mapping[str, Quota], can_borrow: bool
 ) -> ClusterView:
-    quota = {item["name"]: float(quantity(item[NOMINAL])) for item in quotas}
+    quota = {resource: float(each.nominal) for resource, each in quotas.items()}
     unlimited = math.inf if can_borrow else 0
-    credit = {item["name"]: float(quantity(item[BORROWING])) if BORROWING in item else unlimited for item in quotas}
+    credit = {key: unlimited if each.borrowing is None else float(each.borrowing) for key, each in quotas.items()}
     ceiling = {resource: quota[resource] + credit[resource] for resource in quota}
     labelled = bool(flavor and flavor.quarantined)
     if cluster is None:

@@ -75,7 +75,7 @@ class ClusterReconciler(Generic[J]):
         elif cluster.meta.deleting:
             for job in [job for job in self._jobs.values() if job.summary.locks == name]:
                 await self._delete(job)
-        else:
+        elif locks.job_name(name) not in self._jobs.unreadable:
             await self._keep_lock(cluster, lock, now)
         return (status.lock_expires_at - now).total_seconds() if status.lock_expires_at else None
 
@@ -89,9 +89,10 @@ class ClusterReconciler(Generic[J]):
             worked, message = prober.discovery
             reason = "Discovered" if worked else "DiscoveryFailed"
             conditions = with_condition(conditions, GPU_DISCOVERED, worked, reason, message, now)
-        if (refusal := self._quota_reconciler.refusals.get(cluster.meta.name)) is not None:
+        if cluster.meta.name in self._quota_reconciler.refusals:
+            refusal = self._quota_reconciler.refusals[cluster.meta.name]
             reason = "Refused" if refusal else "Synced"
-            conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal, now)
+            conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal or "", now)
         return replace(status, conditions=conditions)
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
@@ -110,7 +111,8 @@ class ClusterReconciler(Generic[J]):
 
     def _finalizers(self, cluster: Cluster) -> tuple[str, ...]:
         kept = tuple(finalizer for finalizer in cluster.meta.finalizers if finalizer != KOPF_FINALIZER)
-        if cluster.drained and not self._own_flavor(cluster.meta.name):
+        name = cluster.meta.name
+        if cluster.drained and not self._own_flavor(name) and name not in self._caches.flavors.unreadable:
             return tuple(finalizer for finalizer in kept if finalizer != FINALIZER)
         return kept if FINALIZER in kept or cluster.meta.deleting else (*kept, FINALIZER)
 
@@ -118,7 +120,7 @@ class ClusterReconciler(Generic[J]):
         name, patch = cluster.meta.name, {"status": status.to_patch()}
         await self._caches.clusters.patch(name, patch, version=cluster.meta.version, subresource="status")
         if status.health is Health.QUARANTINED and not cluster.status.health.in_quarantine:
-            self._metrics.quarantines.labels(name, status.condition(HEALTHY).reason).inc()
+            self._metrics.count_quarantine(name, status.condition(HEALTHY).reason)
         for event in _events(cluster.status, status):
             self._recorder.emit(CLUSTERS, cluster.meta, event)
 

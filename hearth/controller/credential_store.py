@@ -30,7 +30,7 @@ class CredentialStore:
     def credentials(self, cluster: str) -> Credentials:
         """The same object until the Secret changes."""
         name = self.secret_name(cluster)
-        if name not in self._caches.secrets:
+        if not self._caches.secrets.exists(name):
             raise SecretMissing(f"Secret {name} not found in namespace {self._settings.secrets_namespace}")
         if name not in self._loaded:
             self._loaded[name] = self._load(name)
@@ -40,6 +40,8 @@ class CredentialStore:
         return loaded
 
     def _load(self, name: str) -> Credentials | str:
+        if unreadable := self._caches.secrets.unreadable.get(name):
+            return f"it cannot be read: {unreadable.reason}"
         secret = self._caches.secrets[name]
         if secret.kubeconfig is None:
             return f"the key must be named '{KUBECONFIG_KEY}', but its keys are: {listing(secret.keys)}"
@@ -49,4 +51,6 @@ class CredentialStore:
             return str(error)
 
     def _forget(self, name: str, *_: object) -> None:
-        self._loaded.pop(name, None)
+        # While a Secret is unreadable, its last credentials stay in use.
+        if name not in self._caches.secrets.unreadable:
+            self._loaded.pop(name, None)

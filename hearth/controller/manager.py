@@ -1,7 +1,8 @@
 """Hearth as a whole: which change wakes which controller."""
 
 import asyncio
-from typing import Generic
+from functools import partial
+from typing import Any, Generic
 
 from prometheus_client import CollectorRegistry
 
@@ -18,6 +19,7 @@ from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import NameInformer
 from hearth.kube.tasks import Tasks
+from hearth.objects import Event
 from hearth.settings import HearthSettings, SharedSettings
 
 
@@ -35,6 +37,7 @@ class Hearth(Generic[J]):
     ) -> None:
         self._caches = caches
         self._jobs = jobs
+        self._recorder = recorder
         self._credential_store = credential_store
         self._shared = shared
         self._settings = settings
@@ -63,6 +66,8 @@ class Hearth(Generic[J]):
         self._jobs.on_change(self._job_changed)
         for informer in (caches.clusters, caches.flavors, caches.cluster_queues, caches.cohorts):
             informer.on_change(lambda *_: self._quota.queue.add("fleet"), replay=True)
+        for cache in caches.informers:
+            cache.on_change(partial(self._report_unreadable, cache), replay=True)
         for controller in (self._secrets, self._quota, self._clusters):
             self._tasks.start(controller.run)
 
@@ -71,6 +76,7 @@ class Hearth(Generic[J]):
             self._probing.pop(name).cancel()
             del self._probers[name]
             self._metrics.remove(name)
+        if new is None or (old and new.meta.uid != old.meta.uid):
             self._secrets.queue.add(self._shared.kubeconfig_secret(name))
         if old and (new is None or new.spec.kubeconfig_secret != old.spec.kubeconfig_secret):
             self._secrets.queue.add(old.spec.kubeconfig_secret)
@@ -83,6 +89,12 @@ class Hearth(Generic[J]):
         if new:
             self._probers[name].follow(new)
             self._clusters.queue.add(name)
+
+    def _report_unreadable(self, cache: NameInformer[Any], name: str, *_: object) -> None:
+        # Flavors and queues have no namespace for an Event. The condition QuotaSynced names them.
+        if (unreadable := cache.unreadable.get(name)) and unreadable.meta.namespace:
+            message = f"It cannot be read, and is left as it is until that is corrected: {unreadable.reason}"
+            self._recorder.emit(cache.resource, unreadable.meta, Event("Unreadable", message, warning=True))
 
     def _job_changed(self, name: str, old: J | None, new: J | None) -> None:
         for job in filter(None, (old, new)):

@@ -1,6 +1,6 @@
 """Hearth's Prometheus series. Each exists from zero, and vanishes with its cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -8,12 +8,13 @@ from prometheus_client.registry import Collector
 
 from hearth.api import QUOTA_SYNCED, Cluster, Health
 from hearth.core.health import Cause
+from hearth.kube.informer import NameInformer
 
 
 class HearthMetrics(Collector):
-    def __init__(self, registry: CollectorRegistry, clusters: Mapping[str, Cluster]) -> None:
+    def __init__(self, registry: CollectorRegistry, clusters: NameInformer[Cluster]) -> None:
         self._clusters = clusters
-        self.quarantines = Counter(
+        self._quarantines = Counter(
             "hearth_quarantines", "Times a cluster was quarantined.", ["cluster", "reason"], registry=registry
         )
         self.probe_duration = Histogram(
@@ -24,12 +25,17 @@ class HearthMetrics(Collector):
     def add(self, cluster: str) -> None:
         self.probe_duration.labels(cluster)
         for cause in Cause:
-            self.quarantines.labels(cluster, cause)
+            self._quarantines.labels(cluster, cause)
 
     def remove(self, cluster: str) -> None:
         self.probe_duration.remove(cluster)
         for cause in Cause:
-            self.quarantines.remove(cluster, cause)
+            self._quarantines.remove(cluster, cause)
+
+    def count_quarantine(self, cluster: str, reason: str) -> None:
+        # The cluster may have been removed while its status was being written.
+        if cluster in self._clusters:
+            self._quarantines.labels(cluster, reason).inc()
 
     def collect(self) -> Iterator[Metric]:
         healthy = GaugeMetricFamily("hearth_cluster_healthy", "0 while a cluster is quarantined.", labels=["cluster"])
@@ -45,4 +51,6 @@ class HearthMetrics(Collector):
             synced.add_metric([name], status.condition(QUOTA_SYNCED).status != "False")
             for entry in status.hardware.gpus if status.hardware else ():
                 gpus.add_metric([name, entry.short_name], entry.count)
+        for name in self._clusters.unreadable:
+            synced.add_metric([name], 0)
         yield from (healthy, reachable, synced, gpus)

@@ -11,6 +11,7 @@ from hearth.core.quota import DesiredQuota, plan
 from hearth.kube.errors import Conflict, KubeError, Refused
 from hearth.kube.informer import NameInformer
 from hearth.kueue import CLUSTER_LABEL, HEALTHY_LABEL, HEARTH_LABEL, MANAGED_BY_LABEL, MANAGER, Queue, entries
+from hearth.objects import listing
 
 RETRY_SECONDS = 3
 # Kueue rewrites a busy queue's status all the time, so a conflict is routine.
@@ -23,9 +24,9 @@ class QuotaReconciler:
         self._queue_name = queue_name
         self._gpu_prefix = gpu_prefix
         self._on_change = on_change
-        # For each cluster of the last pass, what was refused. Empty when its quota is as it should be.
-        self.refusals: dict[str, str] = {}
-        self._problems: dict[str, str] = {}
+        # For each cluster of the last pass, what was refused. None when its quota is as it should be.
+        self.refusals: dict[str, str | None] = {}
+        self._problems: dict[str, str | None] = {}
         self._failed = False
 
     async def reconcile(self, _: str) -> float | None:
@@ -33,7 +34,7 @@ class QuotaReconciler:
         caches, desired = self._caches, self._desired()
         names = list(caches.clusters)
         clusters = {name: caches.clusters[name] for name in names if not desired[name].untouched}
-        self._problems, self._failed = {name: self.foreign(name) for name in names}, False
+        self._problems, self._failed = {name: self._off_limits(name) for name in names}, False
         for name, cluster in clusters.items():
             if not cluster.meta.deleting:
                 await self._ensure_flavor(name)
@@ -46,26 +47,32 @@ class QuotaReconciler:
             if cluster.drained:
                 await self._remove_flavor(name)
 
-        before, self.refusals = self.refusals, {name: self._problems.get(name, "") for name in names}
+        before, self.refusals = self.refusals, {name: self._problems.get(name) for name in names}
         for name, refusal in self.refusals.items():
-            if before.get(name) != refusal:
+            if name not in before or before[name] != refusal:
                 self._on_change(name)
         return RETRY_SECONDS if self._failed else None
 
-    def foreign(self, name: str) -> str:
+    def foreign(self, name: str) -> str | None:
         """Why this flavor is not ours to write, if it is not."""
         flavor, home = self._caches.flavors.get(name), self._caches.clusters.namespace
         owner = flavor.meta.labels.get(HEARTH_LABEL, home) if flavor else home
         fix = f"rename the cluster, or remove the flavor's label {HEARTH_LABEL}"
-        return "" if owner == home else f"ResourceFlavor {name} belongs to the installation in {owner}; {fix}"
+        return None if owner == home else f"ResourceFlavor {name} belongs to the installation in {owner}; {fix}"
+
+    def _off_limits(self, name: str) -> str | None:
+        if unreadable := self._caches.flavors.unreadable.get(name):
+            return f"ResourceFlavor {name} cannot be read: {unreadable.reason}"
+        return self.foreign(name)
 
     def _desired(self) -> dict[str, DesiredQuota]:
         flavors = self._caches.flavors
         desired = {
             name: DesiredQuota(flavors[name].quarantined, untouched=bool(self.foreign(name))) for name in flavors
         }
+        desired |= dict.fromkeys((*flavors.unreadable, *self._caches.clusters.unreadable), DesiredQuota(untouched=True))
         for name, cluster in self._caches.clusters.items():
-            if self.foreign(name):
+            if self._off_limits(name):
                 continue
             health, inventory = cluster.status.health, cluster.status.hardware
             desired[name] = DesiredQuota(
@@ -83,10 +90,15 @@ class QuotaReconciler:
     async def _write_queues(self, desired: dict[str, DesiredQuota]) -> None:
         caches = self._caches
         # A queue that lists a missing flavor stops for everyone.
-        ours = {name: wish if name in caches.flavors else replace(wish, listed=False) for name, wish in desired.items()}
-        theirs = {name: replace(wish.holds_only, leaving=wish.leaving) for name, wish in desired.items()}
+        ours = {
+            name: quota if name in caches.flavors else replace(quota, listed=False) for name, quota in desired.items()
+        }
+        theirs = {name: replace(quota.holds_only, leaving=quota.leaving) for name, quota in desired.items()}
         if self._queue_name in caches.cluster_queues:
             await self._write(caches.cluster_queues, self._queue_name, ours)
+        elif unreadable := caches.cluster_queues.unreadable.get(self._queue_name):
+            problem = f"ClusterQueue {self._queue_name} cannot be read: {unreadable.reason}"
+            self._problems |= dict.fromkeys(desired, problem)
         else:
             missing = f"ClusterQueue {self._queue_name} not found; create it or set HEARTH_KUEUE_CLUSTER_QUEUE_NAME"
             self._problems |= dict.fromkeys(desired, missing)
@@ -97,20 +109,20 @@ class QuotaReconciler:
 
     async def _write(self, queues: NameInformer[Queue], name: str, desired: dict[str, DesiredQuota]) -> None:
         what = f"{queues.resource.kind} {name}"
-        listed = {entry["name"] for entry in entries(queues[name].groups)} if name in queues else set()
-        concerned = [flavor for flavor, wish in desired.items() if wish.listed or flavor in listed]
+        listed = dict(entries(queues[name].groups)) if name in queues else {}
+        concerned = [flavor for flavor, quota in desired.items() if quota.listed or flavor in listed]
         with self._noting(what, *concerned):
             try:
                 await self._converge(queues, name, desired)
             except Refused:
                 # Find out whose change it is, quarantines first, so that it holds up no other.
-                granted = {flavor: DesiredQuota(untouched=True, gpus=wish.gpus) for flavor, wish in desired.items()}
+                granted = {flavor: DesiredQuota(untouched=True, gpus=quota.gpus) for flavor, quota in desired.items()}
                 steps = [(flavor, desired[flavor].holds_only) for flavor in concerned if desired[flavor].quarantined]
-                for flavor, wish in [*steps, *((flavor, desired[flavor]) for flavor in concerned)]:
+                for flavor, quota in [*steps, *((flavor, desired[flavor]) for flavor in concerned)]:
                     await asyncio.sleep(0)  # Planning a full queue this often must not starve the probes.
                     with self._noting(what, flavor):
-                        await self._converge(queues, name, granted | {flavor: wish})
-                        granted[flavor] = wish
+                        await self._converge(queues, name, granted | {flavor: quota})
+                        granted[flavor] = quota
 
     async def _converge(self, queues: NameInformer[Queue], name: str, desired: Mapping[str, DesiredQuota]) -> None:
         for tries_left in reversed(range(TRIES_ON_CONFLICT)):
@@ -150,9 +162,11 @@ class QuotaReconciler:
     async def _remove_flavor(self, name: str) -> None:
         caches = self._caches
         queues = (*caches.cluster_queues.values(), *caches.cohorts.values())
-        still_listed = any(entry["name"] == name for queue in queues for entry in entries(queue.groups))
+        still_listed = any(name in group.flavors for queue in queues for group in queue.groups)
         flavor = caches.flavors.get(name)
-        if flavor and not flavor.meta.deleting and not still_listed:
+        if unreadable := [*caches.cluster_queues.unreadable, *caches.cohorts.unreadable]:
+            self._problems[name] = f"ResourceFlavor {name} stays while these cannot be read: {listing(unreadable)}"
+        elif flavor and not flavor.meta.deleting and not still_listed:
             with self._noting(f"ResourceFlavor {name}", name):
                 await caches.flavors.client.delete(caches.flavors.resource, name, uid=flavor.meta.uid)
 

@@ -25,6 +25,6 @@ class SecretReconciler:
                 "with a cluster name of at most 63 characters; create it again under such a name"
             )
             self._recorder.emit(SECRETS, secret.meta, Event("InvalidSecretName", message, warning=True))
-        elif cluster not in clusters:
+        elif not clusters.exists(cluster):
             metadata = {"name": cluster, "namespace": clusters.namespace, "labels": {MANAGED_BY_LABEL: MANAGER}}
             await clusters.create({"metadata": metadata, "spec": {"kubeconfigSecret": name}})

@@ -1,11 +1,11 @@
 """What a ClusterQueue or Cohort should hold, given what we want for each cluster."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from hearth.core.holds import FIELDS, NOMINAL, annotation_key, hold, true_groups
-from hearth.kueue import SLOT_RESOURCE, SLOTS, Queue, entries
-from hearth.objects import Json, quantity
+from hearth.core.holds import annotation_key, hold, true_groups
+from hearth.kueue import SLOT_RESOURCE, SLOTS, Quantity, Queue, Quota, ResourceGroup, entries
+from hearth.objects import Json
 
 # Kueue's limits for one resource group.
 MAX_FLAVORS = 64
@@ -32,136 +32,110 @@ class DesiredQuota:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    groups: list[Json]
+    groups: list[ResourceGroup]
     saved: dict[str, str]
     refusals: dict[str, str] = field(default_factory=dict)
 
     def patch_for(self, queue: Queue) -> Json | None:
         """The merge patch that takes the queue there, or None when it is there already."""
-        if _numbers(self.groups) == _numbers(queue.groups) and self.saved == queue.saved:
+        if (self.groups, self.saved) == (queue.groups, queue.saved):
             return None
-        annotations = dict.fromkeys(queue.saved) | self.saved
-        return {"metadata": {"annotations": annotations}, "spec": {"resourceGroups": self.groups}}
+        annotations, groups = dict.fromkeys(queue.saved) | self.saved, [group.to_json() for group in self.groups]
+        return {"metadata": {"annotations": annotations}, "spec": {"resourceGroups": groups}}
 
 
-def plan(queue: Queue, desired: Mapping[str, DesiredQuota], gpu_prefix: str) -> Plan:
-    untouched = {name for name, wish in desired.items() if wish.untouched}
-    groups, unreadable = true_groups(queue, untouched)
+def plan(queue: Queue, fleet: Mapping[str, DesiredQuota], gpu_prefix: str) -> Plan:
+    groups, unreadable = true_groups(queue, skip={name for name, desired in fleet.items() if desired.untouched})
+    with_slots = {name for name, quotas in entries(groups) if SLOT_RESOURCE in quotas}
     refusals: dict[str, str] = {}
-    with_slots = {entry["name"] for entry in entries(g for g in groups if SLOT_RESOURCE in g["coveredResources"])}
-    for name, wish in desired.items():
-        if wish.leaving:
-            groups = _without(groups, name, wish, desired, gpu_prefix)
-        elif wish.listed and (refusal := _enrol(groups, name, wish, gpu_prefix, is_new=name not in with_slots)):
+    for name, desired in fleet.items():
+        if desired.leaving:
+            groups = _without(groups, name, fleet, gpu_prefix)
+        elif desired.listed and (refusal := _add(groups, name, desired, gpu_prefix, is_new=name not in with_slots)):
             refusals[name] = refusal
 
     saved: dict[str, str] = {}
-    for entry in entries(groups):
-        name, key = entry["name"], annotation_key(entry["name"])
-        wish = desired.get(name, DesiredQuota())
-        held = {
-            quota["name"]
-            for quota in entry["resources"]
-            if wish.quarantined or (wish.lock_waits and quota["name"].startswith(gpu_prefix))
-        }
-        if wish.untouched:
+    for name, quotas in entries(groups):
+        desired, key = fleet.get(name, DesiredQuota()), annotation_key(name)
+        held = {r for r in quotas if desired.quarantined or (desired.lock_waits and r.startswith(gpu_prefix))}
+        if desired.untouched:
             saved |= {key: queue.saved[key]} if key in queue.saved else {}
-        elif name in unreadable and not any(quantity(quota[NOMINAL]) for quota in entry["resources"]):
+        elif name in unreadable and not any(quota.nominal for quota in quotas.values()):
             # It may be the only copy of the numbers, until the entry has some again.
             saved[key] = queue.saved[key]
             refusals[name] = f"the annotation {key} is unreadable; write the flavor's quota again"
-        elif text := hold(entry, held, queue.can_borrow):
+        elif text := hold(quotas, held, queue.can_borrow):
             saved[key] = text
     return Plan(groups, saved, refusals)
 
 
-def _enrol(groups: list[Json], name: str, wish: DesiredQuota, gpu_prefix: str, *, is_new: bool) -> str | None:
+def _add(groups: list[ResourceGroup], name: str, desired: DesiredQuota, gpu_prefix: str, *, is_new: bool) -> str | None:
     """List the flavor with its slots and GPUs, in place, as far as Kueue's limits allow. Returns what they did not."""
-    listing = next((group for group in groups if _entry(group, name)), None)
-    group = next((group for group in groups if SLOT_RESOURCE in group["coveredResources"]), listing)
+    home = next((group for group in groups if name in group.flavors), None)
+    group = next((group for group in groups if SLOT_RESOURCE in group.covered), home)
+    group = group or next((group for group in groups if any(r.startswith(gpu_prefix) for r in group.covered)), None)
     if group is None:
-        group = next((g for g in groups if any(r.startswith(gpu_prefix) for r in g["coveredResources"])), None)
-    if group is None:
-        groups.append(group := {"coveredResources": [], "flavors": []})
-    if listing not in (None, group):
+        groups.append(group := ResourceGroup())
+    if home and home is not group:
         return f"the flavor is listed in a resource group without {SLOT_RESOURCE}; move it to the group that has it"
 
     if refusal := _cover(groups, group, SLOT_RESOURCE):
         return refusal
-    entry = _entry(group, name)
-    if entry is None:
-        if not _fits(len(group["flavors"]) + 1, len(group["coveredResources"])):
-            return f"there is no room for another cluster: {_limits(group)}"
-        entry = {"name": name, "resources": [{"name": r, NOMINAL: "0"} for r in group["coveredResources"]]}
-        group["flavors"].append(entry)
+    if not home and not _fits(len(group.flavors) + 1, len(group.covered)):
+        return f"there is no room for another cluster: {_limits(group)}"
+    quotas = group.flavors.setdefault(name, dict.fromkeys(group.covered, Quota()))
 
-    numbers = {SLOT_RESOURCE: SLOTS} if wish.managed or is_new else {}
+    numbers = {SLOT_RESOURCE: SLOTS} if desired.managed or is_new else {}
     refusals = []
-    if wish.managed and wish.gpus is not None:
-        gpus = {gpu_prefix + gpu_type: count for gpu_type, count in wish.gpus.items()}
+    if desired.managed and desired.gpus is not None:
+        gpus = {gpu_prefix + gpu_type: count for gpu_type, count in desired.gpus.items()}
         refusals = [text for resource in gpus if gpus[resource] and (text := _cover(groups, group, resource))]
-        numbers |= {
-            r: gpus.get(r, 0) for r in group["coveredResources"] if r.startswith(gpu_prefix) and r != SLOT_RESOURCE
-        }
-    for quota in entry["resources"]:
-        if quota["name"] in numbers and quantity(quota[NOMINAL]) != numbers[quota["name"]]:
-            quota[NOMINAL] = str(numbers[quota["name"]])
+        numbers = {r: gpus.get(r, 0) for r in group.covered if r.startswith(gpu_prefix)} | numbers
+    for resource, number in numbers.items():
+        if quotas[resource].nominal != number:
+            quotas[resource] = replace(quotas[resource], nominal=Quantity(str(number)))
     return "; ".join(refusals) or None
 
 
-def _cover(groups: list[Json], group: Json, resource: str) -> str | None:
-    """Add a resource to the group. Kueue wants it in every flavor there, in the same order."""
-    if resource in group["coveredResources"]:
+def _cover(groups: list[ResourceGroup], group: ResourceGroup, resource: str) -> str | None:
+    """Add a resource to the group, or say why not."""
+    if resource in group.covered:
         return None
-    if any(resource in other["coveredResources"] for other in groups):
+    if any(resource in other.covered for other in groups):
         return f"{resource} is in another resource group than {SLOT_RESOURCE}; they must share one"
-    if not _fits(len(group["flavors"]), len(group["coveredResources"]) + 1):
+    if not _fits(len(group.flavors), len(group.covered) + 1):
         return f"there is no room for {resource}: {_limits(group)}"
-    group["coveredResources"].append(resource)
-    for entry in group["flavors"]:
-        entry["resources"].append({"name": resource, NOMINAL: "0"})
+    group.covered.append(resource)
+    for quotas in group.flavors.values():
+        quotas[resource] = Quota()
     return None
 
 
 def _without(
-    groups: list[Json], name: str, wish: DesiredQuota, desired: Mapping[str, DesiredQuota], gpu_prefix: str
-) -> list[Json]:
+    groups: list[ResourceGroup], name: str, fleet: Mapping[str, DesiredQuota], gpu_prefix: str
+) -> list[ResourceGroup]:
     """Drop the flavor's entry, and with it the GPU types that only it had: they count against Kueue's limits."""
-    elsewhere = {gpu_type for other in desired.values() if not other.leaving for gpu_type in other.gpus or ()}
-    its_own = {gpu_prefix + gpu_type for gpu_type in wish.gpus or () if wish.managed and gpu_type not in elsewhere}
+    desired = fleet[name]
+    elsewhere = {gpu_type for other in fleet.values() if not other.leaving for gpu_type in other.gpus or ()}
+    its_own = {gpu_prefix + each for each in desired.gpus or () if desired.managed and each not in elsewhere}
     for group in groups:
-        if entry := _entry(group, name):
-            group["flavors"].remove(entry)
-            quotas = [quota for other in group["flavors"] for quota in other["resources"]]
-            unused = its_own - {quota["name"] for quota in quotas if any(quantity(quota.get(f, 0)) for f in FIELDS)}
-            if unused.issuperset(group["coveredResources"]):
-                continue
-            group["coveredResources"] = [resource for resource in group["coveredResources"] if resource not in unused]
-            for other in group["flavors"]:
-                other["resources"] = [quota for quota in other["resources"] if quota["name"] not in unused]
-    return [group for group in groups if group["flavors"]]
-
-
-def _entry(group: Json, name: str) -> Json | None:
-    return next((entry for entry in group["flavors"] if entry["name"] == name), None)
+        if group.flavors.pop(name, None) is None:
+            continue
+        used = {r for _, quotas in entries([group]) for r, q in quotas.items() if q.nominal or q.lending or q.borrowing}
+        # The zeros of a flavor that we know nothing of may stand in for saved numbers.
+        unknown = any(other.untouched and other.gpus is None for key, other in fleet.items() if key in group.flavors)
+        if not unknown and (kept := [r for r in group.covered if r in used or r not in its_own]):
+            group.covered = kept
+            group.flavors = {flavor: {r: quotas[r] for r in kept} for flavor, quotas in group.flavors.items()}
+    return [group for group in groups if group.flavors]
 
 
 def _fits(flavors: int, resources: int) -> bool:
     return flavors <= MAX_FLAVORS and resources <= MAX_RESOURCES and flavors * resources <= MAX_PAIRS
 
 
-def _limits(group: Json) -> str:
+def _limits(group: ResourceGroup) -> str:
     return (
         f"Kueue allows {MAX_FLAVORS} flavors and {MAX_PAIRS} flavor-resource pairs in a resource group, "
-        f"and this one has {len(group['flavors'])} flavors of {len(group['coveredResources'])} resources"
+        f"and this one has {len(group.flavors)} flavors of {len(group.covered)} resources"
     )
-
-
-def _numbers(groups: list[Json]) -> list[object]:
-    """The groups in a form that compares equal however the API server spells the quantities."""
-    return [
-        (index, entry["name"], quota["name"], [quantity(quota[f]) if f in quota else None for f in FIELDS])
-        for index, group in enumerate(groups)
-        for entry in group["flavors"]
-        for quota in entry["resources"]
-    ]

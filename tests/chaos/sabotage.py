@@ -9,6 +9,7 @@ from fournos.core import admission, redirect
 from fournos.core.fleet import ClusterView
 from fournos.daemon import main as daemon
 from hearth.core import holds, quota
+from hearth.kueue import SLOTS, Quantity
 
 
 def forget_missing_workloads():
@@ -60,7 +61,7 @@ def restore_one_gpu_too_many():
 
     def broken(live, saved):
         true = restored(live, saved)
-        return true | {"nominalQuota": "99"} if saved and "gpu" in true["name"] else true
+        return true if true.nominal == SLOTS else replace(true, nominal=Quantity("99"))
 
     holds._restored = broken
 

@@ -23,7 +23,7 @@ from fournos.cli.terminal import Columns, cell
 from fournos.cli.timeline import timeline
 from fournos.core.workload import Demand, Priority, Workload
 from fournos.sandbox.ports import LOOPBACK, free_port
-from hearth.kueue import Flavor, Queue
+from hearth.kueue import Flavor, Queue, ResourceGroup
 from hearth.objects import Meta
 from tests.builders import H100, SLOT, group
 
@@ -198,7 +198,9 @@ def test_a_pipeline_logs_each_started_step_in_order():
     ],
 )
 def test_doctor_reads_a_queue(groups, node_label, says):
-    found = queue.faults(Queue(Meta("q"), groups), {"east": Flavor(Meta("east"), node_label)}, "fournos/gpu-")
+    found = queue.faults(
+        Queue(Meta("q"), [*map(ResourceGroup.of, groups)]), {"east": Flavor(Meta("east"), node_label)}, "fournos/gpu-"
+    )
     assert [says in finding.message for finding in found] == [True] * bool(says)
 
 

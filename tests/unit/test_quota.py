@@ -1,4 +1,3 @@
-import copy
 from dataclasses import replace
 
 import pytest
@@ -7,25 +6,26 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from hearth.core.quota import DesiredQuota, plan
-from hearth.kueue import Queue, entries
+from hearth.kueue import Queue, Quota, ResourceGroup, entries
 from hearth.objects import Meta, quantity
-from tests.builders import H100, SLOT, group
+from tests import builders
+from tests.builders import H100, SLOT
 
 PREFIX = "fournos/gpu-"
 HELD = DesiredQuota(quarantined=True)
 
 
+def group(**flavors):
+    return ResourceGroup.of(builders.group(**flavors))
+
+
 def publish(queue, **desired):
     wanted = plan(queue, desired, PREFIX)
-    return replace(queue, groups=wanted.groups, saved=wanted.saved)
+    return replace(queue, groups=[ResourceGroup.of(each.to_json()) for each in wanted.groups], saved=wanted.saved)
 
 
 def quotas(queue):
-    return {
-        (e["name"], q["name"]): {k: v for k, v in q.items() if k != "name"}
-        for e in entries(queue.groups)
-        for q in e["resources"]
-    }
+    return {(name, key): quota.to_json() for name, each in entries(queue.groups) for key, quota in each.items()}
 
 
 def fields(nominal, lending=None, borrowing=None):
@@ -44,6 +44,7 @@ def fields(nominal, lending=None, borrowing=None):
         (fields(8), fields(0, None, 0), fields(8, 1, 5), fields(8, 1, 5)),
         (fields(8, 6), fields(0, 0, 0), fields(4, 4), fields(4, 4)),
     ],
+    ids=["spelling", "limits", "zero limits", "new quota", "limits removed", "limits added", "lending lowered"],
 )
 def test_a_quarantine_in_a_cohort_with_a_write_meanwhile(before, held, written, after):
     queue = publish(Queue(Meta("q"), [group(east={H100: before})], can_borrow=True), east=HELD)
@@ -60,7 +61,11 @@ def test_the_saved_format_of_version_1_opens():
     assert quotas(queue) == {("east", H100): {"nominalQuota": 8}}
 
 
-@pytest.mark.parametrize("text", ["{", '{"version":2,"resources":{}}', '{"resources":{"a":{"nominalQuota":"many"}}}'])
+@pytest.mark.parametrize(
+    "text",
+    ["{", '{"version":2,"resources":{}}', '{"resources":{"a":{"nominalQuota":"many"}}}'],
+    ids=["not JSON", "newer version", "not a quantity"],
+)
 def test_an_unreadable_annotation_is_kept_and_stops_no_other_flavor(text):
     saved = {"saved-quota.fournos.dev/east": text}
     queue = Queue(Meta("q"), [group(east={H100: 0}, west={H100: 8})], saved)
@@ -84,6 +89,7 @@ def test_a_lending_limit_is_capped_while_gpus_are_missing():
         ([group(west={SLOT: 1}), group(north={H100: 1})], "must share one"),
         ([group(**{f"c{index}": {SLOT: 1} for index in range(64)})], "no room for another cluster"),
     ],
+    ids=["flavor in another group", "GPUs in another group", "64 flavors"],
 )
 def test_a_layout_that_kueue_would_refuse_is_explained(groups, refusal):
     assert (
@@ -95,9 +101,9 @@ def test_a_layout_that_kueue_would_refuse_is_explained(groups, refusal):
 
 
 def test_a_capped_lending_limit_leaves_other_edits_alone():
-    wish = DesiredQuota(listed=True, managed=True, gpus={"h100": 4})
-    queue = publish(Queue(Meta("q"), [group(east={SLOT: 100, H100: fields(8, 6)})], can_borrow=True), east=wish)
-    queue = publish(replace(queue, groups=[group(east={SLOT: 100, H100: fields(4, 4, 0)})]), east=wish)
+    desired = DesiredQuota(listed=True, managed=True, gpus={"h100": 4})
+    queue = publish(Queue(Meta("q"), [group(east={SLOT: 100, H100: fields(8, 6)})], can_borrow=True), east=desired)
+    queue = publish(replace(queue, groups=[group(east={SLOT: 100, H100: fields(4, 4, 0)})]), east=desired)
     assert quotas(queue)["east", H100] == fields(4, 4, 0)
 
 
@@ -108,6 +114,25 @@ def test_every_cluster_of_an_adopted_queue_gets_its_slots():
     assert [quota["nominalQuota"] for quota in quotas(queue).values()] == ["1", "100", "2", "100"]
 
 
+def test_unknown_fields_and_spellings_survive_a_quarantine_and_the_annotation_keeps_its_bytes():
+    source = builders.group(east={SLOT: 100, H100: fields("1k", "1500m") | {"new": 1}}) | {"new": 2}
+    source["flavors"][0]["new"] = 3
+    held = publish(Queue(Meta("q"), [ResourceGroup.of(source)]), east=HELD)
+    assert list(held.saved.values()) == [
+        '{"version":1,"resources":{"fournos/cluster-slot":{"nominalQuota":"100"},'
+        '"fournos/gpu-h100":{"nominalQuota":"1k","lendingLimit":"1500m"}}}'
+    ]
+    patch = plan(held, {"east": DesiredQuota(listed=True, managed=True, gpus={"h100": 1000})}, PREFIX).patch_for(held)
+    assert patch["spec"]["resourceGroups"] == [source]
+
+
+def test_a_leaving_cluster_takes_no_gpu_type_from_one_that_cannot_be_read():
+    queue = Queue(Meta("q"), [group(east={SLOT: 100, H100: 8}, west={SLOT: 100, H100: 4})])
+    leaving = DesiredQuota(leaving=True, managed=True, gpus={"h100": 4})
+    queue = publish(publish(queue, east=HELD), east=DesiredQuota(untouched=True), west=leaving)
+    assert quotas(publish(queue)) == {("east", SLOT): fields(100), ("east", H100): fields(8)}
+
+
 NAMES = st.sampled_from(["a", "b", "c"])
 
 
@@ -116,17 +141,17 @@ class FleetOverTime(RuleBasedStateMachine):
 
     @initialize(can_borrow=st.booleans(), groups=st.sampled_from([[], [group(spot={"cpu": 7, SLOT: 3})]]))
     def start(self, can_borrow, groups):
-        self.queue, self.desired = Queue(Meta("q"), copy.deepcopy(groups), can_borrow=can_borrow), {}
+        self.queue, self.desired = Queue(Meta("q"), [each.copy() for each in groups], can_borrow=can_borrow), {}
         self.true = {key: quantity(quota["nominalQuota"]) for key, quota in quotas(self.queue).items()}
         self.limits = {}
 
     def change(self, name, **changes):
         if name in self.desired:
-            wish = self.desired[name] = replace(self.desired[name], **changes)
-            if wish.managed and wish.gpus is not None:
+            desired = self.desired[name] = replace(self.desired[name], **changes)
+            if desired.managed and desired.gpus is not None:
                 self.true = {k: v for k, v in self.true.items() if not (k[0] == name and k[1].startswith(PREFIX))}
-                self.true |= {(name, PREFIX + gpu_type): count for gpu_type, count in wish.gpus.items()}
-            if wish.managed:
+                self.true |= {(name, PREFIX + gpu_type): count for gpu_type, count in desired.gpus.items()}
+            if desired.managed:
                 self.true[name, SLOT] = 100
         self.queue = publish(self.queue, **self.desired)
 
@@ -146,13 +171,12 @@ class FleetOverTime(RuleBasedStateMachine):
 
     @rule(data=st.data(), nominal=st.integers(1, 20), borrowing=st.none() | st.integers(1, 9))
     def edit_from_outside(self, data, nominal, borrowing):
-        listed = [(entry["name"], quota) for entry in entries(self.queue.groups) for quota in entry["resources"]]
+        listed = [(name, each, resource) for name, each in entries(self.queue.groups) for resource in each]
         if listed:
-            name, quota = data.draw(st.sampled_from(listed))
+            name, its_quotas, resource = data.draw(st.sampled_from(listed))
             borrowing = borrowing if self.queue.can_borrow else None
-            quota.pop("borrowingLimit", None)
-            quota |= fields(nominal, None, borrowing)
-            self.true[name, quota["name"]], self.limits[name, quota["name"]] = nominal, borrowing
+            its_quotas[resource] = Quota.of(fields(nominal, None, borrowing))
+            self.true[name, resource], self.limits[name, resource] = nominal, borrowing
             self.change(name)
 
     @rule(name=NAMES)
@@ -165,10 +189,8 @@ class FleetOverTime(RuleBasedStateMachine):
     @invariant()
     def is_valid_and_settled(self):
         for each in self.queue.groups:
-            assert each["flavors"]
-            assert all(
-                [quota["name"] for quota in entry["resources"]] == each["coveredResources"] for entry in each["flavors"]
-            )
+            assert each.flavors
+            assert all(list(listed) == each.covered for listed in each.flavors.values())
         assert plan(self.queue, self.desired, PREFIX).patch_for(self.queue) is None
 
     @invariant()
@@ -176,8 +198,8 @@ class FleetOverTime(RuleBasedStateMachine):
         stored = quotas(self.queue)
         assert {key for key, value in self.true.items() if value} <= stored.keys()
         for key, quota in stored.items():
-            wish = self.desired.get(key[0], DesiredQuota())
-            if wish.quarantined or (wish.lock_waits and key[1].startswith(PREFIX)):
+            desired = self.desired.get(key[0], DesiredQuota())
+            if desired.quarantined or (desired.lock_waits and key[1].startswith(PREFIX)):
                 assert quota == fields(0, None, 0 if self.queue.can_borrow else None)
             else:
                 assert quota == fields(self.true.get(key, 0), None, self.limits.get(key))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.hub import Hub
-from hearth.core.holds import NOMINAL, true_groups
+from hearth.core.holds import true_groups
 from hearth.kueue import (
     CLUSTER_LABEL,
     CLUSTER_QUEUES,
@@ -17,7 +17,6 @@ from hearth.kueue import (
     Queue,
     entries,
 )
-from hearth.objects import quantity
 
 _CREATE = "install the chart with queue.create=true, or create it"
 
@@ -51,20 +50,18 @@ def faults(queue: Queue, flavors: Mapping[str, Flavor], gpu_prefix: str) -> Iter
     ours = [
         group
         for group in groups
-        if any(resource == SLOT_RESOURCE or resource.startswith(gpu_prefix) for resource in group["coveredResources"])
+        if any(resource == SLOT_RESOURCE or resource.startswith(gpu_prefix) for resource in group.covered)
     ]
     if len(ours) > 1:
         message = "GPUs and slots are in several resource groups, so Kueue can admit one job to two clusters"
         yield Finding(Level.PROBLEM, message, f"merge them into one group: kubectl edit clusterqueue {name}")
-    elif ours and SLOT_RESOURCE not in ours[0]["coveredResources"]:
+    elif ours and SLOT_RESOURCE not in ours[0].covered:
         fix = f"add it to the GPUs' resource group, with a quota of {SLOTS} for each cluster"
         yield Finding(Level.PROBLEM, f"ClusterQueue {name} does not cover {SLOT_RESOURCE}, which every job needs", fix)
-    for entry in entries(ours):
-        cluster = entry["name"]
+    for cluster, quotas in entries(ours):
         if cluster in flavors and flavors[cluster].node_label != cluster:
             fix = f"set spec.nodeLabels to {{{CLUSTER_LABEL}: {cluster}}}: kubectl edit resourceflavor {cluster}"
             yield Finding(Level.PROBLEM, f"ResourceFlavor {cluster} does not name its cluster, so pins go wrong", fix)
-        for quota in entry["resources"]:
-            if quota["name"] == SLOT_RESOURCE and quantity(quota[NOMINAL]) not in (0, SLOTS):
-                message = f"{cluster} has {quota[NOMINAL]} slots, but an exclusive job takes exactly {SLOTS}"
-                yield Finding(Level.WARNING, message, f"set its quota of {SLOT_RESOURCE} to {SLOTS}")
+        if (slots := quotas.get(SLOT_RESOURCE)) and slots.nominal not in (0, SLOTS):
+            message = f"{cluster} has {slots.nominal} slots, but an exclusive job takes exactly {SLOTS}"
+            yield Finding(Level.WARNING, message, f"set its quota of {SLOT_RESOURCE} to {SLOTS}")

@@ -11,7 +11,6 @@ from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
 from hearth.kube.informer import NameInformer
 from hearth.kueue import CLUSTER_QUEUES, Queue, entries
-from hearth.objects import quantity
 
 T = TypeVar("T")
 
@@ -52,7 +51,5 @@ class Recording:
 
 def gpu_quota(queue: Queue | None, cluster: str) -> int:
     """How many GPUs Kueue may hand out on the cluster right now."""
-    quotas = [
-        q for entry in entries(queue.groups if queue else []) if entry["name"] == cluster for q in entry["resources"]
-    ]
-    return sum(int(quantity(quota["nominalQuota"])) for quota in quotas if "/gpu-" in quota["name"])
+    quotas = dict(entries(queue.groups if queue else [])).get(cluster, {})
+    return sum(int(quota.nominal) for resource, quota in quotas.items() if "/gpu-" in resource)
