@@ -4,9 +4,18 @@
 # Hydra tells a worker to call back by one of the launcher's names. Tell it the address instead.
 ours=$(grep -E "^[0-9.]+\s.*\.svc\..*\s$(uname -n)\$" /etc/hosts)
 address=${ours%%[!0-9.]*}
+expected=option
 for word; do
     shift
-    [ "$word" = -q ] && continue # Intel's flag would hide the complaint that is looked for below.
+    # After the host comes the remote command, whose flags are not ssh's.
+    case $expected:$word in
+        option:-q) continue ;; # Intel's flag would hide the complaint that is looked for below.
+        option:--) expected=command ;;
+        option:-*[BDEFIJLOPQRSWbceilmopw]?*) ;; # It carries its own value, like -p22.
+        option:-*[BDEFIJLOPQRSWbceilmopw]) expected=value ;;
+        option:-* | value:*) expected=option ;;
+        *) expected=command ;;
+    esac
     for name in $ours; do
         case $word in "$name" | "$name":*) word=$address${word#"$name"} ;; esac
     done
