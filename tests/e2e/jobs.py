@@ -1,6 +1,7 @@
 """Submits the examples, and reads what their pods did."""
 
 import json
+import sys
 
 import yaml
 
@@ -8,6 +9,7 @@ from tests.e2e.cluster import eventually
 from tests.e2e.images import EXAMPLES
 
 HUB_NS, TARGET_NS = "fournos", "fournos-jobs"
+FOURNOS = (sys.executable, "-m", "fournos")
 
 
 def example(name, image=None, **run):
@@ -47,6 +49,9 @@ class Jobs:
 
     def log(self, pod, *flags):
         return self.cluster.kubectl("logs", "-n", TARGET_NS, pod["metadata"]["name"], *flags)
+
+    def fournos(self, *args):
+        return self.cluster.run(*FOURNOS, *args)
 
     def output(self, job):
         """Run the job to success, and return what its launcher printed."""

@@ -1,8 +1,10 @@
 """The daemon as the chart runs it: the Dockerfile's image, in pods, on its own ServiceAccount."""
 
+import shlex
+
 from tests.e2e.cluster import eventually
 from tests.e2e.conftest import ARBITRARY_UID
-from tests.e2e.jobs import TARGET_NS, container, example
+from tests.e2e.jobs import FOURNOS, TARGET_NS, container, example
 from tests.e2e.node import PAUSE_IMAGE
 
 
@@ -40,6 +42,26 @@ def test_a_failure_shows_its_exit_code_and_last_lines(jobs):
     message = jobs.reaches(name, "Failed")["message"]
     assert "exit code 3" in message
     assert "out of luck" in message
+
+
+def test_logs_prints_what_real_pods_wrote(jobs):
+    lines = ["step=1 ms_per_token=12.3 max_tokens=512", "  Größe: 7B [bold] $HOME"]
+    job = hello(f"printf '%s\\n' {shlex.join(lines)}; until [ -e /tmp/go ]; do sleep 0.1; done; echo done >&2")
+    worker = hello("echo node $FOURNOS_NODE_INDEX; trap exit TERM; sleep infinity & wait")
+    job["spec"]["run"]["workers"] = {"replicas": 1} | worker["spec"]["run"]["launcher"]
+    name = jobs.submit(job)
+    eventually(lambda: jobs.reaches(name, "Running")["workers"]["ready"])
+    eventually(lambda: jobs.fournos("logs", name, "--worker=0"), lambda seen: seen == "node 1\n")
+
+    # The launcher goes on only once --follow has printed its first lines.
+    launcher = jobs.pods(name)["launcher"]["metadata"]["name"]
+    script = f'"$@" | {{ sed -u 2q; kubectl exec -n {TARGET_NS} {launcher} -- touch /tmp/go; cat; }}'
+    followed = jobs.cluster.run("timeout", "120", "sh", "-c", script, "-", *FOURNOS, "logs", name, "--follow")
+    assert followed.splitlines() == [*lines, "done"]
+
+    jobs.reaches(name, "Succeeded")
+    assert jobs.fournos("logs", name).splitlines() == [*lines, "done"]
+    assert jobs.fournos("logs", name, "--tail=1") == "done\n"
 
 
 def test_a_job_runs_on_through_an_upgrade_and_stops_gracefully(hub, jobs):
