@@ -94,6 +94,24 @@ def test_environment(framework, node, expected):
     assert env(gang(framework=framework), node).items() >= expected.items()
 
 
+OWN_RENDEZVOUS = template(containers=[{"name": "m", "env": [{"name": "PET_RDZV_CONF", "value": "timeout=5"}]}])
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        pytest.param({}, "timeout=1200,join_timeout=1200,read_timeout=1200", id="default"),
+        pytest.param({"startupTimeoutSeconds": 7200}, "timeout=7200,join_timeout=7200,read_timeout=7200", id="longer"),
+        pytest.param({"startupTimeoutSeconds": 60}, "timeout=900,join_timeout=900,read_timeout=900", id="shorter"),
+        pytest.param({"env": {"PET_RDZV_CONF": "timeout=5"}}, "timeout=5", id="the job's own"),
+        pytest.param({"launcher": OWN_RENDEZVOUS, "worker": OWN_RENDEZVOUS}, "timeout=5", id="the template's own"),
+    ],
+)
+def test_torchrun_waits_as_long_as_its_pods_may_take_to_start(spec, expected):
+    torch = gang(framework="Torch", **spec)
+    assert {env(torch, node)["PET_RDZV_CONF"] for node in torch.nodes} == {expected}
+
+
 def test_the_template_overrides_defaults_but_not_identity_and_env_stays_text():
     own = [{"name": name, "value": "mine"} for name in ("PET_NNODES", "FOURNOS_NODE_INDEX", "PYTHONPATH")]
     g = gang(framework="Torch", env={"A": "$(HOME) $$ $x"}, launcher=template(containers=[{"name": "m", "env": own}]))

@@ -10,6 +10,7 @@ MPI_HOME = "/etc/mpi"
 HOSTFILE = f"{MPI_HOME}/hostfile"
 SSH = f"{MPI_HOME}/ssh"
 TORCH_PORT = 29500
+TORCH_RENDEZVOUS_SECONDS = 900  # torchrun's own default
 
 
 def hostfile(gang: Gang) -> str:
@@ -33,6 +34,7 @@ def environment(gang: Gang, node: int) -> dict[str, str]:
             "PET_NODE_RANK": str(node),
             "PET_MASTER_ADDR": gang.addresses[0],
             "PET_MASTER_PORT": str(TORCH_PORT),
+            "PET_RDZV_CONF": _rendezvous_timeouts(gang),
         }
     return _mpi_environment(gang) if gang.run.framework.is_mpi and node == 0 else {}
 
@@ -45,6 +47,13 @@ def mpi_worker(gang: Gang, container: Json) -> Json:
         # sshd refuses keys in a mounted Secret, whose folder anyone may write to, unless StrictModes is off.
         defaults |= {"command": ["/usr/sbin/sshd", "-De"], "args": ["-o", "StrictModes=no", "-p", str(port)]}
     return container | {field: value for field, value in defaults.items() if not container.get(field)}
+
+
+def _rendezvous_timeouts(gang: Gang) -> str:
+    # Never less than without us: a pod that has started in time may have much to do before it calls torchrun.
+    seconds = max(gang.run.startup_timeout_seconds, TORCH_RENDEZVOUS_SECONDS)
+    # The static rendezvous reads the first, and c10d the others.
+    return ",".join(f"{key}={seconds}" for key in ("timeout", "join_timeout", "read_timeout"))
 
 
 def _ssh_port(gang: Gang) -> int:
