@@ -8,6 +8,7 @@ import yaml
 
 from fournos.sandbox import programs
 from fournos.sandbox.manifests import chart_folder
+from fournos.sandbox.names import NAMESPACE
 from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.sandbox.readiness import answers
 from fournos.sandbox.sandbox import Sandbox
@@ -21,11 +22,14 @@ async def start(sandbox: Sandbox, ports: Sequence[int], interval: str = "1s") ->
     folder, address = sandbox.directory / "prometheus", f"{LOOPBACK}:{free_port()}"
     folder.mkdir()
     shutil.copy(chart_folder("dashboards") / "fournos.json", sandbox.directory / DASHBOARD)
-    shutil.copy(chart_folder("alerts") / "fournos.yaml", folder / "alerts.yaml")
+    # The chart and the Prometheus operator add the namespace in the same two places.
+    rules = (chart_folder("alerts") / "fournos.yaml").read_text()
+    (folder / "alerts.yaml").write_text(rules.replace(f'job="{JOB}"', f'job="{JOB}", namespace="{NAMESPACE}"'))
+    daemons = {"targets": [f"{LOOPBACK}:{port}" for port in ports], "labels": {"namespace": NAMESPACE}}
     config = {
         "global": {"scrape_interval": interval, "evaluation_interval": interval},
         "rule_files": ["alerts.yaml"],
-        "scrape_configs": [{"job_name": JOB, "static_configs": [{"targets": [f"{LOOPBACK}:{p}" for p in ports]}]}],
+        "scrape_configs": [{"job_name": JOB, "static_configs": [daemons]}],
     }
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     flags = [

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from fournos.sandbox import prometheus
+from fournos.sandbox.names import NAMESPACE
 from tests import kinds as r
 from tests.builders import run, template
 from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, Daemon
@@ -42,6 +43,7 @@ class Monitor:
 
     async def alerts(self):
         alerts = (await self.http.get("/api/v1/alerts")).json()["data"]["alerts"]
+        assert [a for a in alerts if a["labels"].get("namespace") != NAMESPACE] == []
         return {" ".join([a["labels"]["alertname"], a["labels"].get("cluster", "")]).strip(): a for a in alerts}
 
     async def raises(self, *wanted):
