@@ -44,10 +44,10 @@ class Storm:
                 + self.random.choices(list(FAULTS), list(FAULTS.values()), k=faults - kills)
             )
             self.random.shuffle(plan)
-            with suppress(AssertionError):  # Jobs that never end are reported below.
+            with suppress(AssertionError):  # What stopped the plan, and what it left undone, are reported below.
                 for step in plan:
                     await (self._submit() if step == "job" else self._inject(step))
-            return await self._verdict()
+            return await self._verdict() | self._shortfall(jobs, faults)
 
     async def _start(self, url):
         world = self.world
@@ -188,6 +188,12 @@ class Storm:
             await daemon.restart(how=signal.SIGKILL)
 
     # The end
+
+    def _shortfall(self, jobs, faults):
+        """A run that did less than was asked has not shown what it claims."""
+        seen = self.expected.keys() & self.history.jobs.keys()
+        counts = {"jobs": (len(seen), jobs), "faults": (self.faults.total(), faults)}
+        return {f"too few {what}": {f"{done} of {asked}"} for what, (done, asked) in counts.items() if done < asked}
 
     async def _verdict(self):
         found = {}
