@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from fournos.api import Role, is_labelled_ours
 from fournos.backends.base import Request
 from fournos.backends.tekton import manifests
-from fournos.backends.tekton.manifests import PIPELINE_RUNS
+from fournos.backends.tekton.manifests import PIPELINE_RUNS, PIPELINES
 from fournos.backends.tekton.runs import PipelineRun, Runs
 from fournos.backends.tekton.secrets import SecretCopies
 from fournos.backends.tekton.settings import TektonSettings
@@ -65,9 +65,14 @@ class TektonBackend:
             await self._delete(existing)
             raise TransientError(f"the PipelineRun {existing.meta.name} of an earlier job is being removed")
         keys = await self._copies.make(request)
-        await self._runs.pipeline_runs.create(
-            manifests.pipeline_run(request, self._runs.namespace, keys, self._settings)
-        )
+        run = manifests.pipeline_run(request, self._runs.namespace, keys, self._settings)
+        pipeline = await self._runs.hub.find(PIPELINES, request.pipeline, self._runs.namespace)
+        try:
+            await self._runs.pipeline_runs.create(manifests.with_task_timeouts(run, pipeline))
+        except Refused as error:
+            if 'unknown field "timeout"' not in str(error):
+                raise
+            await self._runs.pipeline_runs.create(run)  # Tekton before v1.4 has no such field.
 
     async def stop(self, request: Request, mode: StopMode) -> bool:
         run = await self._find(request)

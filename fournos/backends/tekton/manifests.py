@@ -1,6 +1,8 @@
 """The PipelineRun and the resolve Job, as the pipelines of the openshift-psap operators expect them."""
 
 import copy
+import math
+import re
 from collections.abc import Mapping, Sequence
 
 from fournos.api import CLUSTERLESS, JOB_NAME_ANNOTATION, child_metadata, job_labels
@@ -62,6 +64,25 @@ def pipeline_run(request: Request, namespace: str, keys: Mapping[str, Sequence[s
             },
         },
     }
+
+
+def with_task_timeouts(run: Json, pipeline: Json | None) -> Json:
+    """Give the run's time to each task that has no timeout. Tekton before v1.11 would give it 60 minutes."""
+    timeouts = run["spec"]["timeouts"]
+    specs = [
+        {"pipelineTaskName": task["name"], "timeout": timeouts[section]}
+        for section in ("tasks", "finally")
+        # Tekton refuses a longer one here, also for a finally task.
+        if _seconds(timeouts[section]) <= _seconds(timeouts["tasks"])
+        for task in dig(pipeline, "spec", section) or ()
+        if not task.get("timeout")
+    ]
+    return run | {"spec": run["spec"] | {"taskRunSpecs": specs}} if specs else run
+
+
+def _seconds(timeout: str) -> float:
+    units = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+)(ms|h|m|s)", timeout)) or math.inf
 
 
 def resolve_template(settings: TektonSettings) -> Json:
