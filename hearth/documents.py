@@ -45,15 +45,19 @@ def read_documents(content: bytes) -> list[Json]:
     return documents
 
 
+def is_deeper(value: object, levels: int) -> bool:
+    """Whether its lists and mappings are nested more than `levels` deep."""
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(is_deeper(child, levels - 1) for child in children)
+
+
 def _read_json(content: bytes) -> list[Any] | None:
     """Not all JSON is YAML to libyaml, such as an escaped emoji. What is wrong with a file is left for YAML to say."""
     with suppress(ValueError, RecursionError):
-        level = documents = [json.loads(content, object_pairs_hook=_without_repeats)]
-        for _ in range(MAX_DEPTH + 1):
-            parents = [each for each in level if isinstance(each, dict | list)]
-            if not parents:
-                return documents
-            level = [child for each in parents for child in (each.values() if isinstance(each, dict) else each)]
+        document = json.loads(content, object_pairs_hook=_without_repeats)
+        return None if is_deeper(document, MAX_DEPTH) else [document]
     return None
 
 

@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
-from fournos.cli import cluster_commands, demo, job_commands, sandbox
+from fournos.cli import demo, sandbox
+from fournos.cli.clusters import commands as cluster_commands
+from fournos.cli.doctor import command as doctor_command
 from fournos.cli.flags import FlagsAnywhere
+from fournos.cli.jobs import commands as job_commands
 
 app = typer.Typer(
     cls=FlagsAnywhere,
@@ -22,7 +25,7 @@ app.command()(job_commands.submit)
 app.command()(job_commands.logs)
 app.command()(job_commands.stop)
 app.command()(cluster_commands.clusters)
-app.command()(cluster_commands.doctor)
+app.command()(doctor_command.doctor)
 app.command()(demo.demo)
 app.add_typer(cluster_commands.app, name="cluster")
 app.add_typer(sandbox.app, name="sandbox")

@@ -1,8 +1,6 @@
 """The flags that commands share, which may stand before or after the command as with kubectl."""
 
-import inspect
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -66,23 +64,3 @@ class FlagsAnywhere(TyperGroup):
 
 def _takes_value(word: str) -> bool:
     return bool(re.fullmatch(r"-\w|--[\w-]+", word)) and word not in _SWITCHES
-
-
-def on_hub(*, about_clusters: bool = False) -> Callable[[Callable[..., Awaitable[None]]], Callable[..., None]]:
-    """Makes a command of a coroutine whose first parameter is the Hub, by adding the flags that say which."""
-
-    def decorate(body: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-        shared = inspect.signature(HubFlags).parameters
-        parameters = [*list(inspect.signature(body).parameters.values())[1:], *shared.values()]
-
-        def command(**arguments: Any) -> None:
-            from fournos.cli import hub
-
-            flags = HubFlags(**{name: arguments.pop(name) for name in shared})
-            hub.run(flags, lambda connected: body(connected, **arguments), about_clusters=about_clusters)
-
-        command.__name__, command.__doc__ = body.__name__, body.__doc__
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        return command
-
-    return decorate

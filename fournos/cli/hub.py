@@ -17,13 +17,14 @@ from fournos.daemon import preflight
 from fournos.daemon.settings import FournosSettings, Settings, StartupError
 from hearth.api import CLUSTERS, KUBECONFIG_KEY, Cluster
 from hearth.controller.caches import Secret
+from hearth.controller.probe import probe
 from hearth.kube import kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Forbidden, KubeconfigError, KubeError, NotFound, Unauthorized
 from hearth.kube.resources import SECRETS
 from hearth.kueue import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
-from hearth.objects import DNS_LABEL, Json, Resource, dig, listing
+from hearth.objects import DNS_LABEL, Json, Resource, Unreadable, dig, listing
 
 T = TypeVar("T")
 
@@ -87,17 +88,32 @@ class Hub:
         known = f"; it has: {listing(others)}" if others else ""
         raise Failure(f"there is no {resource.kind} {name} {self.looked_in(resource)}{known}")
 
-    async def read(self, resource: Resource, parse: Callable[[Json], T], *, namespaced: bool = True) -> dict[str, T]:
-        found = await self.client.list(resource, self.namespace_of(resource) if namespaced else None)
-        return {obj["metadata"]["name"]: parse(obj) for obj in found}
+    async def load(self, resource: Resource, name: str, parse: Callable[[Json], T]) -> T:
+        if isinstance(parsed := parse_or_explain(await self.get(resource, name), parse), Unreadable):
+            raise Failure(cannot_read(resource, parsed))
+        return parsed
 
-    async def queue_warning(self, namespace: str) -> str:
+    async def read_all(
+        self, resource: Resource, parse: Callable[[Json], T], *, namespaced: bool = True
+    ) -> dict[str, T | Unreadable]:
+        found = await self.client.list(resource, self.namespace_of(resource) if namespaced else None)
+        return {obj["metadata"]["name"]: parse_or_explain(obj, parse) for obj in found}
+
+    async def read(self, resource: Resource, parse: Callable[[Json], T], *, namespaced: bool = True) -> dict[str, T]:
+        """Those that can be read, with a warning for each of the others."""
+        found = await self.read_all(resource, parse, namespaced=namespaced)
+        for each in found.values():
+            if isinstance(each, Unreadable):
+                terminal.warn(cannot_read(resource, each))
+        return {name: each for name, each in found.items() if not isinstance(each, Unreadable)}
+
+    async def queue_warning(self, namespace: str) -> str | None:
         """The daemon's namespace is the one with its LocalQueue, which tells a wrong namespace from an idle one."""
         name = self.settings.kueue_local_queue_name
         with suppress(Forbidden):
             if not await self.client.find(LOCAL_QUEUES, name, namespace):
                 return f"namespace {namespace} has no LocalQueue {name}, so Fournos runs no jobs from it"
-        return ""
+        return None
 
     async def fleet(self) -> Fleet:
         """As the daemon sees it."""
@@ -135,6 +151,23 @@ class Hub:
             return kubeconfig.from_secret(secret.kubeconfig, self.allowed_plugins, attended=True)
         except KubeconfigError as error:
             raise KubeconfigError(f"Secret {name}: {error}") from None
+
+
+def parse_or_explain(obj: Json, parse: Callable[[Json], T]) -> T | Unreadable:
+    try:
+        return parse(obj)
+    except Exception as error:  # As in the daemon's informers: one bad object never stops the others.
+        return Unreadable.of(obj, error)
+
+
+def cannot_read(resource: Resource, obj: Unreadable) -> str:
+    return f"{resource.kind} {obj.meta.name} cannot be read, and Fournos leaves it alone: {obj.reason}"
+
+
+async def probe_failure(credentials: Credentials) -> str | None:
+    """Why the daemon's own probe fails from this machine, if it does."""
+    result = await probe(credentials, TARGET_TIMEOUT)
+    return result.message if result and result.cause else None
 
 
 def target_client(credentials: Credentials) -> Client:

@@ -1,17 +1,16 @@
 """Where output goes. Text from a cluster stays text: it is never read as markup, and loses its escape codes."""
 
 import json
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
 
 import yaml
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from fournos.cli.flags import Format
+from fournos.views.cells import Cell, Row, Tone, cell
 from hearth.redaction import redact_text
-
-Row = Mapping[str, Text]
 
 # Wider than any row, so that a pipe gets one line for each.
 _UNLIMITED = 10_000
@@ -25,22 +24,17 @@ def console(*, stderr: bool = False) -> Console:
     return made
 
 
-def plain(value: object, style: str = "") -> Text:
-    return Text(redact_text(str(value)), style)
+def say(*parts: str | Cell, stderr: bool = False) -> None:
+    line = Text.assemble(*(redact_text(part) if isinstance(part, str) else part for part in parts))
+    console(stderr=stderr).print(line, soft_wrap=True)
 
 
-def cell(value: object, style: str = "") -> Text:
-    """One line, and never empty, so that columns can be counted."""
-    line = " ".join(redact_text(str(value or "")).split())
-    return Text(line, style) if line else Text("-", "dim")
+def complain(problem: object) -> None:
+    say(Cell("error: ", Tone.BAD), cell(problem), stderr=True)
 
 
-def say(text: str | Text, *, stderr: bool = False) -> None:
-    console(stderr=stderr).print(plain(text) if isinstance(text, str) else text, soft_wrap=True)
-
-
-def complain(problem: object, kind: str = "error") -> None:
-    say(Text.assemble((f"{kind}: ", "bold red" if kind == "error" else "bold yellow"), cell(problem)), stderr=True)
+def warn(problem: object) -> None:
+    say(Cell("warning: ", Tone.WARNING), cell(problem), stderr=True)
 
 
 class Columns:
@@ -53,19 +47,19 @@ class Columns:
 
     def print(self, rows: Sequence[Row]) -> None:
         if rows and self._header and not self._widths:
-            rows = [{name: Text(name, "bold") for name in rows[0]}, *rows]
+            rows = [{name: Cell(name, Tone.STRONG) for name in rows[0]}, *rows]
         for row in rows:
-            self._widths = {name: max(text.cell_len, self._widths.get(name, 0)) for name, text in row.items()}
+            self._widths = {name: max(cell_len(each.text), self._widths.get(name, 0)) for name, each in row.items()}
         if rows:
             self._console.print(Text("\n").join(map(self._line, rows)), soft_wrap=True)
 
     def _line(self, row: Row) -> Text:
         *first, (_, last) = row.items()
         line = Text(" " * self._indent)
-        for name, text in first:
-            line.append_text(text).append(" " * (self._widths[name] - text.cell_len + 2))
+        for name, each in first:
+            line.append(*each).append(" " * (self._widths[name] - cell_len(each.text) + 2))
         least = line.cell_len + _LEAST_OF_LAST_COLUMN
-        line.append_text(last).rstrip()
+        line.append(*last).rstrip()
         if self._clip:
             line.truncate(max(least, self._console.width), overflow="ellipsis")
         return line
@@ -77,12 +71,3 @@ def dump(value: object, form: Format) -> None:
         print(json.dumps(value, indent=2), flush=True)
     else:
         print(yaml.safe_dump(value, explicit_start=True, sort_keys=False), end="", flush=True)
-
-
-def span(length: timedelta) -> str:
-    """As kubectl writes an age."""
-    seconds = max(0, int(length.total_seconds()))
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size}{unit}"
-    return f"{seconds}s"

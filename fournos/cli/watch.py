@@ -9,13 +9,13 @@ from fournos.cli import terminal
 from fournos.cli.failure import Exit, Failure
 from hearth.api import duration
 from hearth.kube.errors import TransientError
-from hearth.kube.informer import NameInformer
+from hearth.kube.informer import BaseInformer
 
 
 class Watch:
     """Runs informers. Once they have listed, it sits out a lost connection, and says so."""
 
-    def __init__(self, *informers: NameInformer[Any]) -> None:
+    def __init__(self, *informers: BaseInformer[Any, Any]) -> None:
         self._informers = informers
         self._changed = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -56,11 +56,11 @@ class Watch:
             if informer.error and not _may_pass(informer):
                 raise informer.error
 
-    def _state_changed(self, informer: NameInformer[Any]) -> None:
+    def _state_changed(self, informer: BaseInformer[Any, Any]) -> None:
         if _may_pass(informer):
-            terminal.complain(f"{informer.error}; trying again", "warning")
+            terminal.warn(f"{informer.error}; trying again")
         self._changed.set()
 
 
-def _may_pass(informer: NameInformer[Any]) -> bool:
+def _may_pass(informer: BaseInformer[Any, Any]) -> bool:
     return informer.synced.is_set() and isinstance(informer.error, TransientError)

@@ -25,6 +25,7 @@ class JobCaches:
         self.holders: dict[str, str] = {}
         self._sources = fleet
         self._settings = settings
+        self.gpu_prefix = settings.gpu_resource_prefix
         self._fleet, self._outdated = Fleet(), True
         self._fleet_handlers: list[Callable[[Fleet, Fleet], None]] = []
         self.workloads.on_change(self._track_holder)

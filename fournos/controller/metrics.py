@@ -1,6 +1,5 @@
 """Fournos's Prometheus series. Each exists from zero, vanishes with its cluster, and names no job."""
 
-import collections
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -8,14 +7,13 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fournos.api import CLUSTERLESS, WORKLOAD_ADMITTED, Job, JobStatus, Phase
+from fournos.api import WORKLOAD_ADMITTED, Job, JobStatus
 from fournos.controller.caches import JobCaches
 from fournos.core import redirect
-from fournos.core.fleet import ClusterView, Fleet
-from fournos.core.workload import Workload
+from fournos.core.fleet import Fleet
+from fournos.views.usage import GpuUsage, JobCounts, Tally, gpu_types
 
 _WAITS = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
-Tally = collections.Counter[tuple[str, str]]
 
 
 class FournosMetrics(Collector):
@@ -33,9 +31,10 @@ class FournosMetrics(Collector):
             "fournos_admission_wait_seconds", "From queueing to admission.", buckets=_WAITS, registry=registry
         )
         self._caches = caches
-        self._redirects, self._landings, self._jobs, self._gpus, self._bound = (Tally() for _ in range(5))
-        caches.jobs.on_change(self._count_job)
-        caches.workloads.on_change(self._count_gpus)
+        self._redirects, self._landings = Tally(), Tally()
+        self._jobs, self._gpus = JobCounts(), GpuUsage(caches.gpu_prefix)
+        caches.jobs.on_change(self._jobs.update)
+        caches.workloads.on_change(self._gpus.update)
         caches.on_fleet_change(self._forget_clusters)
         registry.register(self)
 
@@ -56,15 +55,11 @@ class FournosMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         fleet = self._caches.fleet()
-        types = {name: _gpu_types(site, fleet) for name, site in fleet.clusters.items()}
+        types = {name: gpu_types(cluster, fleet.queue.gpu_prefix) for name, cluster in fleet.clusters.items()}
         offers = [(name, gpu_type) for name in types for gpu_type in types[name]]
         routes = [(a, b) for a in types for b in types if a != b and types[a] & types[b]]
-        places = [(str(phase), cluster) for phase in Phase for cluster in ("", *types)]
-        prefix = fleet.queue.gpu_prefix
-        gpus = Tally({(name, gpu_type): self._gpus[name, prefix + gpu_type] for name, gpu_type in offers})
-        jobs = Tally()
-        for (phase, cluster), count in self._jobs.items():
-            jobs[phase, cluster if cluster in types or cluster == CLUSTERLESS else ""] += count
+        gpus = Tally({offer: self._gpus.used(*offer) for offer in offers})
+        jobs = self._jobs.by_phase_and_cluster(fleet)
         labels = ["from_cluster", "gpu_type"]
         yield _fill(
             CounterMetricFamily("fournos_redirects", "Jobs redirected.", labels=labels), offers, self._redirects
@@ -72,7 +67,7 @@ class FournosMetrics(Collector):
         labels = ["from_cluster", "to_cluster"]
         landings = CounterMetricFamily("fournos_redirect_admissions", "Redirected jobs admitted.", labels=labels)
         yield _fill(landings, routes, self._landings)
-        yield _fill(GaugeMetricFamily("fournos_jobs", "Jobs that exist.", labels=["phase", "cluster"]), places, jobs)
+        yield _fill(GaugeMetricFamily("fournos_jobs", "Jobs that exist.", labels=["phase", "cluster"]), [], jobs)
         labels = ["cluster", "gpu_type"]
         yield _fill(
             GaugeMetricFamily("fournos_gpus_used", "GPUs that jobs have reserved.", labels=labels), offers, gpus
@@ -82,25 +77,9 @@ class FournosMetrics(Collector):
             "Jobs that wait for a quarantined cluster or run on a lost one.",
             labels=["cluster"],
         )
-        for name, site in fleet.clusters.items():
-            waiting, running = self._bound[name, "waiting"], self._bound[name, "running"]
-            stranded.add_metric([name], waiting * site.out_of_service + running * site.lost)
+        for name, cluster in fleet.clusters.items():
+            stranded.add_metric([name], self._jobs.stranded(cluster))
         yield stranded
-
-    def _count_job(self, _: str, old: Job | None, new: Job | None) -> None:
-        for job, step in ((old, -1), (new, 1)):
-            if job and job.status.phase:
-                status = job.status
-                _add(self._jobs, (job.status.phase, status.cluster or ""), step)
-                home = status.cluster or ("" if status.redirected_from else job.spec.cluster)
-                if home and not status.ended and not job.spec.lock_only:
-                    _add(self._bound, (home, "running" if status.cluster else "waiting"), step)
-
-    def _count_gpus(self, _: str, old: Workload | None, new: Workload | None) -> None:
-        for workload, step in ((old, -1), (new, 1)):
-            if workload and workload.flavor and not workload.finished:
-                for resource, count in workload.demand.requests.items():
-                    _add(self._gpus, (workload.flavor, resource), step * count)
 
     def _forget_clusters(self, old: Fleet, new: Fleet) -> None:
         gone = old.clusters.keys() - new.clusters.keys()
@@ -108,18 +87,6 @@ class FournosMetrics(Collector):
             del self._redirects[key]
         for key in [key for key in self._landings if gone.intersection(key)]:
             del self._landings[key]
-
-
-def _gpu_types(site: ClusterView, fleet: Fleet) -> set[str]:
-    prefix = fleet.queue.gpu_prefix
-    quoted = {name.removeprefix(prefix) for name, most in site.ceiling.items() if most and name.startswith(prefix)}
-    return quoted | {gpus.short_name for gpus in (site.inventory.gpus if site.inventory else ())}
-
-
-def _add(tally: Tally, key: tuple[str, str], step: int) -> None:
-    tally[key] += step
-    if not tally[key]:
-        del tally[key]
 
 
 def _fill(family: CounterMetricFamily | GaugeMetricFamily, zeros: list[tuple[str, str]], tally: Tally) -> Metric:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fournos.api import JOBS, crds
+from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from hearth.api import CLUSTERS
 from hearth.kube.client import Client
 from hearth.kube.errors import NotFound
@@ -19,6 +20,13 @@ async def kueue_problem(hub: Client) -> str:
     if WORKLOADS.plural in served:
         return ""
     return f"Kueue is missing or too old: the hub does not serve {WORKLOADS.api_version}; install Kueue v0.17 or newer"
+
+
+async def tekton_problem(hub: Client) -> str | None:
+    """Only pipeline jobs need it."""
+    if PIPELINE_RUNS.plural in await _served(hub, PIPELINE_RUNS.api_version):
+        return None
+    return f"Tekton is not installed: the hub does not serve {PIPELINE_RUNS.api_version}; install Tekton Pipelines"
 
 
 async def crd_problem(hub: Client) -> str:

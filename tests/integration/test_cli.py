@@ -14,12 +14,16 @@ from aiohttp import web
 from typer.testing import CliRunner
 
 from fournos.cli import app
+from fournos.cli.doctor.queue import LIMIT_RANGES
 from fournos.sandbox.ports import LOOPBACK, free_port
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
-from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for
+from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for, tool
 
+ACCESS = "fournos-access"
+OUTPUT = b'[bold] ms_per_token=12.3 {"next_token": "hello"} \xff\r\n 10%\r 20% '
+CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles")
 ROLES = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
 BINDINGS = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 
@@ -36,12 +40,35 @@ def cli(world):
         result = await asyncio.to_thread(
             CliRunner().invoke, app, list(map(str, args)), stdin, environment(world) | env, catch_exceptions=False
         )
-        print("$ fournos", *args, "\n" + result.output)
+        print("$ fournos", *args, "\n" + result.output[:5000])
         assert result.exit_code == code, result.output
         assert not [token for token in world.tokens.values() if token in result.output]
         return result
 
     return invoke
+
+
+@asynccontextmanager
+async def running(world, *args):
+    """A command in a process of its own, interrupted at the end."""
+    pipe, env = asyncio.subprocess.PIPE, os.environ | environment(world)
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "fournos", *args, env=env, stdout=pipe, stderr=pipe
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.send_signal(signal.SIGINT)
+        await process.wait()
+
+
+async def read_until(stream, text):
+    lines = []
+    while not lines or text not in lines[-1]:
+        lines.append((await stream.readline()).decode())
+        assert lines[-1], lines
+    return lines
 
 
 def table(result):
@@ -114,7 +141,66 @@ async def test_lists_and_describe_tell_who_waits_and_what_moved(fleet, cli, tmp_
     assert f"in namespace {WORKLOAD}" in lost
     assert f"HEARTH_NAMESPACE). There are some in: {CLUSTERS_NS}" in lost
     assert table(await cli("clusters", FOURNOS_WORKLOAD_NAMESPACE="default"))["west"]["USED"] == "?"
-    assert "problem  cluster east  Quarantined" in (await cli("doctor", code=1)).stdout
+    report = (await cli("doctor", code=1)).stdout
+    assert "problem  cluster east  Quarantined" in report
+    assert "warning  cluster east  it fails the probe from this machine too" in report
+    await put_own_secret(
+        fleet, "east", fleet.server("east").kubeconfig_for(await token_for(fleet.server("east"), ACCESS))
+    )
+    report = (await cli("doctor", code=1, FOURNOS_SECRETS_NAMESPACE=WORKLOAD)).stdout
+    assert "warning  cluster east  it passes the probe from this machine" in report
+
+
+async def test_one_bad_object_stops_no_command(fleet, cli):
+    deep = json.dumps(document("deep", run=run(template(x="DEEP")))).replace('"DEEP"', "[" * 1200 + "]" * 1200)
+    assert "limit of 128 levels" in (await cli("submit", "-", stdin=deep, code=1)).stderr
+    await tool("kubectl", fleet.sandbox.hub, "create", "-n", WORKLOAD, "-f", "-", stdin=deep)
+    large = json.dumps(document("large", env={"DATA": "x" * 900_000}))
+    assert "limit is 512 KiB" in (await cli("submit", "--dry-run", "-", stdin=large, code=1)).stderr
+    await cli("submit", "-", stdin=large)
+    for name, cluster in (("broken", "east"), ("good", "west")):
+        await fleet.submit(name, cluster=cluster, exclusive=False)
+        await fleet.job(name, "Running")
+
+    await fleet.daemon.stop()
+    try:
+        async with running(fleet, "stop", "broken", "--wait") as waiting, running(fleet, "jobs", "-w") as watching:
+            await read_until(waiting.stdout, "is stopping")
+            await read_until(watching.stdout, "good")
+            status = {"status": {"attempt": {"created": ["Launcher"]}}}
+            await fleet.hub.patch(r.JOBS, "broken", WORKLOAD, status, subresource="status")
+            await read_until(watching.stdout, "Unreadable")
+            await read_until(waiting.stderr, "broken cannot be read")
+            assert await waiting.wait() == 1
+        status = {
+            "status": {
+                "conditions": [{"type": "Healthy", "status": "True", "lastTransitionTime": "0000-01-01T00:00:00Z"}]
+            }
+        }
+        await fleet.hub.patch(r.CLUSTERS, "west", CLUSTERS_NS, status, subresource="status")
+
+        jobs = table(await cli("jobs"))
+        assert (jobs.keys(), jobs["broken"]["PHASE"]) == ({"deep", "large", "broken", "good"}, "Unreadable")
+        assert (await cli("jobs", "--cluster", "west", "-o", "name")).stdout == "good\n"
+        for form in ("json", "yaml"):
+            listed = await cli("jobs", "-o", form)
+            assert len(yaml.load(listed.stdout, yaml.CSafeLoader)["items"]) == 4
+            assert "broken cannot be read" in listed.stderr
+            assert "deep is nested" in listed.stderr
+        clusters = table(await cli("clusters"))
+        assert (clusters["east"]["USED"], clusters["west"]["HEALTH"]) == ("8", "Unreadable")
+        for name in ("deep", "large"):
+            assert name in (await cli("describe", name)).stdout
+        for command in ("describe", "logs"):
+            assert "attempt.created" in (await cli(command, "broken", code=1)).stderr
+        assert "is valid" in (await cli("submit", "--dry-run", "-", stdin=json.dumps(document("dry")))).stdout
+        report = (await cli("doctor", code=1)).stdout
+        assert all(part in report for part in ("FournosJob broken cannot", "FournosCluster west cannot", "Healthy;"))
+        stopped = await cli("stop", "broken", "good", code=1)
+        assert ("broken cannot be read" in stopped.stderr, stopped.stdout) == (True, "job good is stopping\n")
+    finally:
+        await fleet.tear_down()
+        await fleet.daemon.start()
 
 
 async def test_submit_and_stop(world, cli, tmp_path):
@@ -133,9 +219,10 @@ async def test_submit_and_stop(world, cli, tmp_path):
     good = result.stdout.strip()
     await world.job(good, "Running")
 
-    doomed = document("doomed", cluster="north", hardware=gpus(1, "b200"), priority="top")
-    refusal = (await cli("submit", "--dry-run", write(tmp_path / "doomed.yaml", doomed), code=1)).stderr
-    assert all(part in refusal for part in ("Known clusters: east", "'top' not found", "Valid types: h100"))
+    faults = {"Known clusters: east": {"cluster": "north"}, "Valid types: h100": {"hardware": gpus(1, "b200")}}
+    for says, fault in (faults | {"'top' not found": {"priority": "top"}}).items():
+        doomed = write(tmp_path / "doomed.yaml", document("doomed", **fault))
+        assert says in (await cli("submit", "--dry-run", doomed, code=1)).stderr
     dry = await cli("submit", "--dry-run", "-f", "-", stdin=json.dumps(document("dry")))
     assert ("is valid" in dry.stdout, dry.stderr) == (True, "")
     huge = json.dumps(document("huge", hardware=gpus(64)))
@@ -200,7 +287,9 @@ async def simulated_logs(world, cluster):
 
     async def log(request):
         asked = " ".join(f"{key}={value}" for key, value in sorted(request.query.items()))
-        return web.Response(body=f"{request.match_info['pod']} {asked}\n\x1b[31m[bold]".encode() + b"\xff\n")
+        return web.Response(
+            body=f"{request.match_info['pod']} {asked}\n\x1b[31m".encode() + OUTPUT + b"fournos-token-abc"
+        )
 
     async def relay(request):
         response = web.StreamResponse()
@@ -232,9 +321,9 @@ async def test_logs_come_from_the_chosen_pod(world, cli, tmp_path):
     await world.submit("train", run=run(workers=2))
     own = {"FOURNOS_SECRETS_NAMESPACE": WORKLOAD}
     async with simulated_logs(world, "east"):
-        first, second = (await cli("logs", "train", "-f", **own)).stdout.splitlines()
-        assert first.endswith("-launcher container=main follow=true")
-        assert second == "[bold]\ufffd"
+        first, rest = (await cli("logs", "train", "-f", **own)).stdout_bytes.split(b"\n", 1)
+        assert first.endswith(b"-launcher container=main follow=true")
+        assert rest == OUTPUT + b"[redacted]"
         await world.job("train", "Running", workers={"ready": 2, "desired": 2})
         worker = await cli("logs", "train", "--worker", 1, "--tail", 0, **own)
         assert "-worker-1 container=main tailLines=0" in worker.stdout
@@ -251,6 +340,10 @@ async def test_logs_come_from_the_chosen_pod(world, cli, tmp_path):
 
 
 async def test_a_pipelines_pods_are_on_the_hub(fleet, tekton, cli):
+    assert "ok       Tekton" in (await cli("doctor")).stdout
+    assert "tekton.enabled=true" in (await cli("doctor", "--service-account", "default:nobody", code=1)).stdout
+    pipeline = json.dumps(document("dry", executionEngine={"forge": {}}))
+    await cli("submit", "--dry-run", "-", stdin=pipeline)
     await tekton.submit("bench")
     await fleet.job("bench", "Running")
     # The simulated Tekton makes no pods. The real one gives them the run's labels.
@@ -263,8 +356,14 @@ async def test_a_pipelines_pods_are_on_the_hub(fleet, tekton, cli):
     finally:
         await fleet.hub.delete(r.PODS, "bench-task", WORKLOAD, grace_seconds=0)
 
+    await fleet.hub.delete(r.CRDS, "pipelineruns.tekton.dev")
+    await fleet.gone(r.CRDS, "pipelineruns.tekton.dev", None)
+    assert "Tekton is not installed" in (await cli("submit", "--dry-run", "-", stdin=pipeline, code=1)).stderr
+    assert "warning  Tekton" in (await cli("doctor")).stdout
+    await tekton.install()
 
-async def test_doctor_gives_a_fix_for_each_finding(world, cli):
+
+async def test_doctor_gives_a_fix_for_each_finding(world, cli, tmp_path):
     async def findings(*args, code=0, **env):
         found = json.loads((await cli("doctor", "-o", "json", *args, code=code, **env)).stdout)
         assert all(each["fix"] for each in found if each["level"] != "ok")
@@ -273,6 +372,31 @@ async def test_doctor_gives_a_fix_for_each_finding(world, cli):
     await world.add_clusters("east")
     sound = await findings()
     assert {sound[check]["level"] for check in ("Kueue", "CRDs", "RBAC", "queue", "cluster east")} == {"ok"}
+
+    east = world.server("east").client
+    rules = (await east.get(CLUSTER_ROLES, "fournos-jobs"))["rules"]
+    fewer = [rule for rule in rules if rule["resources"] != ["pods/log"]]
+    await east.patch(CLUSTER_ROLES, "fournos-jobs", None, {"rules": fewer})
+    await world.hub.create(
+        LIMIT_RANGES,
+        {
+            "metadata": {"name": "caps", "namespace": WORKLOAD},
+            "spec": {"limits": [{"type": "Container", "max": {"cpu": "2"}}]},
+        },
+    )
+    try:
+        limited = await findings(code=1)
+        await cli(
+            "cluster", "add", "east", "--dry-run", "--from", write(tmp_path / "east", await world.kubeconfig("east"))
+        )
+        await world.submit("starved")
+        await world.workload("starved", lambda workload: "cpu unavailable in ClusterQueue" in str(workload))
+    finally:
+        await east.patch(CLUSTER_ROLES, "fournos-jobs", None, {"rules": rules})
+        await world.hub.delete(LIMIT_RANGES, "caps", WORKLOAD)
+    assert limited["cluster east"]["level"] == "warning"
+    assert "get pods/log in fournos-jobs, so `fournos logs` shows nothing" in limited["cluster east"]["message"]
+    assert "LimitRange caps adds cpu" in limited["queue"]["message"]
 
     astray = await findings(code=1, HEARTH_NAMESPACE="", FOURNOS_SECRETS_NAMESPACE="")
     exports = f"export HEARTH_NAMESPACE={CLUSTERS_NS} FOURNOS_SECRETS_NAMESPACE={SECRETS_NS}"
@@ -295,25 +419,13 @@ async def test_doctor_gives_a_fix_for_each_finding(world, cli):
 
 async def test_watch_prints_each_change_until_interrupted(world):
     await world.add_clusters("east")
-    pipe, lines = asyncio.subprocess.PIPE, []
-    argv = sys.executable, "-m", "fournos", "--watch", "jobs"
-    env = os.environ | environment(world)
-    process = await asyncio.create_subprocess_exec(*argv, env=env, stdout=pipe, stderr=pipe)
-
-    async def until(text):
-        while not lines or text not in lines[-1]:
-            lines.append((await process.stdout.readline()).decode())
-            assert lines[-1], await process.stderr.read()
-
-    try:
+    async with running(world, "--watch", "jobs") as process:
         assert b"No FournosJobs" in await process.stderr.readline()
         await world.submit("train")
-        await until("Running")
+        lines = await read_until(process.stdout, "Running")
         await world.finish("east", "train")
-        await until("Succeeded")
+        lines += await read_until(process.stdout, "Succeeded")
         await world.delete_job("train")
-        await until("Deleted")
-    finally:
-        process.send_signal(signal.SIGINT)
+        lines += await read_until(process.stdout, "Deleted")
     assert (await process.wait(), await process.stderr.read()) == (130, b"")
     assert [line.split()[0] for line in lines] == ["NAME"] + ["train"] * (len(lines) - 1)

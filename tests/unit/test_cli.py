@@ -3,31 +3,28 @@
 import io
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 import yaml
 from typer.testing import CliRunner
 
-from fournos.api import Attempt, Job, JobSpec, JobStatus, Redirect
-from fournos.cli import app, manifests
+from fournos.cli import app, rights
+from fournos.cli.clusters.membership import pick_context
 from fournos.cli.doctor import installation, queue
 from fournos.cli.failure import Failure
 from fournos.cli.flags import HubFlags
 from fournos.cli.hub import Namespaces
-from fournos.cli.membership import pick_context
-from fournos.cli.pod_logs import Choice, _sources
-from fournos.cli.standing import standing
-from fournos.cli.terminal import Columns, cell
-from fournos.cli.timeline import timeline
-from fournos.core.workload import Demand, Priority, Workload
+from fournos.cli.jobs import manifests
+from fournos.cli.jobs.logs import Choice, _sources
+from fournos.cli.jobs.pods import Place
+from fournos.cli.terminal import Columns
 from fournos.sandbox.ports import LOOPBACK, free_port
+from fournos.views.cells import Tone, cell
 from hearth.kueue import Flavor, Queue, ResourceGroup
 from hearth.objects import Meta
 from tests.builders import H100, SLOT, group
-
-NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 
 def kubeconfig(path, *names):
@@ -64,6 +61,7 @@ def test_help_imports_nothing_heavy():
         ("cluster add east", 1, "--from-context"),
         ("doctor --service-account fournos", 2, "NAMESPACE:NAME"),
     ],
+    ids=str,
 )
 def test_bad_input_is_named(tmp_path, command, code, says):
     env = {"KUBECONFIG": str(kubeconfig(tmp_path / "config", "hub"))}
@@ -82,6 +80,7 @@ def test_bad_input_is_named(tmp_path, command, code, says):
         ({"namespace": "n", "workload_namespace": "w", "clusters_namespace": "c"}, "team", True, "w n w"),
         ({"namespace": "n"}, "team", True, "n n n"),
     ],
+    ids=["default", "the context's", "variables", "-n for jobs", "-n for clusters", "-n for all"],
 )
 def test_namespaces(flags, of_context, about_clusters, wanted):
     assert Namespaces.choose(HubFlags(**flags), of_context, about_clusters=about_clusters) == Namespaces(
@@ -89,16 +88,20 @@ def test_namespaces(flags, of_context, about_clusters, wanted):
     )
 
 
-@pytest.mark.parametrize(("name", "asked", "wanted"), [("b", None, "b"), ("b", "c", "c"), ("east", None, "a")])
+@pytest.mark.parametrize(
+    ("name", "asked", "wanted"),
+    [("b", None, "b"), ("b", "c", "c"), ("east", None, "a")],
+    ids=["its namesake", "the one asked for", "the current one"],
+)
 def test_the_context_of_a_new_cluster(tmp_path, name, asked, wanted):
     assert pick_context(name, kubeconfig(tmp_path / "config", "a", "b", "c"), asked, []).name == wanted
 
 
-@pytest.mark.parametrize("no_color", ["", "1"])
+@pytest.mark.parametrize("no_color", ["", "1"], ids=["colour", "NO_COLOR"])
 def test_foreign_text_stays_text_on_a_terminal(monkeypatch, capsys, no_color):
     for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "NO_COLOR": no_color}.items():
         monkeypatch.setenv(name, value)
-    Columns(header=False).print([{"a": cell("[red]x[/]:smile:\x1b[2J\nnext"), "b": cell("ok", "green")}])
+    Columns(header=False).print([{"a": cell("[red]x[/]:smile:\x1b[2J\nnext"), "b": cell("ok", Tone.GOOD)}])
     assert capsys.readouterr().out == "[red]x[/]:smile: next  " + ("ok" if no_color else "\x1b[32mok\x1b[0m") + "\n"
 
 
@@ -128,50 +131,13 @@ def test_a_list_stands_for_its_items(monkeypatch):
         ("metadata: {name: a, namespace: 12}", "in quotes"),
         ("metadata: {name: a}, spec: {owner: .inf}", "in quotes"),
     ],
+    ids=["no name", "another namespace", "a number for a namespace", "infinity"],
 )
 def test_a_document_that_cannot_be_sent(rest, says):
     with pytest.raises(Failure, match=says):
         manifests.as_job(
             yaml.safe_load(f"{{apiVersion: fournos.dev/v1, kind: FournosJob, {rest}}}"), "own", insist=True
         )
-
-
-def workload(name, second=0, priority=0, flavor="", requests=None, **where):
-    meta = Meta(name, uid=name, created=NOON + timedelta(seconds=second))
-    return Workload(meta, Demand(requests or {SLOT: 1, H100: 8}, **where), Priority(priority), flavor=flavor)
-
-
-def test_only_rivals_count_for_a_place_in_the_queue():
-    own = workload("own", 5, pin="east")
-    others = [
-        workload("older-anywhere", 1),
-        workload("newer-urgent", 9, priority=10, pin="east"),
-        workload("older-lock", 2, requests={SLOT: 100}, pin="east"),
-        workload("newer", 9),
-        workload("elsewhere", pin="west"),
-        workload("redirected", avoid="east"),
-        workload("other-gpus", requests={SLOT: 1, "fournos/gpu-t4": 1}),
-        workload("on-east", flavor="east"),
-        workload("on-west", flavor="west"),
-    ]
-    found = standing(own, [own, *others])
-    assert [each.meta.name for each in found.ahead] == ["newer-urgent", "older-anywhere", "older-lock"]
-    assert (found.behind, [each.meta.name for each in found.holders]) == (1, ["on-east"])
-
-
-def test_events_of_one_second_keep_their_order():
-    status = JobStatus(
-        past_attempts=(Attempt(cluster="east", admitted_at=NOON, finished_at=NOON, abandoned=True),),
-        redirects=(Redirect(origin="east", to="west", when=NOON, why="it died"),),
-        attempt=Attempt(number=2, cluster="west", admitted_at=NOON),
-    )
-    assert [what for _, what in timeline(Job(Meta("a", created=NOON), JobSpec(), status))] == [
-        "Submitted",
-        "Attempt 1 admitted to east",
-        "Attempt 1 abandoned",
-        "Redirected from east to west, because it died",
-        "Attempt 2 admitted to west",
-    ]
 
 
 def test_a_pipeline_logs_each_started_step_in_order():
@@ -183,8 +149,7 @@ def test_a_pipeline_logs_each_started_step_in_order():
         }
 
     pods = [pod("test", "12:01", one="running", two="waiting"), pod("prepare", "12:00", one="terminated")]
-    job = Job(Meta("a"), JobSpec(execution_engine={}), JobStatus())
-    assert _sources(job, pods, Choice()) == [("prepare", "one"), ("test", "one")]
+    assert _sources(Place(None, "", "", "", on_hub=True), pods, Choice()) == [("prepare", "one"), ("test", "one")]
 
 
 @pytest.mark.parametrize(
@@ -196,6 +161,7 @@ def test_a_pipeline_logs_each_started_step_in_order():
         ([group(east={H100: 8})], "east", "does not cover"),
         ([group(east={SLOT: 100}), group(west={H100: 8})], "east", "several resource groups"),
     ],
+    ids=["sound", "a flavor without its label", "too few slots", "no slots", "slots apart from GPUs"],
 )
 def test_doctor_reads_a_queue(groups, node_label, says):
     found = queue.faults(
@@ -206,8 +172,52 @@ def test_doctor_reads_a_queue(groups, node_label, says):
 
 @pytest.mark.parametrize(
     ("image", "level", "says"),
-    [("kueue:v0.16.2", "warning", "v0.16.2"), ("kueue:v1.0.0", "ok", "v1.0.0"), ("kueue:main", "ok", "v1beta2")],
+    [
+        pytest.param("kueue:v0.16.2", "warning", "v0.16.2 is older", id="unsupported"),
+        pytest.param("kueue:v0.17.3", "warning", "race in preemption", id="the preemption race"),
+        pytest.param("kueue:v0.17.4", "warning", "v0.17.4 cannot write a LocalQueue's status", id="16 flavors"),
+        pytest.param("kueue:v0.17.10", "ok", "v0.17.10", id="patched"),
+        pytest.param("kueue:v1.0.0", "ok", "v1.0.0", id="newer"),
+        pytest.param("kueue:main", "ok", "v1beta2", id="no version"),
+    ],
 )
 def test_doctor_reads_kueues_version(image, level, says):
     finding = installation.kueue_version([image])
     assert (finding.level, says in finding.message) == (level, True)
+
+
+@pytest.mark.parametrize(
+    ("limit", "covered", "says"),
+    [
+        pytest.param({"defaultRequest": {"cpu": "100m", "memory": "1Gi"}}, {}, "adds cpu, memory to", id="defaults"),
+        pytest.param(
+            {"defaultRequest": {"cpu": "1", "memory": "1Gi"}}, {"cpu": 9}, "adds memory to", id="half covered"
+        ),
+        pytest.param({"defaultRequest": {"cpu": "1"}}, {"cpu": 9}, None, id="covered"),
+        pytest.param({"defaultRequest": {"cpu": "0"}}, {}, None, id="a default of zero"),
+        pytest.param({"type": "Pod", "max": {H100: "4"}}, {H100: 8}, f"bounds {H100}", id="a bound on GPUs"),
+        pytest.param({"type": "PersistentVolumeClaim", "max": {"storage": "1Gi"}}, {}, None, id="for volumes"),
+    ],
+)
+def test_doctor_reads_a_limit_range(limit, covered, says):
+    limit_range = {"metadata": {"name": "l", "namespace": "n"}, "spec": {"limits": [{"type": "Container"} | limit]}}
+    found = queue.limit_range_faults(
+        Queue(Meta("q"), [ResourceGroup.of(group(east={SLOT: 100} | covered))]), [limit_range]
+    )
+    assert [says in finding.message for finding in found] == [True] * bool(says)
+
+
+def test_a_targets_rights_are_those_of_its_manifest():
+    by_name = {str(right): right.without_it for right in rights.on_target("jobs")}
+    assert by_name["list nodes"] is by_name["get, list, watch, create, delete pods in jobs"] is None
+    assert "fournos logs" in by_name["get pods/log in jobs"]
+
+
+def test_the_released_role_has_every_right_that_a_target_must_grant():
+    def each_verb(found):
+        return {(right.resource, verb, right.namespace) for right in found for verb in right.verbs}
+
+    released = rights.parse_target_access(
+        (Path(__file__).parents[1] / "fixtures/release-0.1.0/target-access.yaml").read_text(), "jobs"
+    )
+    assert each_verb(right for right in rights.on_target("jobs") if not right.without_it) <= each_verb(released)

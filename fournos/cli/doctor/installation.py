@@ -2,25 +2,37 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from fournos.cli import access
+from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.hub import Hub
-from fournos.cli.terminal import span
 from fournos.daemon import preflight
 from fournos.daemon.main import LEASE
+from fournos.daemon.settings import Settings
+from fournos.views.cells import span
 from hearth.api import CLUSTERS
-from hearth.kube.errors import Forbidden
+from hearth.kube.errors import Forbidden, NotFound
 from hearth.kube.resources import LEASES
 from hearth.kueue import WORKLOADS
 from hearth.objects import Json, Resource, dig
 
 _DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
-_OLDEST_KUEUE = (0, 17)
-_UPGRADE_KUEUE = "install Kueue v0.17 or newer"
+_UPGRADE_KUEUE = "install Kueue v0.17.5 or newer"
+# What is wrong with the versions before each of these.
+_KUEUE_FAULTS = {
+    (0, 17, 0): "is older than any that Fournos is tested with",
+    (0, 17, 4): "has a race in preemption that can block a ClusterQueue for good",
+    (0, 17, 5): "cannot write a LocalQueue's status with more than 16 clusters",
+}
 # Far beyond a renewal, so that this machine's clock may be a little off.
 _STALE = timedelta(seconds=60)
+_NO_ACCOUNT = Finding(
+    Level.SKIPPED,
+    "you can see no single Deployment of Fournos",
+    "name the daemon's ServiceAccount with --service-account NAMESPACE:NAME",
+)
 
 
 async def kueue(hub: Hub) -> list[Finding]:
@@ -30,11 +42,12 @@ async def kueue(hub: Hub) -> list[Finding]:
 
 
 def kueue_version(images: list[str]) -> Finding:
-    version = next(filter(None, (re.search(r":v?((\d+)\.(\d+)\.\d+)", image) for image in images)), None)
+    version = next(filter(None, (re.search(r":v?(\d+\.\d+\.\d+)", image) for image in images)), None)
     if version is None:
         return Finding(Level.OK, f"serves {WORKLOADS.api_version}; no Deployment that you can see tells its version")
-    if (int(version[2]), int(version[3])) < _OLDEST_KUEUE:
-        return Finding(Level.WARNING, f"v{version[1]} is older than any that Fournos is tested with", _UPGRADE_KUEUE)
+    number = tuple(map(int, version[1].split(".")))
+    if faults := [fault for fixed_in, fault in _KUEUE_FAULTS.items() if number < fixed_in]:
+        return Finding(Level.WARNING, f"v{version[1]} {', and '.join(faults)}", _UPGRADE_KUEUE)
     return Finding(Level.OK, f"v{version[1]}")
 
 
@@ -50,7 +63,7 @@ async def namespaces(hub: Hub) -> list[Finding]:
     ours |= {"FOURNOS_SECRETS_NAMESPACE": own.secrets, "FOURNOS_TARGET_NAMESPACE": hub.settings.target_namespace}
     used = f"jobs in {own.jobs}, clusters in {own.clusters}, Secrets in {own.secrets}"
     daemon = await _daemon(hub)
-    theirs = {each["name"]: each.get("value") for each in _container(daemon).get("env", ())} if daemon else {}
+    theirs = _environment(daemon)
     if daemon and (
         exports := [f"{name}={theirs[name]}" for name in ours if theirs.get(name) not in (None, "", ours[name])]
     ):
@@ -75,18 +88,49 @@ async def leader(hub: Hub) -> list[Finding]:
     return [Finding(Level.OK, f"{holder} leads")]
 
 
-async def rights(hub: Hub, account: str | None) -> list[Finding]:
-    if account is None and (daemon := await _daemon(hub)):
-        name = dig(daemon, "spec", "template", "spec", "serviceAccountName") or "default"
-        account = f"{daemon['metadata']['namespace']}:{name}"
+async def daemon_account(hub: Hub) -> str | None:
+    daemon = await _daemon(hub)
+    name = dig(daemon, "spec", "template", "spec", "serviceAccountName") or "default"
+    return f"{daemon['metadata']['namespace']}:{name}" if daemon else None
+
+
+async def rbac(hub: Hub, account: str | None) -> list[Finding]:
     if account is None:
-        fix = "name the daemon's ServiceAccount with --service-account NAMESPACE:NAME"
-        return [Finding(Level.SKIPPED, "you can see no single Deployment of Fournos", fix)]
-    subject = access.service_account(*account.split(":"))
-    if missing := await access.lacking(hub.client, access.on_hub(hub.namespaces, LEASE), subject):
+        return [_NO_ACCOUNT]
+    if missing := await rights.missing(hub.client, rights.on_hub(hub.namespaces), account):
         fix = "run `helm upgrade` with the chart of this version, and with namespaces.* set to those above"
-        return [Finding(Level.PROBLEM, f"{account} may not {'; '.join(missing)}", fix)]
+        return [Finding(Level.PROBLEM, rights.may_not(account, missing), fix)]
     return [Finding(Level.OK, f"{account} has the rights that the daemon needs")]
+
+
+async def tekton(hub: Hub, account: str | None) -> list[Finding]:
+    """Tekton is optional. The chart has enabled it if the daemon has any right to its kinds."""
+    absence = await preflight.tekton_problem(hub.client)
+    if account is None:
+        return [] if absence else [_NO_ACCOUNT]
+    needed = rights.of_chart("tekton", hub.namespaces.jobs)
+    missing = await rights.missing(hub.client, needed, account)
+    is_enabled = any(right not in missing for right in needed if right.group == "tekton.dev")
+    if absence:
+        return [replace(_problem(absence), level=Level.WARNING)] if is_enabled else []
+    if missing:
+        message = f"pipeline jobs cannot run: {rights.may_not(account, missing)}"
+        fix = "run `helm upgrade` with tekton.enabled=true"
+        return [Finding(Level.PROBLEM if is_enabled else Level.WARNING, message, fix)]
+    resolver = f"{hub.namespaces.jobs}:{await _resolve_account(hub)}"
+    if missing := await rights.missing(hub.client, rights.of_chart("resolve", hub.namespaces.jobs), resolver):
+        fix = "let the chart bind it: set tekton.resolveServiceAccount, not FOURNOS_RESOLVE_SERVICE_ACCOUNT"
+        return [Finding(Level.PROBLEM, f"resolve Jobs cannot finish: {rights.may_not(resolver, missing)}", fix)]
+    return [Finding(Level.OK, f"installed, and {account} and {resolver} have the rights that pipelines need")]
+
+
+async def _resolve_account(hub: Hub) -> str:
+    theirs = _environment(await _daemon(hub)).get("FOURNOS_RESOLVE_SERVICE_ACCOUNT")
+    return theirs or Settings.from_environment().tekton.resolve_service_account
+
+
+def _environment(daemon: Json | None) -> dict[str, str | None]:
+    return {each["name"]: each.get("value") for each in _container(daemon).get("env", ())} if daemon else {}
 
 
 def _problem(line: str) -> Finding:
@@ -96,7 +140,7 @@ def _problem(line: str) -> Finding:
 
 
 async def _deployments(hub: Hub, name: str) -> list[Json]:
-    with suppress(Forbidden):
+    with suppress(Forbidden, NotFound):
         return await hub.client.list(_DEPLOYMENTS, labels=f"app.kubernetes.io/name={name}")
     return []
 

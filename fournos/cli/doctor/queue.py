@@ -1,10 +1,11 @@
 """Checks of the queue that jobs wait in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.hub import Hub
 from hearth.core.holds import true_groups
+from hearth.kube.errors import Forbidden
 from hearth.kueue import (
     CLUSTER_LABEL,
     CLUSTER_QUEUES,
@@ -17,7 +18,9 @@ from hearth.kueue import (
     Queue,
     entries,
 )
+from hearth.objects import Json, Resource, dig, listing, quantity
 
+LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
 _CREATE = "install the chart with queue.create=true, or create it"
 
 
@@ -33,7 +36,37 @@ async def check(hub: Hub) -> list[Finding]:
     found = list(faults(queue, flavors, hub.settings.gpu_resource_prefix))
     if local.stopped:
         found.append(Finding(Level.PROBLEM, f"LocalQueue {name} is stopped", "set its spec.stopPolicy to None"))
+    try:
+        found += limit_range_faults(queue, await hub.client.list(LIMIT_RANGES, hub.namespaces.jobs))
+    except Forbidden as error:
+        found.append(Finding(Level.SKIPPED, f"LimitRanges are not checked: {error}", "run this as someone who may"))
     return found or [Finding(Level.OK, f"LocalQueue {name} leads to ClusterQueue {queue.meta.name}, which is sound")]
+
+
+def limit_range_faults(queue: Queue, limit_ranges: Iterable[Json]) -> Iterator[Finding]:
+    """Kueue gives a Workload the namespace's default requests, and admits none with a resource that is not covered."""
+    covered = {resource for group in queue.groups for resource in group.covered}
+    for each in limit_ranges:
+        name, namespace = each["metadata"]["name"], each["metadata"]["namespace"]
+        limits = dig(each, "spec", "limits") or ()
+        # The API server has filled defaultRequest from default, max and min.
+        defaults = [limit.get("defaultRequest", {}) for limit in limits if limit["type"] == "Container"]
+        added = {resource for requests in defaults for resource, amount in requests.items() if quantity(amount)}
+        if uncovered := added - covered:
+            message = (
+                f"LimitRange {name} adds {listing(uncovered)} to every Workload, which ClusterQueue {queue.meta.name} "
+                "does not cover, so no job is admitted"
+            )
+            fix = (
+                "add these to resources.excludeResourcePrefixes in Kueue's configuration, "
+                f"or: kubectl delete limitrange {name} -n {namespace}"
+            )
+            yield Finding(Level.PROBLEM, message, fix)
+        elif bounded := covered & {
+            resource for limit in limits for end in ("min", "max") for resource in limit.get(end, ())
+        }:
+            message = f"LimitRange {name} bounds {listing(bounded)}, and a job outside its bounds is never admitted"
+            yield Finding(Level.WARNING, message, f"kubectl edit limitrange {name} -n {namespace}")
 
 
 def faults(queue: Queue, flavors: Mapping[str, Flavor], gpu_prefix: str) -> Iterator[Finding]:

@@ -5,33 +5,36 @@ from collections import Counter
 from collections.abc import Awaitable
 from dataclasses import asdict
 
-from rich.text import Text
-
+from fournos.api import JOBS, Job
 from fournos.cli import terminal
 from fournos.cli.doctor import installation, queue, targets
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.failure import Failure
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub
-from fournos.cli.terminal import Row, cell
+from fournos.cli.hub import Hub, cannot_read
+from fournos.views.cells import Cell, Row, Tone, cell, counted
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden, NotFound
+from hearth.objects import Resource, Unreadable
 from hearth.redaction import redact_text
 
 Findings = list[tuple[str, Finding]]
 
-_STYLES = {Level.OK: "green", Level.SKIPPED: "dim", Level.WARNING: "yellow", Level.PROBLEM: "bold red"}
+_TONES = {Level.OK: Tone.GOOD, Level.SKIPPED: Tone.FAINT, Level.WARNING: Tone.WARNING, Level.PROBLEM: Tone.BAD}
 
 
 async def doctor(hub: Hub, account: str | None, output: Format | None) -> None:
     version = (await hub.client.request("GET", "/version"))["gitVersion"]
+    account = account or await installation.daemon_account(hub)
     parts = await asyncio.gather(
         _check("Kueue", installation.kueue(hub)),
         _check("CRDs", installation.crds(hub)),
         _check("namespaces", installation.namespaces(hub)),
         _check("daemon", installation.leader(hub)),
-        _check("RBAC", installation.rights(hub, account)),
+        _check("RBAC", installation.rbac(hub, account)),
+        _check("Tekton", installation.tekton(hub, account)),
         _check("queue", queue.check(hub)),
+        _check("jobs", _jobs(hub)),
         _targets(hub),
     )
     found = [("hub", Finding(Level.OK, f"Kubernetes {version} at {hub.client.credentials.server}"))]
@@ -42,7 +45,7 @@ async def doctor(hub: Hub, account: str | None, output: Format | None) -> None:
         terminal.dump(items, output)
     else:
         terminal.Columns(header=False).print([row for check, finding in found for row in _rows(check, finding)])
-        problems, warnings = (f"{counts[it]} {it}{'s' * (counts[it] != 1)}" for it in (Level.PROBLEM, Level.WARNING))
+        problems, warnings = (counted(counts[level], level) for level in (Level.PROBLEM, Level.WARNING))
         terminal.say(f"\n{problems}, {warnings}, {counts[Level.SKIPPED]} skipped")
     if counts[Level.PROBLEM]:
         raise Failure
@@ -55,15 +58,29 @@ async def _check(name: str, check: Awaitable[list[Finding]]) -> Findings:
         return [(name, _skipped(error))]
 
 
+async def _jobs(hub: Hub) -> list[Finding]:
+    jobs = await hub.read_all(JOBS, Job.of)
+    return [_unreadable(JOBS, job) for job in jobs.values() if isinstance(job, Unreadable)]
+
+
 async def _targets(hub: Hub) -> Findings:
     try:
-        clusters = await hub.read(CLUSTERS, Cluster.of)
+        clusters = await hub.read_all(CLUSTERS, Cluster.of)
     except (Forbidden, NotFound) as error:
         return [("clusters", _skipped(error))]
     if not clusters:
         return [("clusters", Finding(Level.WARNING, f"none {hub.looked_in(CLUSTERS)}", "fournos cluster add NAME"))]
-    checks = (_check(f"cluster {name}", targets.check(hub, cluster)) for name, cluster in clusters.items())
+    checks = (_check(f"cluster {name}", _target(hub, cluster)) for name, cluster in clusters.items())
     return [each for part in await asyncio.gather(*checks) for each in part]
+
+
+async def _target(hub: Hub, cluster: Cluster | Unreadable) -> list[Finding]:
+    return [_unreadable(CLUSTERS, cluster)] if isinstance(cluster, Unreadable) else await targets.check(hub, cluster)
+
+
+def _unreadable(resource: Resource, obj: Unreadable) -> Finding:
+    edit = f"kubectl edit {resource.plural} {obj.meta.name} -n {obj.meta.namespace}"
+    return Finding(Level.PROBLEM, cannot_read(resource, obj), f"correct that field: {edit} [--subresource=status]")
 
 
 def _skipped(error: Forbidden | NotFound) -> Finding:
@@ -73,6 +90,6 @@ def _skipped(error: Forbidden | NotFound) -> Finding:
 
 
 def _rows(check: str, finding: Finding) -> list[Row]:
-    first = {"level": cell(finding.level, _STYLES[finding.level]), "check": cell(check), "text": cell(finding.message)}
-    fix = {"level": Text(), "check": Text(), "text": Text.assemble(("fix: ", "bold"), cell(finding.fix))}
+    first = {"level": cell(finding.level, _TONES[finding.level]), "check": cell(check), "text": cell(finding.message)}
+    fix = {"level": Cell(""), "check": Cell(""), "text": cell(f"fix: {finding.fix}")}
     return [first, fix] if finding.fix else [first]

@@ -1,27 +1,33 @@
-"""Checks of each target: what the daemon found, and what its credentials may do."""
+"""Checks of each target: what the daemon found, whether it answers from here, and what its credentials may do."""
 
 from collections.abc import Iterator
 
-from fournos.cli import access
+from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.failure import Failure
-from fournos.cli.hub import TARGET_TIMEOUT, Hub
-from fournos.cli.rows import cluster_trouble
+from fournos.cli.hub import Hub, probe_failure, target_client
+from fournos.views.clusters import health_message
 from hearth.api import GPU_DISCOVERED, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
 from hearth.kube.errors import KubeError
+
+_UNUSABLE = (KubeconfigStatus.MISSING, KubeconfigStatus.INVALID)
 
 
 async def check(hub: Hub, cluster: Cluster) -> list[Finding]:
     found = list(reported(cluster))
-    if cluster.status.liveness is Health.HEALTHY:
-        found += await _rights(hub, cluster.meta.name)
-    return found
+    if cluster.status.kubeconfig_status in _UNUSABLE:
+        return found
+    try:
+        return found + await _try_from_here(hub, cluster)
+    except (Failure, KubeError) as error:
+        fix = "run this as someone who may read its Secret, on a machine that reaches it"
+        return [*found, Finding(Level.SKIPPED, f"its rights are not checked: {error}", fix)]
 
 
 def reported(cluster: Cluster) -> Iterator[Finding]:
     name, status = cluster.meta.name, cluster.status
-    said = f"{status.health}: {cluster_trouble(cluster)}"
-    if status.kubeconfig_status in (KubeconfigStatus.MISSING, KubeconfigStatus.INVALID):
+    said = f"{status.health}: {health_message(cluster)}"
+    if status.kubeconfig_status in _UNUSABLE:
         fix = f"fournos cluster add {name} --from KUBECONFIG --replace"
         yield Finding(Level.PROBLEM, f"{status.health}: {status.condition(KUBECONFIG_VALID).message}", fix)
     elif cluster.meta.deleting:
@@ -38,19 +44,28 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
     else:
         yield Finding(Level.OK, f"Healthy; GPUs: {status.gpu_summary or 'none'}")
     if (discovery := status.condition(GPU_DISCOVERED)).status == "False":
-        yield Finding(Level.PROBLEM, discovery.message, f"let its credentials list nodes: {access.TARGET_FIX}")
+        yield Finding(Level.PROBLEM, discovery.message, f"let its credentials list nodes: {rights.TARGET_FIX}")
     if (quota := status.condition(QUOTA_SYNCED)).status == "False":
         fix = "correct the ClusterQueue, or set the cluster's spec.manageQuota to false and write its quota yourself"
         yield Finding(Level.PROBLEM, f"its quota is refused: {quota.message}", fix)
 
 
-async def _rights(hub: Hub, name: str) -> list[Finding]:
-    try:
-        credentials = await hub.credentials(name)
-        if problem := await access.unready(credentials, TARGET_TIMEOUT):
-            raise Failure(problem)
-        problem = await access.lacking_on_target(credentials, hub.settings.target_namespace)
-    except (Failure, KubeError) as error:
-        fix = "run this as someone who may read its Secret, on a machine that reaches it"
-        return [Finding(Level.SKIPPED, f"its rights are not checked: {error}", fix)]
-    return [Finding(Level.PROBLEM, problem, access.TARGET_FIX)] if problem else []
+async def _try_from_here(hub: Hub, cluster: Cluster) -> list[Finding]:
+    credentials, found = await hub.credentials(cluster.meta.name), []
+    is_down = cluster.status.liveness in (Health.SUSPECT, Health.QUARANTINED)
+    if failure := await probe_failure(credentials):
+        if not is_down:
+            raise Failure(failure)
+        message = f"it fails the probe from this machine too: {failure}"
+        return [Finding(Level.WARNING, message, f"see to the API server at {credentials.server}")]
+    if is_down:
+        fix = "unless it has only just come back, repair the network between the daemon and it"
+        found.append(Finding(Level.WARNING, "it passes the probe from this machine", fix))
+    async with target_client(credentials) as client:
+        missing = await rights.missing(client, rights.on_target(hub.settings.target_namespace))
+    if required := [right for right in missing if not right.without_it]:
+        return [*found, Finding(Level.PROBLEM, rights.may_not("its credentials", required), rights.TARGET_FIX)]
+    losses = [f"{rights.may_not('its credentials', [right])}, so {right.without_it}" for right in missing]
+    return found + [
+        Finding(Level.WARNING, loss, "apply the current deploy/target-access.yaml there") for loss in losses
+    ]

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from fournos.api import JOBS, Job
+from fournos.core.fleet import QueueConfig
+from fournos.core.workload import Workload
 from fournos.sandbox.names import NAMESPACE
+from fournos.views.usage import GpuUsage
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
 from hearth.kube.informer import NameInformer
-from hearth.kueue import CLUSTER_QUEUES, Queue, entries
+from hearth.kueue import CLUSTER_QUEUES, WORKLOADS, Queue, entries
 
 T = TypeVar("T")
 
@@ -44,9 +47,12 @@ class Recording:
         self.jobs = Track(NameInformer(hub, JOBS, Job.of, NAMESPACE))
         self.clusters = Track(NameInformer(hub, CLUSTERS, Cluster.of, NAMESPACE))
         self.queues = Track(NameInformer(hub, CLUSTER_QUEUES, Queue.of))
+        self.workloads = NameInformer(hub, WORKLOADS, Workload.of, NAMESPACE)
+        self.usage = GpuUsage(QueueConfig().gpu_prefix)
+        self.workloads.on_change(self.usage.update)
 
     async def run(self) -> None:
-        await asyncio.gather(self.jobs.now.run(), self.clusters.now.run(), self.queues.now.run())
+        await asyncio.gather(self.jobs.now.run(), self.clusters.now.run(), self.queues.now.run(), self.workloads.run())
 
 
 def gpu_quota(queue: Queue | None, cluster: str) -> int:

@@ -12,10 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from fournos.api import Job, Phase
-from fournos.cli.rows import cluster_row, cluster_trouble, health_text, job_row, phase_text
-from fournos.cli.terminal import Row, cell
 from fournos.sandbox.demo.recording import Recording, gpu_quota
 from fournos.sandbox.names import QUEUE
+from fournos.views.cells import Cell, Row, Tone, cell
+from fournos.views.clusters import cluster_row, health_cell, health_message
+from fournos.views.jobs import job_row, phase_cell
 from hearth.api import Cluster
 from hearth.kueue import Queue
 
@@ -39,8 +40,8 @@ class Screen:
         recording.jobs.now.on_change(self._job_changed)
         recording.queues.now.on_change(self._quota_changed)
         if self.is_live:
-            for track in (recording.clusters, recording.jobs, recording.queues):
-                track.now.on_change(lambda *_: self._redraw())
+            for informer in (recording.clusters.now, recording.jobs.now, recording.queues.now, recording.workloads):
+                informer.on_change(lambda *_: self._redraw())
             self._redraw()
             self._live.start()
         try:
@@ -66,28 +67,29 @@ class Screen:
 
     def _cluster_changed(self, name: str, old: Cluster | None, new: Cluster | None) -> None:
         if new and (old is None or old.status.health is not new.status.health):
-            self._line(name, health_text(new.status.health), cluster_trouble(new))
+            self._line(name, health_cell(new.status.health), health_message(new))
 
     def _job_changed(self, name: str, old: Job | None, new: Job | None) -> None:
         if new is None or new.status.phase in (None, Phase.RESOLVING):
             return
         status = new.status
         if old and status.redirect_count > old.status.redirect_count:
-            self._line(name, Text("Redirected", "bold magenta"), f"Its pin to {status.redirected_from} is dropped")
+            self._line(name, Cell("Redirected", Tone.MOVED), f"Its pin to {status.redirected_from} is dropped")
         elif old is None or old.status.phase is not status.phase:
-            self._line(name, phase_text(status.phase), status.message)
+            self._line(name, phase_cell(status.phase), status.message)
 
     def _quota_changed(self, _name: str, old: Queue | None, new: Queue | None) -> None:
         for cluster in self._recording.clusters.now:
             before, after = gpu_quota(old, cluster), gpu_quota(new, cluster)
             if before != after:
                 self._line(
-                    cluster, Text("Quota", "green" if after else "bold red"), f"{before} -> {after} GPUs in Kueue"
+                    cluster, Cell("Quota", Tone.GOOD if after else Tone.BAD), f"{before} -> {after} GPUs in Kueue"
                 )
 
-    def _line(self, subject: str, state: Text, detail: str) -> None:
-        state.align("left", 13)
-        line = Text.assemble(self._clock(), f"   {subject:<10}", state, cell(detail) if detail else "")
+    def _line(self, subject: str, state: Cell, detail: str | None) -> None:
+        line = Text.assemble(
+            self._clock(), f"   {subject:<10}", (f"{state.text:<13}", state.tone), cell(detail) if detail else ""
+        )
         line.rstrip()
         self._print(line)
 
@@ -106,7 +108,7 @@ class Screen:
         now, recording = datetime.now(UTC), self._recording
         jobs = list(recording.jobs.now.values())
         clusters = [
-            _pick(cluster_row(cluster, jobs, now), "CLUSTER", "HEALTH", "GPUS", "USED", "FREE")
+            _pick(cluster_row(cluster, recording.usage, now), "CLUSTER", "HEALTH", "GPUS", "USED", "FREE")
             | {"QUOTA": cell(str(gpu_quota(recording.queues.now.get(QUEUE), name)))}
             for name, cluster in sorted(recording.clusters.now.items())
         ]
@@ -114,7 +116,7 @@ class Screen:
         return Panel(Group(_table(clusters), Text(), _table(rows)), border_style="dim", width=width)
 
 
-def _pick(row: Row, title: str, *columns: str) -> dict[str, Text]:
+def _pick(row: Row, title: str, *columns: str) -> dict[str, Cell]:
     return {title: row["NAME"]} | {column: row[column] for column in columns}
 
 
@@ -123,5 +125,5 @@ def _table(rows: Sequence[Row]) -> Table:
     for name in rows[0] if rows else ():
         table.add_column(name, no_wrap=name != "MESSAGE")
     for row in rows:
-        table.add_row(*row.values())
+        table.add_row(*(Text(*each) for each in row.values()))
     return table

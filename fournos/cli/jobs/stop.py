@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from fournos.api import JOBS, Job, Shutdown
-from fournos.cli import outcome
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub
+from fournos.cli.jobs.wait import wait_for
 from fournos.cli.terminal import complain, say
 from hearth.api import LOCK_LABEL
-from hearth.kube.errors import Refused
+from hearth.kube.errors import Refused, ServerError
 
 
 async def stop(hub: Hub, names: Sequence[str], *, now: bool, wait: bool, timeout: str | None) -> None:
@@ -16,16 +16,18 @@ async def stop(hub: Hub, names: Sequence[str], *, now: bool, wait: bool, timeout
     for name in names:
         try:
             stopped.append(await _stop(hub, name, Shutdown.TERMINATE if now else Shutdown.STOP))
-        except (Failure, Refused) as error:
+        except Failure as error:
             complain(error)
+        except (Refused, ServerError) as error:
+            complain(f"job {name}: {error}")
     if wait and stopped:
-        await outcome.wait_for(hub, stopped, timeout)
+        await wait_for(hub, stopped, timeout)
     if len(stopped) < len(names):
         raise Failure
 
 
 async def _stop(hub: Hub, name: str, mode: Shutdown) -> Job:
-    job = Job.of(await hub.get(JOBS, name))
+    job = await hub.load(JOBS, name, Job.of)
     if cluster := job.meta.labels.get(LOCK_LABEL):
         raise Failure(f"job {name} is a cluster's lock, and would come back; run: fournos cluster unlock {cluster}")
     if job.status.ended:

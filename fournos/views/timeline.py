@@ -6,15 +6,11 @@ from datetime import datetime
 from fournos.api import Attempt, Job, Redirect
 
 
-def attempts_of(job: Job) -> list[Attempt]:
-    return [*(job.status.past_attempts or ()), *filter(None, [job.status.attempt])]
-
-
 def timeline(job: Job) -> list[tuple[datetime, str]]:
     # Times are whole seconds, so the events are first put in their logical order, which the sort keeps for ties.
     events: list[tuple[datetime | None, str]] = [(job.meta.created, "Submitted")]
     redirects = list(job.status.redirects or ())
-    for attempt in attempts_of(job):
+    for attempt in job.status.attempts:
         while redirects and _led_to(redirects[0], attempt):
             events.append(_redirect(redirects.pop(0)))
         events += _attempt(attempt)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import yaml
 
-from fournos.cli import access
+from fournos.cli import rights
 from fournos.cli.failure import Exit, Failure
-from fournos.cli.hub import TARGET_TIMEOUT, Hub
-from fournos.cli.rows import cluster_trouble
-from fournos.cli.terminal import complain, say
+from fournos.cli.hub import Hub, cannot_read, probe_failure, target_client
+from fournos.cli.terminal import say, warn
 from fournos.cli.watch import Watch
+from fournos.views.clusters import health_message
 from hearth.api import (
     CLUSTERS,
     GPU_DISCOVERED,
@@ -29,6 +29,7 @@ from hearth.kube.errors import AlreadyExists, KubeconfigError, NotFound, Unautho
 from hearth.kube.informer import NameInformer
 from hearth.kube.resources import SECRETS
 from hearth.kueue import FLAVORS
+from hearth.objects import dig
 
 
 def pick_context(name: str, file: Path | None, context: str | None, own: Sequence[Path]) -> kubeconfig.Context:
@@ -59,16 +60,20 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
     content = yaml.safe_dump(kubeconfig.self_contained(chosen)).encode()
     # Checked as the daemon will check it.
     credentials = kubeconfig.from_secret(content, hub.allowed_plugins, attended=True)
-    if problem := await access.unready(credentials, TARGET_TIMEOUT):
+    if problem := await probe_failure(credentials):
         raise Failure(f"context {chosen.name} ({credentials.server}): {problem}")
     try:
-        if problem := await access.lacking_on_target(credentials, hub.settings.target_namespace):
-            raise Failure(f"context {chosen.name}: {problem}; {access.TARGET_FIX}")
+        async with target_client(credentials) as client:
+            required = [right for right in rights.on_target(hub.settings.target_namespace) if not right.without_it]
+            if missing := await rights.missing(client, required):
+                raise Failure(
+                    f"context {chosen.name}: {rights.may_not('its credentials', missing)}; {rights.TARGET_FIX}"
+                )
     except Unauthorized:
         raise Failure(f"context {chosen.name}: {credentials.server} refused the credentials") from None
     say(f"context {chosen.name} reaches {credentials.server}, with the rights that Fournos needs")
     if credentials.insecure:
-        complain("the kubeconfig does not verify the cluster's certificate (insecure-skip-tls-verify)", "warning")
+        warn("the kubeconfig does not verify the cluster's certificate (insecure-skip-tls-verify)")
     if not dry_run:
         await _store(hub, await hub.secret_name(name), content, replace)
 
@@ -92,7 +97,7 @@ async def wait_until_in_service(hub: Hub, name: str, timeout: str | None) -> Non
 
     def is_settled() -> bool:
         if (cluster := clusters.get(name)) is None:
-            return False
+            return name in clusters.unreadable
         counted = cluster.status.condition(GPU_DISCOVERED).status != "Unknown"
         return cluster.spec.cordoned or (cluster.status.health is Health.HEALTHY and counted)
 
@@ -104,8 +109,10 @@ async def wait_until_in_service(hub: Hub, name: str, timeout: str | None) -> Non
                 f"no FournosCluster appeared {hub.looked_in(CLUSTERS)}; "
                 f"the daemon must be running, and read Secrets {hub.looked_in(SECRETS)}"
             )
-            why = cluster_trouble(clusters[name]) if name in clusters else unseen
+            why = health_message(clusters[name]) if name in clusters else unseen
             raise Failure(f"cluster {name} is not healthy after {timeout}: {why}", error.code) from None
+    if name in clusters.unreadable:
+        raise Failure(cannot_read(CLUSTERS, clusters.unreadable[name]))
     status = clusters[name].status
     say(f"cluster {name} is {status.health}; GPUs: {status.gpu_summary or 'none'}")
 
@@ -118,10 +125,10 @@ async def remove(hub: Hub, name: str, timeout: str | None) -> None:
     # Only a removal that was interrupted leaves nothing but an unlabelled Secret. Anything else is a wrong namespace.
     if not found and (not secret or secret.enrols or await hub.client.find(FLAVORS, name)):
         found = await hub.get(CLUSTERS, name)
-    if found and not secret and Cluster.of(found).status.kubeconfig_status is not KubeconfigStatus.MISSING:
+    if found and not secret and dig(found, "status", "kubeconfigStatus") != KubeconfigStatus.MISSING:
         raise Failure(f"the daemon reads a Secret {secret_name}, but there is none {hub.looked_in(SECRETS)}")
-    others = [each for each in (await hub.read(CLUSTERS, Cluster.of)).values() if each.meta.name != name]
-    if any(each.spec.kubeconfig_secret == secret_name for each in others):
+    clusters = await hub.read(CLUSTERS, lambda obj: dig(obj, "spec", "kubeconfigSecret"))
+    if any(uses == secret_name for other, uses in clusters.items() if other != name):
         say(f"Secret {secret_name} stays, because another cluster uses it")
         secret = None
     if secret:
@@ -146,4 +153,4 @@ async def _drain(hub: Hub, name: str, timeout: str | None) -> None:
     async with Watch(clusters) as watch:
         await hub.client.delete(CLUSTERS, name, hub.namespaces.clusters)
         again = f"cluster {name} is still draining; run this command again to finish and to delete its Secret"
-        await watch.until(lambda: name not in clusters, timeout, again)
+        await watch.until(lambda: not clusters.exists(name), timeout, again)

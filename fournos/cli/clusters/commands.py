@@ -1,12 +1,12 @@
 """The arguments and help of the commands for clusters. The work is imported when one runs."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fournos.cli.flags import FlagsAnywhere, Output, Timeout, Watching, check_duration, on_hub
+from fournos.cli.command import on_hub
+from fournos.cli.flags import FlagsAnywhere, Output, Timeout, Watching, check_duration
 
 if TYPE_CHECKING:
     from fournos.cli.hub import Hub
@@ -26,30 +26,9 @@ async def clusters(
     watch: Watching = False,
 ) -> None:
     """List clusters: health, GPUs used and free, and locks."""
-    from fournos.cli import lists
+    from fournos.cli.clusters import table
 
-    await lists.clusters(hub, names or (), output, watch)
-
-
-def _check_account(text: str | None) -> str | None:
-    if text is not None and not re.fullmatch(r"[^:]+:[^:]+", text):
-        raise typer.BadParameter(f"{text!r} is not NAMESPACE:NAME")
-    return text
-
-
-@on_hub()
-async def doctor(
-    hub: "Hub",
-    service_account: Annotated[
-        str | None,
-        typer.Option(metavar="NS:NAME", callback=_check_account, help="The daemon's. By default, its Deployment's."),
-    ] = None,
-    output: Output = None,
-) -> None:
-    """Check the installation, and say how to fix it."""
-    from fournos.cli.doctor import report
-
-    await report.doctor(hub, service_account, output)
+    await table.clusters(hub, names or (), output, watch)
 
 
 @app.command()
@@ -65,7 +44,7 @@ async def add(
     timeout: Timeout = "60s",
 ) -> None:
     """Test a cluster's credentials and give them to Fournos."""
-    from fournos.cli import membership
+    from fournos.cli.clusters import membership
 
     await membership.add(hub, name, file, from_context, replace=replace, dry_run=dry_run)
     if wait and not dry_run:
@@ -76,7 +55,7 @@ async def add(
 @on_hub(about_clusters=True)
 async def remove(hub: "Hub", name: Name, timeout: Timeout = None) -> None:
     """Let a cluster's running jobs finish, then forget it."""
-    from fournos.cli import membership
+    from fournos.cli.clusters import membership
 
     await membership.remove(hub, name, timeout)
 
@@ -85,18 +64,18 @@ async def remove(hub: "Hub", name: Name, timeout: Timeout = None) -> None:
 @on_hub(about_clusters=True)
 async def cordon(hub: "Hub", name: Name) -> None:
     """Keep new jobs off a cluster. Running jobs go on."""
-    from fournos.cli import reservation
+    from fournos.cli.clusters import locks
 
-    await reservation.cordon(hub, name, cordoned=True)
+    await locks.cordon(hub, name, cordoned=True)
 
 
 @app.command()
 @on_hub(about_clusters=True)
 async def uncordon(hub: "Hub", name: Name) -> None:
     """Let a cordoned cluster take jobs again."""
-    from fournos.cli import reservation
+    from fournos.cli.clusters import locks
 
-    await reservation.cordon(hub, name, cordoned=False)
+    await locks.cordon(hub, name, cordoned=False)
 
 
 @app.command()
@@ -113,15 +92,15 @@ async def lock(
     timeout: Timeout = None,
 ) -> None:
     """Take a whole cluster, once its running jobs have ended."""
-    from fournos.cli import reservation
+    from fournos.cli.clusters import locks
 
-    await reservation.lock(hub, name, owner, ttl, force=force, wait=wait, timeout=timeout)
+    await locks.lock(hub, name, owner, ttl, force=force, wait=wait, timeout=timeout)
 
 
 @app.command()
 @on_hub(about_clusters=True)
 async def unlock(hub: "Hub", name: Name, owner: Owner = None, force: Force = False) -> None:
     """Give a locked cluster back."""
-    from fournos.cli import reservation
+    from fournos.cli.clusters import locks
 
-    await reservation.unlock(hub, name, owner, force=force)
+    await locks.unlock(hub, name, owner, force=force)

@@ -5,7 +5,7 @@ import getpass
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from fournos.cli.failure import Exit, Failure
-from fournos.cli.hub import Hub
+from fournos.cli.hub import Hub, cannot_read
 from fournos.cli.terminal import say
 from fournos.cli.watch import Watch
 from hearth.api import CLUSTERS, Cluster
@@ -32,6 +32,8 @@ async def lock(
     clusters = NameInformer(hub.client, CLUSTERS, Cluster.of, hub.namespaces.clusters)
 
     def is_held() -> bool:
+        if name in clusters.unreadable:
+            raise Failure(cannot_read(CLUSTERS, clusters.unreadable[name]))
         if name not in clusters or clusters[name].spec.owner != owner:
             raise Failure(f"the request of {owner} for cluster {name} was withdrawn")
         return clusters[name].status.locked and clusters[name].status.lock_owner == owner
@@ -50,7 +52,7 @@ async def unlock(hub: Hub, name: str, owner: str | None, *, force: bool) -> None
 @retry(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(5), reraise=True)
 async def _set_owner(hub: Hub, name: str, owner: str | None, ttl: str | None, *, allowed: str | None) -> str:
     """Returns the owner before, who must be nobody or `allowed`. Of two people who race, one is refused."""
-    cluster = Cluster.of(await hub.get(CLUSTERS, name))
+    cluster = await hub.load(CLUSTERS, name, Cluster.of)
     if allowed and cluster.spec.owner not in ("", allowed):
         raise Failure(f"the lock on cluster {name} belongs to {cluster.spec.owner}; ask them, or use --force")
     patch = {"metadata": {"resourceVersion": cluster.meta.version}, "spec": {"owner": owner, "ttl": ttl}}

@@ -19,6 +19,8 @@ class Place:
     namespace: str
     labels: str
     name: str
+    # There they are the steps of a pipeline, and not a gang.
+    on_hub: bool = False
 
     async def pods(self) -> list[Json]:
         return await self.client.list(PODS, self.namespace, labels=self.labels)
@@ -29,7 +31,7 @@ async def place_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator
     """Without an attempt, it is the place of the pod that resolves a pipeline job."""
     labels = f"{ATTEMPT_LABEL}={attempt.uid}" if attempt else f"{JOB_NAME_LABEL}={shorten(job.meta.name)}"
     if attempt is None or job.kind.resolves:
-        yield Place(hub.client, job.meta.namespace, labels, f"namespace {job.meta.namespace} of the hub")
+        yield Place(hub.client, job.meta.namespace, labels, f"namespace {job.meta.namespace} of the hub", on_hub=True)
         return
     namespace = hub.settings.target_namespace
     async with target_client(await hub.credentials(attempt.cluster)) as client:

@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fournos.api import JOBS, Job
-from fournos.cli import manifests, outcome
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub
-from fournos.cli.lists import print_object
-from fournos.cli.terminal import complain, say
+from fournos.cli.hub import Hub, cannot_read, parse_or_explain
+from fournos.cli.jobs import manifests
+from fournos.cli.jobs.wait import wait_for
+from fournos.cli.listing import print_object
+from fournos.cli.terminal import complain, say, warn
 from fournos.core import validation
 from fournos.core.fleet import Fleet
 from fournos.core.waiting import large_enough
 from fournos.core.workload import demand_of
+from fournos.daemon import preflight
 from hearth.kube.client import Client
 from hearth.kube.errors import Conflict, Forbidden, NotFound, Refused, ServerError, Unreachable
-from hearth.objects import Json
+from hearth.objects import Json, Unreadable
 
 _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')
 
@@ -32,8 +34,8 @@ async def submit(
             await batch.add_file(file)
     for namespace in sorted({job.meta.namespace for job in batch.created}):
         if warning := await hub.queue_warning(namespace):
-            complain(f"{warning}; see -n and FOURNOS_WORKLOAD_NAMESPACE", "warning")
-    succeeded = await outcome.wait_for(hub, batch.created, timeout) if wait and batch.created else True
+            warn(f"{warning}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
+    succeeded = await wait_for(hub, batch.created, timeout) if wait and batch.created else True
     if batch.refused:
         raise Failure
     if not succeeded:
@@ -71,32 +73,38 @@ class Batch:
         body = manifests.as_job(document, self._hub.namespaces.jobs, insist=bool(self._hub.flags.namespace))
         stored = await self._client.create(JOBS, body, dry_run=self._dry_run, strict=True)
         # A dry run stores nothing, and so gets no version.
-        job = Job.of(stored | {"metadata": {"resourceVersion": ""} | stored["metadata"]})
-        if self._dry_run and (problems := await self._problems(job)):
-            raise Failure(f"job {job.meta.name} would fail: {'. '.join(problems)}")
+        stored["metadata"].setdefault("resourceVersion", "")
+        if isinstance(job := parse_or_explain(stored, Job.of), Unreadable):
+            raise Failure(cannot_read(JOBS, job))
+        if self._dry_run and (problem := await self._problem(job)):
+            raise Failure(f"job {job.meta.name} would fail: {problem}")
         self.created.append(job)
         if self._output in (None, Format.WIDE):
             say(f"job {job.meta.name} {'is valid (dry run)' if self._dry_run else 'submitted'}")
         else:
             print_object(stored, self._output)
         if mistakes := validation.check(job, None):
-            complain(f"job {job.meta.name} will fail: {mistakes.message}", "warning")
+            warn(f"job {job.meta.name} will fail: {mistakes.message}")
 
-    async def _problems(self, job: Job) -> list[str]:
-        namespace = job.meta.namespace
+    async def _problem(self, job: Job) -> str | None:
+        fleet = await self._fleet(job.meta.namespace)
+        if problem := validation.check(job, fleet):
+            return problem.message
+        if job.kind.resolves and (absence := await preflight.tekton_problem(self._client)):
+            return absence
+        if fleet and job.kind.gpus and not large_enough(fleet, demand_of(job, job.status, fleet.queue)):
+            warn(f"job {job.meta.name} would wait until quota grows: none holds {job.kind.gpus}")
+        return None
+
+    async def _fleet(self, namespace: str) -> Fleet | None:
         if namespace not in self._fleets:
             try:
                 hub = replace(self._hub, namespaces=replace(self._hub.namespaces, jobs=namespace))
                 self._fleets[namespace] = await hub.fleet()
             except Forbidden as error:
                 self._fleets[namespace] = None
-                complain(f"clusters, GPU types and priorities are not checked: {error}", "warning")
-        fleet = self._fleets[namespace]
-        found = [problem.message] if (problem := validation.check(job, fleet)) else []
-        hardware = job.spec.hardware
-        if fleet and not found and hardware and not large_enough(fleet, demand_of(job, job.status, fleet.queue)):
-            complain(f"job {job.meta.name} would wait until quota grows: none holds {hardware}", "warning")
-        return found
+                warn(f"clusters, GPU types and priorities are not checked: {error}")
+        return self._fleets[namespace]
 
     def _refuse(self, problem: str) -> None:
         self.refused = True

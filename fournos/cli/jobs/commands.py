@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fournos.cli.command import on_hub
 from fournos.cli.failure import Exit, Failure
-from fournos.cli.flags import Format, Output, Timeout, Watching, on_hub
+from fournos.cli.flags import Format, Output, Timeout, Watching
 
 if TYPE_CHECKING:
     from fournos.cli.hub import Hub
@@ -24,25 +25,30 @@ async def jobs(
     watch: Watching = False,
 ) -> None:
     """List jobs: phase, pin, placement and redirects."""
-    from fournos.api import Job
-    from fournos.cli import lists
+    from fournos.api import JOBS, Job
+    from fournos.cli.listing import Listing
+    from fournos.views.jobs import job_row
 
     def wanted(job: Job) -> bool:
         is_there = cluster is None or cluster in (job.spec.cluster, job.status.cluster)
         return is_there and owner in (None, job.spec.owner) and not (active and job.status.ended)
 
-    await lists.jobs(hub, names or (), wanted, output, watch)
+    is_filtered = active or owner is not None or cluster is not None
+    table = Listing(hub, JOBS, Job.of, job_row, names or (), output, wanted if is_filtered else None)
+    await table.show(sorted(await table.fetch(), key=lambda obj: obj["metadata"]["creationTimestamp"]), watch=watch)
 
 
 @on_hub()
 async def describe(hub: "Hub", name: JobName, output: Output = None) -> None:
     """Show why a job waits, its history and its pods."""
-    from fournos.cli import describe, lists
+    from fournos.api import JOBS
+    from fournos.cli.jobs import describe
+    from fournos.cli.listing import print_object
 
     if output in (None, Format.WIDE):
         await describe.describe(hub, name)
     else:
-        await lists.jobs(hub, [name], bool, output, watch=False)
+        print_object(await hub.get(JOBS, name), output)
 
 
 @on_hub()
@@ -56,7 +62,7 @@ async def submit(
     output: Output = None,
 ) -> None:
     """Create the jobs in a file."""
-    from fournos.cli import submit
+    from fournos.cli.jobs import submit
 
     if not (named := [*(files or ()), *(filename or ())]):
         raise Failure("name a file, or - for stdin", Exit.USAGE)
@@ -76,9 +82,9 @@ async def logs(
     tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last lines.")] = None,
 ) -> None:
     """Print a job's output, from the cluster that runs it."""
-    from fournos.cli import pod_logs
+    from fournos.cli.jobs import logs
 
-    await pod_logs.logs(hub, name, pod_logs.Choice(worker, container, attempt, tail, follow))
+    await logs.logs(hub, name, logs.Choice(worker, container, attempt, tail, follow))
 
 
 @on_hub()
@@ -90,6 +96,6 @@ async def stop(
     timeout: Timeout = None,
 ) -> None:
     """Stop jobs and release their quota."""
-    from fournos.cli import stop
+    from fournos.cli.jobs import stop
 
     await stop.stop(hub, names, now=now, wait=wait, timeout=timeout)

@@ -1,19 +1,19 @@
 """`fournos logs`."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fournos.api import JOBS, ROLE_LABEL, Attempt, Job, Role
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.hub import Hub
-from fournos.cli.pods import Place, place_of
+from fournos.cli.jobs.pods import Place, place_of
 from fournos.cli.terminal import say
-from fournos.cli.timeline import attempts_of
 from fournos.cli.watch import Watch
 from hearth.kube.informer import NameInformer
 from hearth.kube.resources import PODS
 from hearth.objects import Json, dig, listing
-from hearth.redaction import redact_text
+from hearth.redaction import clean_output
 
 # A pod's name and a container's.
 Source = tuple[str, str]
@@ -29,8 +29,8 @@ class Choice:
 
 
 async def logs(hub: Hub, name: str, choice: Choice) -> None:
-    job = Job.of(await hub.get(JOBS, name))
-    if job.spec.lock_only:
+    job = await hub.load(JOBS, name, Job.of)
+    if job.kind.locks:
         raise Failure(f"job {name} is a lock, and runs nothing")
     if choice.worker is not None and choice.worker >= job.kind.workers:
         has = f"the workers 0 to {job.kind.workers - 1}" if job.kind.workers else "no workers"
@@ -40,11 +40,11 @@ async def logs(hub: Hub, name: str, choice: Choice) -> None:
 
 async def _print_once(hub: Hub, job: Job, choice: Choice) -> None:
     async with place_of(hub, job, _attempt(job, choice)) as place:
-        sources = _sources(job, await place.pods(), choice)
+        sources = _sources(place, await place.pods(), choice)
         if not sources:
             raise _nothing(job, place)
         for source in sources:
-            await _copy(place, source, choice, titled=job.kind.resolves)
+            await _copy(place, source, choice)
 
 
 async def _follow(hub: Hub, job: Job, choice: Choice) -> None:
@@ -68,22 +68,22 @@ async def _follow(hub: Hub, job: Job, choice: Choice) -> None:
         pods: NameInformer[Json] = NameInformer(place.client, PODS, dict, place.namespace, labels=place.labels)
 
         def fresh() -> list[Source]:
-            return [source for source in _sources(job, pods.values(), choice) if source not in copied]
+            return [source for source in _sources(place, pods.values(), choice) if source not in copied]
 
         async with Watch(jobs, pods) as watch:
             # A pipeline goes on from pod to pod.
-            while job.kind.resolves or not copied:
+            while place.on_hub or not copied:
                 await watch.until(lambda: fresh() or is_over(attempt))
                 if not (sources := fresh()):
                     break
                 copied.add(sources[0])
-                await _copy(place, sources[0], choice, titled=job.kind.resolves)
+                await _copy(place, sources[0], choice)
         if not copied:
             raise _nothing(jobs.get(name, job), place)
 
 
 def _attempt(job: Job, choice: Choice) -> Attempt | None:
-    launched = {attempt.number: attempt for attempt in attempts_of(job) if attempt.launched_at}
+    launched = {attempt.number: attempt for attempt in job.status.attempts if attempt.launched_at}
     if choice.attempt is not None and choice.attempt not in launched:
         known = listing(map(str, launched))
         raise Failure(f"job {job.meta.name} has launched no attempt {choice.attempt}; it has launched: {known}")
@@ -92,9 +92,9 @@ def _attempt(job: Job, choice: Choice) -> Attempt | None:
     return launched.get(choice.attempt or max(launched, default=0))
 
 
-def _sources(job: Job, pods: Iterable[Json], choice: Choice) -> list[Source]:
+def _sources(place: Place, pods: Iterable[Json], choice: Choice) -> list[Source]:
     """The containers that have started: every one of a pipeline, or the chosen one of a gang."""
-    if job.kind.resolves:
+    if place.on_hub:
         ordered = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
         wanted = [(pod, each["name"]) for pod in ordered for each in pod["spec"]["containers"]]
         wanted = [(pod, container) for pod, container in wanted if choice.container in (None, container)]
@@ -127,13 +127,14 @@ def _nothing(job: Job, place: Place) -> Failure:
     return Failure(f"no such container has started in {place.name}, or its pod is gone. {job.status.message}")
 
 
-async def _copy(place: Place, source: Source, choice: Choice, *, titled: bool) -> None:
+async def _copy(place: Place, source: Source, choice: Choice) -> None:
     pod, container = source
-    if titled:
+    if place.on_hub:
         print(f"==> {pod}/{container} <==", flush=True)
     tail = "" if choice.tail is None else str(choice.tail)
     query = {"container": container, "follow": "true" if choice.follow else "", "tailLines": tail}
-    async for chunk in place.client.lines(PODS.path(place.namespace, pod, "log"), query):
-        # A progress bar redraws itself after a carriage return, and each drawing becomes a line.
-        for line in chunk.splitlines():
-            print(redact_text(line.decode(errors="replace")), flush=True)
+    # A file gets even the bytes that are not UTF-8. A terminal might take them for commands.
+    errors = "replace" if sys.stdout.isatty() else "surrogateescape"
+    async for line in place.client.lines(PODS.path(place.namespace, pod, "log"), query):
+        sys.stdout.buffer.write(clean_output(line.decode(errors=errors)).encode(errors=errors))
+        sys.stdout.buffer.flush()

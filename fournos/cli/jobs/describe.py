@@ -1,0 +1,65 @@
+"""`fournos describe`: what a job is, why it waits, what has happened to it, and how its pods are."""
+
+from datetime import UTC, datetime
+
+from fournos.api import JOBS, Job
+from fournos.cli.failure import Failure
+from fournos.cli.hub import Hub
+from fournos.cli.jobs.pods import place_of
+from fournos.cli.terminal import Columns, say
+from fournos.core.workload import Workload
+from fournos.views.cells import Cell, Row, Tone, cell, span
+from fournos.views.jobs import job_details, pod_rows
+from fournos.views.queue import is_waiting, queue_details, waits_its_turn
+from fournos.views.timeline import timeline
+from hearth.kube.errors import Forbidden, KubeError
+from hearth.kueue import WORKLOADS
+from hearth.objects import timestamp
+
+
+async def describe(hub: Hub, name: str) -> None:
+    job, now = await hub.load(JOBS, name, Job.of), datetime.now(UTC)
+    _fields(job_details(job))
+    _heading("Why it waits" if is_waiting(job) else "Status")
+    for line in (job.status.message or "Fournos has not seen this job yet; `fournos doctor` says why").splitlines():
+        say(f"  {line}")
+    if waits_its_turn(job):
+        _fields(await _queue(hub, job), indent=2)
+    _heading("Timeline")
+    events = [
+        {"when": cell(timestamp(at), Tone.FAINT), "age": cell(f"{span(now - at)} ago", Tone.FAINT), "what": cell(what)}
+        for at, what in timeline(job)
+    ]
+    Columns(header=False, indent=2).print(events)
+    if job.status.attempt and job.status.attempt.launched_at:
+        _heading("Pods")
+        if note := await _print_pods(hub, job):
+            say("  ", cell(note, Tone.FAINT))
+
+
+async def _queue(hub: Hub, job: Job) -> Row:
+    try:
+        workloads, jobs = await hub.read(WORKLOADS, Workload.of), await hub.read(JOBS, Job.of)
+    except Forbidden:
+        return {"Place": cell("unknown: you may not list jobs and Workloads")}
+    return queue_details(job, jobs.values(), workloads.values())
+
+
+async def _print_pods(hub: Hub, job: Job) -> str | None:
+    """Returns what the table leaves out."""
+    try:
+        async with place_of(hub, job, job.status.attempt) as place:
+            rows, rest = pod_rows(await place.pods())
+    except (Failure, KubeError) as error:
+        return f"Not shown: {error}"
+    Columns(indent=2).print(rows)
+    return rest if rows else f"There are none in {place.name}"
+
+
+def _heading(title: str) -> None:
+    say("\n", Cell(title, Tone.STRONG))
+
+
+def _fields(fields: Row, indent: int = 0) -> None:
+    rows = [{"name": Cell(f"{name}:"), "value": value} for name, value in fields.items()]
+    Columns(header=False, indent=indent).print(rows)

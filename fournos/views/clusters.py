@@ -1,0 +1,51 @@
+"""A cluster as a row."""
+
+from datetime import datetime
+
+from fournos.views.cells import SHORT, Cell, Row, Tone, cell, span
+from fournos.views.usage import GpuUsage
+from hearth.api import HEALTHY, OFFBOARDING, Cluster, ClusterSpec, ClusterStatus, Health
+from hearth.objects import Unreadable
+
+
+def health_cell(health: Health) -> Cell:
+    return cell(health, {Health.HEALTHY: Tone.GOOD, Health.QUARANTINED: Tone.BAD}.get(health, Tone.WARNING))
+
+
+def health_message(cluster: Cluster) -> str | None:
+    """Why it takes no work, if it takes none."""
+    if cluster.meta.deleting:
+        return cluster.status.condition(OFFBOARDING).message or "Being removed"
+    return None if cluster.status.health is Health.HEALTHY else cluster.status.condition(HEALTHY).message
+
+
+def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: datetime) -> Row:
+    """`usage` is None for someone who may not see it."""
+    if isinstance(cluster, Unreadable):
+        blank = cluster_row(Cluster(cluster.meta, ClusterSpec(), ClusterStatus()), None, now)
+        return {**blank, "HEALTH": cell("Unreadable", Tone.BAD), "MESSAGE": cell(cluster.reason)}
+    name, status = cluster.meta.name, cluster.status
+    total = {gpus.short_name: gpus.count for gpus in status.hardware.gpus} if status.hardware else {}
+    used = free = "?"
+    if usage:
+        used = ",".join(str(usage.used(name, gpu_type)) for gpu_type in total) or str(usage.total_used(name))
+        free = ",".join(str(usage.free(cluster, gpu_type)) for gpu_type in total)
+    return {
+        "NAME": cell(name),
+        "HEALTH": health_cell(status.health),
+        "GPUS": cell(",".join(f"{count}x{gpu_type}" for gpu_type, count in total.items())),
+        "USED": cell(used),
+        "FREE": cell(free),
+        "LOCK": cell(_lock(cluster, usage.holder(name) if usage else None, now), most=SHORT),
+        "MESSAGE": cell(health_message(cluster)),
+    }
+
+
+def _lock(cluster: Cluster, holder: str | None, now: datetime) -> str | None:
+    status = cluster.status
+    if status.locked:
+        left = f" ({span(status.lock_expires_at - now)} left)" if status.lock_expires_at else ""
+        return f"{status.lock_owner or cluster.spec.owner}{left}"
+    if cluster.lock_waits:
+        return f"{cluster.spec.owner} (waiting)"
+    return holder and f"job/{holder}"

@@ -1,0 +1,87 @@
+"""A job as a row and in detail, and its pods."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+
+from fournos.api import Job, JobSpec, JobStatus, Phase, Role
+from fournos.core.observation import Member, State
+from fournos.core.pod_status import member
+from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, span
+from hearth.objects import Json, Unreadable, dig, listing
+
+_MOST_PODS = 20
+_PHASE_TONES = {
+    Phase.ADMITTED: Tone.ACTIVE,
+    Phase.RUNNING: Tone.ACTIVE,
+    Phase.SUCCEEDED: Tone.GOOD,
+    Phase.FAILED: Tone.BAD,
+    Phase.STOPPED: Tone.FAINT,
+}
+_POD_TONES = {State.RUNNING: Tone.ACTIVE, State.SUCCEEDED: Tone.GOOD, State.FAILED: Tone.BAD}
+
+
+def phase_cell(phase: Phase | None) -> Cell:
+    return cell(phase, _PHASE_TONES.get(phase, Tone.WARNING)) if phase else cell(None)
+
+
+def job_row(job: Job | Unreadable, now: datetime) -> Row:
+    if isinstance(job, Unreadable):
+        blank = job_row(Job(job.meta, JobSpec(), JobStatus(message=job.reason)), now)
+        return {**blank, "PHASE": cell("Unreadable", Tone.BAD), "REDIRECTS": cell(None)}
+    status, gpus = job.status, job.kind.gpus
+    return {
+        "NAME": cell(job.meta.name),
+        "OWNER": cell(job.spec.owner, most=SHORT),
+        "PHASE": phase_cell(status.phase),
+        "GPUS": cell("lock" if job.kind.locks else gpus and f"{gpus.gpu_count}x{gpus.gpu_type}", most=SHORT),
+        "PIN": cell(job.spec.cluster, most=SHORT),
+        "CLUSTER": cell(status.cluster, Tone.MOVED if status.redirected_from else Tone.PLAIN, SHORT),
+        "REDIRECTS": cell(str(status.redirect_count), Tone.MOVED if status.redirect_count else Tone.PLAIN),
+        "AGE": cell(span(now - job.meta.created)),
+        "MESSAGE": cell(status.message.partition("\n")[0]),
+    }
+
+
+def job_details(job: Job) -> Row:
+    """Only the fields that have a value."""
+    spec, status, failover = job.spec, job.status, job.spec.failover
+    only = f", only to {listing(failover.clusters)}" if failover.clusters else ""
+    redirects = counted(status.redirect_count, "redirect")
+    fields = {
+        "Name": job.meta.name,
+        "Namespace": job.meta.namespace,
+        "Title": spec.display_name,
+        "Owner": spec.owner,
+        "Phase": phase_cell(status.phase),
+        "Runs": job.kind.summary,
+        "Hardware": spec.hardware,
+        "Priority": spec.priority,
+        "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.kind.takes_cluster}",
+        "Cluster": status.cluster,
+        "Failover": not job.kind.locks and f"policy {failover.policy}{only}; {redirects} so far",
+        "Workers": status.workers and f"{status.workers.ready} of {status.workers.desired} ready",
+        "PipelineRun": status.pipeline_run,
+        "Dashboard": status.dashboard_url,
+    }
+    return {name: value if isinstance(value, Cell) else cell(value) for name, value in fields.items() if value}
+
+
+def pod_rows(pods: Iterable[Json]) -> tuple[list[Row], str | None]:
+    """Of a large gang, the launcher and the pods in trouble come first, and a line sums up the rest."""
+    seen = [(member(pod), dig(pod, "spec", "nodeName")) for pod in pods]
+    seen.sort(key=lambda pair: (pair[0].role is Role.WORKER, pair[0].ready, len(pair[0].name)))
+    rest = Counter(pod.state.name.title() for pod, _ in seen[_MOST_PODS:])
+    more = ", ".join(f"{count} more {state}" for state, count in rest.items())
+    return [_pod_row(pod, node) for pod, node in seen[:_MOST_PODS]], f"and {more}" if rest else None
+
+
+def _pod_row(pod: Member, node: str | None) -> Row:
+    state = "Terminating" if pod.terminating else pod.state.name.title()
+    return {
+        "NAME": cell(pod.name),
+        "STATE": cell(state, _POD_TONES.get(pod.state, Tone.WARNING)),
+        "READY": cell("yes" if pod.ready else "no"),
+        "NODE": cell(node),
+        "DETAIL": cell(pod.state is not State.SUCCEEDED and pod.detail.partition("\n")[0]),
+    }

@@ -1,0 +1,77 @@
+"""A waiting job's place among those that want the same GPUs."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from fournos.api import WORKLOAD_ADMITTED, Job, Phase
+from fournos.core.workload import Demand, Workload
+from fournos.views.cells import Row, cell
+from hearth.kueue import SLOT_RESOURCE, SLOTS
+from hearth.objects import listing
+
+# Stands for every cluster that neither of two Workloads names.
+_ANY_OTHER = "*"
+
+
+@dataclass(frozen=True)
+class Position:
+    ahead: list[Workload]
+    behind: int
+    holders: list[Workload]
+
+
+def is_waiting(job: Job) -> bool:
+    return job.status.phase in (None, Phase.RESOLVING, Phase.PENDING)
+
+
+def waits_its_turn(job: Job) -> bool:
+    """A job that waits for another reason, such as one that can never fit, is not helped by its turn."""
+    return is_waiting(job) and _reason(job) in ("Pending", "Locked")
+
+
+def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload]) -> Row:
+    own = next((workload for workload in workloads if workload.meta.key == job.meta.key), None)
+    if own is None:
+        return {}
+    never_fit = {other.meta.key for other in jobs if _reason(other) == "NeverFits"}
+    found = position(own, [workload for workload in workloads if workload.meta.key not in never_fit])
+    place, ahead = len(found.ahead) + 1, [workload.meta.name for workload in found.ahead]
+    fields = {
+        "Place": f"{place} of {place + found.behind} waiting for the same resources",
+        "Behind": ", ".join(ahead[:5]) + (f" and {len(ahead) - 5} more" if ahead[5:] else ""),
+        "In use by": found.holders and listing(f"{each.meta.name} on {each.flavor}" for each in found.holders),
+    }
+    return {name: cell(value) for name, value in fields.items() if value}
+
+
+def position(own: Workload, workloads: Collection[Workload]) -> Position:
+    rivals = [other for other in workloads if other.meta.uid != own.meta.uid and _same_resources(own, other)]
+    waiting = [
+        other
+        for other in rivals
+        if other.active and not other.flavor and not other.finished and _same_clusters(own.demand, other.demand)
+    ]
+    ahead = sorted((other for other in waiting if _rank(other) < _rank(own)), key=_rank)
+    holders = [other for other in rivals if other.flavor and not other.finished and own.demand.allows(other.flavor)]
+    return Position(ahead, len(waiting) - len(ahead), holders)
+
+
+def _reason(job: Job) -> str | None:
+    condition = job.status.condition(WORKLOAD_ADMITTED)
+    return condition.reason if condition else None
+
+
+def _rank(workload: Workload) -> tuple[int, float, str]:
+    """Kueue's order. It leaves ties open, which the name settles here."""
+    return -(workload.priority.value if workload.priority else 0), workload.meta.created.timestamp(), workload.meta.name
+
+
+def _same_resources(one: Workload, other: Workload) -> bool:
+    first, second = one.demand.requests, other.demand.requests
+    too_many_slots = first.get(SLOT_RESOURCE, 0) + second.get(SLOT_RESOURCE, 0) > SLOTS
+    return too_many_slots or bool(first.keys() & second.keys() - {SLOT_RESOURCE})
+
+
+def _same_clusters(one: Demand, other: Demand) -> bool:
+    names = {one.pin, other.pin, *one.only, *other.only, _ANY_OTHER} - {""}
+    return any(one.allows(name) and other.allows(name) for name in names)

@@ -1,0 +1,93 @@
+"""Sums over all jobs. Each follows one change at a time, so that reading it costs the same for any number of jobs."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from fournos.api import CLUSTERLESS, Job, Phase
+from fournos.core.fleet import ClusterView, Fleet
+from fournos.core.workload import Workload
+from hearth.api import Cluster
+
+Tally = Counter[tuple[str, str]]
+
+
+class GpuUsage:
+    """The GPUs that Workloads have reserved. Kueue's word counts, so a job that cannot be read still does."""
+
+    def __init__(self, gpu_prefix: str, workloads: Iterable[Workload] = ()) -> None:
+        self._prefix = gpu_prefix
+        self._reserved = Tally()
+        self._holders: dict[str, str] = {}
+        for workload in workloads:
+            self.update(None, None, workload)
+
+    def update(self, _key: object, old: Workload | None, new: Workload | None) -> None:
+        """An informer's handler."""
+        if old and self._holders.get(old.flavor) == old.meta.name:
+            del self._holders[old.flavor]
+        for workload, step in ((old, -1), (new, 1)):
+            if workload and workload.flavor and not workload.finished:
+                for resource, count in workload.demand.requests.items():
+                    if resource.startswith(self._prefix):
+                        _add(self._reserved, (workload.flavor, resource.removeprefix(self._prefix)), step * count)
+        if new and new.holds_cluster and not new.finished:
+            self._holders[new.flavor] = new.meta.name
+
+    def used(self, cluster: str, gpu_type: str) -> int:
+        return self._reserved[cluster, gpu_type]
+
+    def total_used(self, cluster: str) -> int:
+        return sum(count for (name, _), count in self._reserved.items() if name == cluster)
+
+    def holder(self, cluster: str) -> str | None:
+        """The job that has the whole cluster."""
+        return self._holders.get(cluster)
+
+    def free(self, cluster: Cluster, gpu_type: str) -> int:
+        """The GPUs that a job could have now."""
+        name, status = cluster.meta.name, cluster.status
+        gpus = status.hardware.of_type(gpu_type) if status.hardware else None
+        is_locked = self.holder(name) or status.locked or cluster.lock_waits
+        if gpus is None or is_locked or status.health.in_quarantine or cluster.meta.deleting:
+            return 0
+        return max(0, gpus.count - self.used(name, gpu_type))
+
+
+class JobCounts:
+    def __init__(self) -> None:
+        self._placed, self._waiting_or_running = Tally(), Tally()
+
+    def update(self, _key: object, old: Job | None, new: Job | None) -> None:
+        """An informer's handler."""
+        for job, step in ((old, -1), (new, 1)):
+            if job and job.status.phase:
+                status = job.status
+                _add(self._placed, (job.status.phase, status.cluster or ""), step)
+                home = status.cluster or ("" if status.redirected_from else job.spec.cluster)
+                if home and not status.ended and not job.kind.locks:
+                    _add(self._waiting_or_running, (home, "running" if status.cluster else "waiting"), step)
+
+    def by_phase_and_cluster(self, fleet: Fleet) -> Tally:
+        """With every zero. A job that waits, or whose cluster has been removed, counts under no cluster."""
+        counts = Tally({(str(phase), cluster): 0 for phase in Phase for cluster in ("", *fleet.clusters)})
+        for (phase, cluster), count in self._placed.items():
+            counts[phase, cluster if cluster in fleet.clusters or cluster == CLUSTERLESS else ""] += count
+        return counts
+
+    def stranded(self, cluster: ClusterView) -> int:
+        """The jobs that wait for it while it is quarantined, or run on it while it is lost."""
+        waiting, running = (self._waiting_or_running[cluster.name, state] for state in ("waiting", "running"))
+        return waiting * cluster.out_of_service + running * cluster.lost
+
+
+def gpu_types(cluster: ClusterView, gpu_prefix: str) -> set[str]:
+    """Those that it has quota or nodes for."""
+    quoted = [resource for resource, most in cluster.ceiling.items() if most and resource.startswith(gpu_prefix)]
+    discovered = cluster.inventory.gpus if cluster.inventory else ()
+    return {resource.removeprefix(gpu_prefix) for resource in quoted} | {gpus.short_name for gpus in discovered}
+
+
+def _add(tally: Tally, key: tuple[str, str], step: int) -> None:
+    tally[key] += step
+    if not tally[key]:
+        del tally[key]
