@@ -39,6 +39,7 @@ func main() {
 	port := flag.Int("webhook-port", 9443, "loopback port of the webhooks")
 	certDir := flag.String("cert-dir", "", "folder with the webhooks' tls.crt and tls.key")
 	podsReadyTimeout := flag.Duration("pods-ready-timeout", 30*time.Minute, "waitForPodsReady.timeout")
+	fairSharing := flag.Bool("fair-sharing", false, "share a cohort's quota by the queues' weights")
 	klog.InitFlags(nil)
 	flag.Parse()
 	ctrl.SetLogger(klog.NewKlogr())
@@ -48,6 +49,11 @@ func main() {
 			Timeout:        metav1.Duration{Duration: *podsReadyTimeout},
 			BlockAdmission: ptr.To(false),
 		},
+	}
+	if *fairSharing {
+		cfg.FairSharing = &configapi.FairSharing{PreemptionStrategies: []configapi.PreemptionStrategy{
+			configapi.LessThanOrEqualToFinalShare, configapi.LessThanInitialShare,
+		}}
 	}
 	configapi.SetDefaults_Configuration(cfg)
 	check("register Kueue's types", kueue.AddToScheme(clientgoscheme.Scheme))
@@ -64,7 +70,7 @@ func main() {
 	ctx := ctrl.SetupSignalHandler()
 	check("set up indexes", indexer.Setup(ctx, mgr.GetFieldIndexer()))
 
-	cache := schdcache.New(mgr.GetClient())
+	cache := schdcache.New(mgr.GetClient(), schdcache.WithFairSharing(*fairSharing))
 	requeuer := qcache.NewRequeuer()
 	check("add the requeuer", mgr.Add(requeuer))
 	preemptions := expectations.New()
@@ -77,9 +83,10 @@ func main() {
 	name, err = webhooks.Setup(mgr, nil)
 	check("set up the webhook "+name, err)
 	recorder := mgr.GetEventRecorderFor(constants.AdmissionName)
-	check("add the scheduler", mgr.Add(
-		scheduler.New(queues, cache, mgr.GetClient(), recorder, scheduler.WithPreemptionExpectations(preemptions)),
-	))
+	check("add the scheduler", mgr.Add(scheduler.New(
+		queues, cache, mgr.GetClient(), recorder,
+		scheduler.WithPreemptionExpectations(preemptions), scheduler.WithFairSharing(cfg.FairSharing),
+	)))
 
 	check("run", mgr.Start(ctx))
 }
