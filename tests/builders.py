@@ -1,17 +1,25 @@
 """Manifests for tests, so that a case states only what matters to it."""
 
-from fournos.sandbox.pod_script import EXIT_CODE, MANUAL, RUN_SECONDS
+from fournos.sandbox.pod_script import EXIT_CODE, MANUAL, RUN_SECONDS, SIGTERM_EXIT_CODE, SIGTERM_SECONDS
 
 SLOT = "fournos/cluster-slot"
 H100 = "fournos/gpu-h100"
 
 
-def template(seconds=None, exit_code=None, manual=False, **spec):
-    """A pod template. The annotations tell the simulated kubelet what to do with it."""
-    script = {RUN_SECONDS: seconds, EXIT_CODE: exit_code, MANUAL: "true" if manual else None}
+def template(seconds=None, exit_code=None, manual=False, *, sigterm_seconds=0, sigterm_exit_code=None, **spec):
+    """A pod template. The annotations tell the simulated kubelet what to do with it; by default it stops promptly."""
+    script = {
+        RUN_SECONDS: seconds,
+        EXIT_CODE: exit_code,
+        SIGTERM_SECONDS: sigterm_seconds,
+        SIGTERM_EXIT_CODE: sigterm_exit_code,
+        MANUAL: "true" if manual else None,
+    }
+    # No kubelet removes a manual pod, so with a grace period it would stay Terminating.
+    grace = {"terminationGracePeriodSeconds": 0} if manual else {}
     return {
         "metadata": {"annotations": {key: str(value) for key, value in script.items() if value is not None}},
-        "spec": {"containers": [{"name": "main", "image": "busybox"}]} | spec,
+        "spec": {"containers": [{"name": "main", "image": "busybox"}]} | grace | spec,
     }
 
 

@@ -14,8 +14,15 @@ from fournos.sandbox.errors import SandboxError
 app = typer.Typer(
     help="Run real API servers and real Kueue on this machine, with simulated GPU nodes.", no_args_is_help=True
 )
+node_app = typer.Typer(help="Make a simulated node fail, and heal it.", no_args_is_help=True)
+image_app = typer.Typer(help="Make an image unpullable on one cluster, and heal it.", no_args_is_help=True)
+app.add_typer(node_app, name="node")
+app.add_typer(image_app, name="image")
 
 Cluster = Annotated[str, typer.Argument(metavar="NAME", help="A target cluster.")]
+OnCluster = Annotated[str, typer.Argument(metavar="CLUSTER", help="A target cluster.")]
+Node = Annotated[str, typer.Argument(metavar="NODE", help="One of its nodes, such as east-0.")]
+Image = Annotated[str, typer.Argument(metavar="IMAGE", help="The image, spelt as in the pod.")]
 
 
 @contextmanager
@@ -118,8 +125,50 @@ def down() -> None:
     typer.echo("The sandbox is down.")
 
 
-def _ask(command: str, cluster: str = "") -> dict[str, Any]:
+@node_app.command()
+def kill(cluster: OnCluster, node: Node) -> None:
+    """The node stops answering. Its pods are left as they are, and cannot finish terminating."""
+    _ask("node kill", cluster, node)
+    typer.echo(f"{node} is unreachable. A real cluster would take about 50 s to notice.")
+
+
+@node_app.command()
+def shutdown(cluster: OnCluster, node: Node) -> None:
+    """The node shuts down gracefully: its pods get SIGTERM, and end without being deleted."""
+    _ask("node shutdown", cluster, node)
+    typer.echo(f"{node} is shutting down.")
+
+
+@node_app.command()
+def reject(cluster: OnCluster, node: Node) -> None:
+    """The node stays Ready, and fails every new pod with UnexpectedAdmissionError."""
+    _ask("node reject", cluster, node)
+    typer.echo(f"{node} rejects new pods.")
+
+
+@node_app.command("heal")
+def heal_node(cluster: OnCluster, node: Node) -> None:
+    """The node works again, and stops the pods that were deleted meanwhile."""
+    _ask("node heal", cluster, node)
+    typer.echo(f"{node} is healthy.")
+
+
+@image_app.command("break")
+def break_image(cluster: OnCluster, image: Image) -> None:
+    """Pulls of the image fail on this cluster. Containers that run carry on."""
+    _ask("image break", cluster, image)
+    typer.echo(f"{cluster} cannot pull {image}.")
+
+
+@image_app.command("heal")
+def heal_image(cluster: OnCluster, image: Image) -> None:
+    """The image can be pulled again."""
+    _ask("image heal", cluster, image)
+    typer.echo(f"{cluster} can pull {image}.")
+
+
+def _ask(command: str, *arguments: str) -> dict[str, Any]:
     with one_line_errors():
         from fournos.sandbox import control
 
-        return control.ask(command, cluster)
+        return control.ask(command, *arguments)

@@ -59,14 +59,14 @@ def start(clusters: Sequence[str], *, daemon: bool, prometheus: bool = False) ->
         raise
 
 
-def ask(command: str, cluster: str = "") -> dict[str, Any]:
+def ask(command: str, *arguments: str) -> dict[str, Any]:
     """Have the supervisor carry out a command, and return its status afterwards."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_PATIENCE_SECONDS)
         try:
             with chdir(home()):
                 connection.connect(SOCKET)
-            connection.sendall(json.dumps([command, cluster]).encode() + b"\n")
+            connection.sendall(json.dumps([command, *arguments]).encode() + b"\n")
             with connection.makefile("rb") as answers:
                 return _answer(answers.readline())
         except (FileNotFoundError, ConnectionError):

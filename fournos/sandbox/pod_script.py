@@ -1,4 +1,4 @@
-"""What a simulated pod does, as its annotations say, and the status that shows it."""
+"""What the simulated program in each container does, as the pod's annotations say."""
 
 import math
 from dataclasses import dataclass
@@ -6,67 +6,73 @@ from typing import Self
 
 from hearth.objects import Json, dig
 
+# All but the last take the suffix `.<container>`, to speak of one container.
 RUN_SECONDS = "sandbox.fournos.dev/run-seconds"
 EXIT_CODE = "sandbox.fournos.dev/exit-code"
+SIGTERM_SECONDS = "sandbox.fournos.dev/sigterm-seconds"
+SIGTERM_EXIT_CODE = "sandbox.fournos.dev/sigterm-exit-code"
 MANUAL = "sandbox.fournos.dev/manual"
 
-_LAUNCHER_SECONDS = 5
+_LAUNCHER_SECONDS = "5"
+_ENDED_BY_SIGTERM = "143"
 
 
 @dataclass(frozen=True)
 class Script:
     seconds: float
-    exit_code: int = 0
-    message: str = ""
+    exit_code: int
+    sigterm_seconds: float = 0
+    sigterm_exit_code: int = 0
+    message: str | None = None
 
     @classmethod
-    def of(cls, pod: Json) -> Self:
-        """An annotation that cannot be read fails the pod at once, with a message that says so."""
-        annotations = dig(pod, "metadata", "annotations") or {}
-        is_launcher = dig(pod, "metadata", "labels", "fournos.dev/role") == "launcher"
-        duration = annotations.get(RUN_SECONDS, _LAUNCHER_SECONDS if is_launcher else "forever")
-        code = annotations.get(EXIT_CODE, "0")
+    def of(cls, pod: Json, container: str) -> Self:
+        """An annotation that cannot be read fails the container at once, with a message that says so."""
+        said = _settings(pod, container)
         try:
-            seconds = math.inf if duration == "forever" else float(duration)
-        except ValueError:
-            seconds = math.nan
-        if not seconds >= 0:
-            return cls(0, 2, f"{RUN_SECONDS} must be a number of seconds or 'forever', not {duration[:40]!r}")
-        if not (code.isdecimal() and len(code) <= 3 and int(code) <= 255):
-            return cls(0, 2, f"{EXIT_CODE} must be a number from 0 to 255, not {code[:40]!r}")
-        return cls(seconds, int(code))
+            return cls(
+                _seconds(RUN_SECONDS, said[RUN_SECONDS]),
+                _exit_code(EXIT_CODE, said.get(EXIT_CODE, "0")),
+                # A program without a handler ignores SIGTERM, as a container's first process does.
+                _seconds(SIGTERM_SECONDS, said.get(SIGTERM_SECONDS, "0" if SIGTERM_EXIT_CODE in said else "forever")),
+                _exit_code(SIGTERM_EXIT_CODE, said.get(SIGTERM_EXIT_CODE, _ENDED_BY_SIGTERM)),
+            )
+        except ValueError as error:
+            return cls(0, 2, message=str(error))
 
 
-def running(pod: Json, now: str) -> Json:
-    return {
-        "phase": "Running",
-        "startTime": now,
-        "conditions": _conditions(now, ready=True),
-        "initContainerStatuses": _containers(pod, "initContainers", _terminated(Script(0), now, now)),
-        "containerStatuses": _containers(pod, "containers", {"running": {"startedAt": now}}),
-    }
+def is_manual(pod: Json) -> bool:
+    return bool(dig(pod, "metadata", "annotations", MANUAL) == "true")
 
 
-def finished(pod: Json, script: Script, now: str) -> Json:
-    started = pod["status"].get("startTime", now)
-    return {
-        "phase": "Failed" if script.exit_code else "Succeeded",
-        "conditions": _conditions(now, ready=False),
-        "containerStatuses": _containers(pod, "containers", _terminated(script, started, now)),
-    }
+def is_sidecar(init_container: Json) -> bool:
+    return init_container.get("restartPolicy") == "Always"
 
 
-def _terminated(script: Script, started: str, now: str) -> Json:
-    state = {"exitCode": script.exit_code, "reason": "Error" if script.exit_code else "Completed"}
-    return {"terminated": state | {"message": script.message, "startedAt": started, "finishedAt": now}}
+def _settings(pod: Json, container: str) -> dict[str, str]:
+    annotations: dict[str, str] = dig(pod, "metadata", "annotations") or {}
+    suffix = f".{container}"
+    own = {key.removesuffix(suffix): value for key, value in annotations.items() if key.endswith(suffix)}
+    init = next((each for each in pod["spec"].get("initContainers", ()) if each["name"] == container), None)
+    if init is None:
+        is_launcher = dig(pod, "metadata", "labels", "fournos.dev/role") == "launcher"
+        return {RUN_SECONDS: _LAUNCHER_SECONDS if is_launcher else "forever"} | annotations | own
+    if is_sidecar(init):
+        return {SIGTERM_SECONDS: "0"} | own | {RUN_SECONDS: "forever"}
+    return {RUN_SECONDS: "0", SIGTERM_SECONDS: "0"} | own
 
 
-def _conditions(now: str, *, ready: bool) -> list[Json]:
-    holds = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready, "Ready": ready}
-    return [{"type": kind, "status": str(value), "lastTransitionTime": now} for kind, value in holds.items()]
+def _seconds(annotation: str, text: str) -> float:
+    try:
+        seconds = math.inf if text == "forever" else float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ValueError(f"{annotation} must be a number of seconds or 'forever', not {text[:40]!r}")
+    return seconds
 
 
-def _containers(pod: Json, field: str, state: Json) -> list[Json]:
-    alive = "running" in state
-    shared = {"imageID": "simulated", "restartCount": 0, "ready": alive, "started": alive, "state": state}
-    return [shared | {"name": c["name"], "image": c["image"]} for c in pod["spec"].get(field, ())]
+def _exit_code(annotation: str, text: str) -> int:
+    if not (text.isdecimal() and len(text) <= 3 and int(text) <= 255):
+        raise ValueError(f"{annotation} must be a number from 0 to 255, not {text[:40]!r}")
+    return int(text)

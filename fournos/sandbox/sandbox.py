@@ -13,7 +13,7 @@ import trustme
 
 from fournos.sandbox import manifests, programs
 from fournos.sandbox.errors import SandboxError
-from fournos.sandbox.kubelet import SimulatedKubelet
+from fournos.sandbox.kubelet import SimulatedKubelets
 from fournos.sandbox.link import Link
 from fournos.sandbox.names import HUB, NAMESPACE, check_targets
 from fournos.sandbox.ports import LOOPBACK, free_port
@@ -25,6 +25,9 @@ from hearth.kube.resources import CRDS
 from hearth.kueue import FLAVORS
 from hearth.objects import Json, Resource, true_condition
 
+# Taint eviction needs an index of pods by node, which only the DaemonSet or node lifecycle controller adds.
+_TARGET_CONTROLLERS = "namespace,resourcequota,podgc,taint-eviction-controller,daemonset"
+
 
 class Sandbox:
     """An async context manager. Logs and kubeconfigs go into `directory`, or a temporary folder that is removed."""
@@ -32,7 +35,9 @@ class Sandbox:
     directory: Path
     hub: Server
 
-    def __init__(self, targets: Sequence[str] = ("east", "west"), *, directory: Path | None = None) -> None:
+    def __init__(
+        self, targets: Sequence[str] = ("east", "west"), *, directory: Path | None = None, fair_sharing: bool = False
+    ) -> None:
         check_targets(targets)
         self.ca = trustme.CA()
         self.targets: dict[str, Server] = {}
@@ -40,6 +45,7 @@ class Sandbox:
         self.processes: dict[str, Process] = {}
         self._names = tuple(targets)
         self._wanted_directory = directory
+        self._fair_sharing = fair_sharing
         self._controllers: Process | None = None
         self._stack = AsyncExitStack()
 
@@ -78,15 +84,9 @@ class Sandbox:
         # The garbage collector looks for new kinds when it starts, and then only every 30 s.
         if self._controllers:
             self._controllers.kill()
-        flags = [
-            f"--kubeconfig={self.hub.kubeconfig}",
-            "--controllers=garbagecollector,namespace,job",
-            "--leader-elect=false",
-            "--secure-port=0",
-            "--kube-api-qps=500",
-            "--kube-api-burst=1000",
-        ]
-        self._controllers = self.spawn("controller-manager", [programs.ensure("kube-controller-manager"), *flags])
+        self._controllers = self._start_component(
+            "controller-manager", "kube-controller-manager", self.hub, "--controllers=garbagecollector,namespace,job"
+        )
 
     async def _start(self) -> None:
         self.directory = self._make_directory()
@@ -97,11 +97,23 @@ class Sandbox:
         crds = [*manifests.kueue_crds(), *manifests.fournos_crds()]
         await self.processes[f"apiserver-{HUB}"].until(self.hub.ready)
         await self.install_crds(crds)
+        for target in self.targets.values():
+            await self._complete_target(target)
         await self._start_kueue()
-        for name, target in self.targets.items():
-            await self.processes[f"apiserver-{name}"].until(target.ready)
-            self.links[name] = await self.link(target)
-            self._stack.push_async_callback(_cancel, asyncio.create_task(SimulatedKubelet(target.client).run()))
+
+    async def _complete_target(self, target: Server) -> None:
+        name = target.name
+        await self.processes[f"apiserver-{name}"].until(target.ready)
+        self._start_component(f"scheduler-{name}", "kube-scheduler", target)
+        self._start_component(
+            f"controller-manager-{name}", "kube-controller-manager", target, f"--controllers={_TARGET_CONTROLLERS}"
+        )
+        self.links[name] = await self.link(target)
+        self._stack.push_async_callback(_cancel, asyncio.create_task(SimulatedKubelets(target.client).run()))
+
+    def _start_component(self, name: str, program: str, server: Server, *flags: str) -> Process:
+        shared = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]
+        return self.spawn(name, [programs.ensure(program), f"--kubeconfig={server.kubeconfig}", *shared, *flags])
 
     def _make_directory(self) -> Path:
         if self._wanted_directory is None:
@@ -143,7 +155,7 @@ class Sandbox:
         certificates.mkdir(exist_ok=True, mode=0o700)
         write_serving_certificate(self.ca, certificates)
         flags = [f"--kubeconfig={self.hub.kubeconfig}", f"--webhook-port={port}", f"--cert-dir={certificates}"]
-        kueue = self.spawn("kueue", [programs.ensure("kueue"), *flags])
+        kueue = self.spawn("kueue", [programs.ensure("kueue"), *flags, f"--fair-sharing={self._fair_sharing}"])
         for webhooks in manifests.kueue_webhooks(f"https://{LOOPBACK}:{port}", self.hub.ca):
             kind = webhooks["kind"]
             await self.hub.client.apply(Resource(webhooks["apiVersion"], kind, f"{kind.lower()}s"), webhooks)

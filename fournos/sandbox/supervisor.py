@@ -14,10 +14,9 @@ import structlog
 import yaml
 from filelock import Timeout
 
-from fournos.sandbox import control, prometheus
+from fournos.sandbox import control, faults, prometheus
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.fleet import sample_job, seed
-from fournos.sandbox.link import Link
 from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.sandbox.readiness import answers
 from fournos.sandbox.sandbox import Sandbox
@@ -55,19 +54,31 @@ class Supervisor:
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
-            command, cluster = json.loads(await reader.readline())
-            writer.write(json.dumps(self._carry_out(command, cluster)).encode() + b"\n")
+            try:
+                await self._carry_out(*json.loads(await reader.readline()))
+                answer = self._status()
+            except (SandboxError, KubeError) as error:
+                answer = {"error": str(error)}
+            writer.write(json.dumps(answer).encode() + b"\n")
 
-    def _carry_out(self, command: str, cluster: str) -> Json:
-        changes = {"refuse": Link.refuse, "silence": Link.silence, "heal": Link.heal}
-        links = self._sandbox.links
+    async def _carry_out(self, command: str, cluster: str = "", name: str = "") -> None:
+        """`name` is that of a node or an image."""
         if command == "down":
             self._down.set()
-        elif command in changes:
-            if cluster not in links:
-                return {"error": f"the sandbox has no target {cluster!r}; it has: {', '.join(links)}"}
-            changes[command](links[cluster])
-        return self._status()
+        if command in ("down", "status"):
+            return
+        if cluster not in self._sandbox.targets:
+            raise SandboxError(f"the sandbox has no target {cluster!r}; it has: {', '.join(self._sandbox.targets)}")
+        link, client = self._sandbox.links[cluster], self._sandbox.targets[cluster].client
+        match command.split():
+            case ["node", fault]:
+                await faults.set_node_fault(client, name, None if fault == "heal" else faults.NodeFault(fault))
+            case ["image", "break"]:
+                await faults.break_image(client, name)
+            case ["image", "heal"]:
+                await faults.heal_image(client, name)
+            case _:
+                {"refuse": link.refuse, "silence": link.silence, "heal": link.heal}[command]()
 
     def _status(self) -> Json:
         sandbox = self._sandbox

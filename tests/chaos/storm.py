@@ -62,6 +62,7 @@ class Storm:
             await self.daemons[-1].start(env)
         await world.add_clusters(*self.quota)
         await world.edit_cluster("west", manageQuota=False)
+        await add_nodes(world.server("west").client, "spare")  # For the most quota that a fault gives it.
         for stream in self.history.streams:
             self._background(self.history.record(*stream))
         for resource, react in ((r.PODS, self._resolve), (r.PIPELINE_RUNS, self._run_pipeline)):

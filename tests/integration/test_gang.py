@@ -4,6 +4,7 @@ import base64
 
 import yaml
 
+from fournos.sandbox.pod_script import SIGTERM_SECONDS
 from hearth.objects import Resource, dig, true_condition
 from tests import kinds as r
 from tests.builders import gpus, run, template
@@ -159,7 +160,10 @@ async def test_every_example_is_accepted_by_hub_and_target(fleet):
         )
         job = next(job for job in running if dig(job, "status", "attempt", "startedAt"))
         name = job["metadata"]["name"]
-        await fleet.finish(job["status"]["cluster"], name)
+        cluster = job["status"]["cluster"]
+        for worker in await fleet.on_target(cluster, r.PODS, name, "worker"):
+            await fleet.patch_pod(cluster, worker, {"metadata": {"annotations": {SIGTERM_SECONDS: "0"}}})
+        await fleet.finish(cluster, name)
         await fleet.job(name, "Succeeded")
         await fleet.delete_job(name)
 

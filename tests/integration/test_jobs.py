@@ -102,7 +102,9 @@ async def test_workloads_are_recreated_and_never_adopted(fleet):
 
 async def test_shutdown(fleet):
     await fleet.submit("unborn", shutdown="Stop")
-    await fleet.submit("slow", cluster="east", run=run(template(manual=True, nodeName="east-0")))
+    await fleet.submit(
+        "slow", cluster="east", run=run(template(manual=True, nodeName="east-0", terminationGracePeriodSeconds=30))
+    )
     [pod] = await fleet.pods("east", "slow", 1)
     await fleet.submit("waits", cluster="east")
     await fleet.job("waits", "Pending")

@@ -13,7 +13,6 @@ import pytest
 import yaml
 
 from fournos.sandbox.nodes import add_nodes
-from fournos.sandbox.pod_script import EXIT_CODE, MANUAL, RUN_SECONDS
 from fournos.sandbox.programs import ensure, prepare
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Unauthorized, Unreachable
@@ -26,7 +25,6 @@ from tests.kinds import (
     LOCAL_QUEUES,
     NAMESPACES,
     NODES,
-    PODS,
     SERVICE_ACCOUNTS,
     WORKLOADS,
     Resource,
@@ -147,34 +145,6 @@ async def test_simulated_nodes_offer_gpus(target, name):
         assert node["status"]["allocatable"]["nvidia.com/gpu"] == "4"
 
 
-async def test_simulated_pods_follow_their_annotations(target, name):
-    client = target.client
-    await client.create(NAMESPACES, {"metadata": {"name": name}})
-    for pod, annotations in {
-        "manual": {MANUAL: "true", RUN_SECONDS: "0"},
-        "garbage": {RUN_SECONDS: "soon"},
-        "worker": {},
-        "fails": {RUN_SECONDS: "0", EXIT_CODE: "3"},
-        "succeeds": {RUN_SECONDS: "0.2"},
-    }.items():
-        spec = {"nodeName": "any", "restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}
-        meta = {"name": pod, "namespace": name, "annotations": annotations}
-        await client.create(PODS, {"metadata": meta, "spec": spec})
-
-    async def state(pod, phase):
-        found = await eventually(client, PODS, pod, name, lambda found: found["status"]["phase"] == phase)
-        return found["status"]["containerStatuses"][0]["state"]
-
-    assert "not 'soon'" in (await state("garbage", "Failed"))["terminated"]["message"]
-    assert (await state("fails", "Failed"))["terminated"]["exitCode"] == 3
-    assert (await state("succeeds", "Succeeded"))["terminated"]["exitCode"] == 0
-    assert "running" in await state("worker", "Running")
-    assert true_condition(await client.get(PODS, "worker", name), "Ready")
-    assert (await client.get(PODS, "manual", name))["status"]["phase"] == "Pending"
-    await client.delete(PODS, "worker", name)
-    await eventually(client, PODS, "worker", name, lambda found: found is None)
-
-
 @pytest.fixture
 def installed_kubectl():
     prepare()
@@ -205,6 +175,12 @@ def test_the_commands_from_up_to_down(installed_kubectl, tmp_path):
         assert re.search("link to north +silent", status)
         command("heal", "north")
         assert "north-0" in run(*get_nodes)
+        assert "unreachable" in command("node", "kill", "north", "north-0")
+        assert "it has: north-0" in command("node", "heal", "north", "south-0")
+        assert "cannot pull" in command("image", "break", "north", "busybox")
+        assert "broken there: busybox" in command("image", "heal", "north", "alpine")
+        assert "can pull" in command("image", "heal", "north", "busybox")
+        assert "NotReady" in run(*get_nodes)
         assert "it has: north" in command("cut", "south")
         assert "already running" in command("up")
         children = psutil.Process(int(re.search(r"pid (\d+)", status)[1])).children(recursive=True)

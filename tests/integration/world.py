@@ -7,15 +7,17 @@ from contextlib import suppress
 
 import yaml
 
+from fournos.sandbox import faults
 from fournos.sandbox.nodes import add_nodes
 from fournos.sandbox.pod_script import EXIT_CODE, RUN_SECONDS
 from hearth.kube.errors import Conflict, NotFound
-from hearth.objects import dig
+from hearth.objects import Resource, dig
 from tests import kinds as r
 from tests.builders import job_spec
-from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for
+from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, SECRETS_NS, TARGET_NS, WORKLOAD, token_for, tool
 
 HOLD = "example.com/hold"
+RESOURCE_QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
 
 
 async def eventually(look, holds=bool, timeout=40):
@@ -39,7 +41,10 @@ def _matches(status, wanted):
 
 
 class World:
-    """A cluster called `west` is the sandbox's second target; any other is the first, behind a link of its own."""
+    """A cluster called `west` is the sandbox's second target; any other is the first, behind a link of its own.
+
+    So those others share east's nodes and their faults, and a pod runs there only if it fits beside east's.
+    """
 
     def __init__(self, sandbox, daemon):
         self.sandbox, self.daemon, self.hub = sandbox, daemon, sandbox.hub.client
@@ -124,6 +129,35 @@ class World:
     async def priority_class(self, name, value):
         await self.hub.create(r.PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value})
 
+    # Nodes and images
+
+    async def set_nodes(self, cluster, count=1, **node):
+        """Replace the cluster's nodes with `<cluster>-0` and so on. The options are those of `add_nodes`."""
+        client = self.server(cluster).client
+        await client.request("DELETE", r.NODES.path())
+        return await add_nodes(client, cluster, count=count, **node)
+
+    async def node(self, cluster, node, action):
+        """Kill, shutdown, reject or heal; returns the Node once it shows that."""
+        client = self.server(cluster).client
+        await faults.set_node_fault(client, node, None if action == "heal" else faults.NodeFault(action))
+        ready, taints = {"kill": ("Unknown", 2), "shutdown": ("False", 2)}.get(action, ("True", 0))
+
+        def shows_it(seen):
+            keys = [taint["key"].removeprefix("node.kubernetes.io/") for taint in seen["spec"].get("taints", ())]
+            return (
+                condition(seen["status"], "Ready")["status"] == ready
+                and keys.count("unreachable") + keys.count("not-ready") == taints
+            )
+
+        return await eventually(lambda: client.get(r.NODES, node), shows_it)
+
+    async def break_image(self, cluster, image):
+        await faults.break_image(self.server(cluster).client, image)
+
+    async def heal_image(self, cluster, image):
+        await faults.heal_image(self.server(cluster).client, image)
+
     # Jobs
 
     async def submit(self, name, **spec):
@@ -186,9 +220,8 @@ class World:
     # Between tests
 
     async def set_up(self, env=FAST):
-        for name, target in self.sandbox.targets.items():
-            await target.client.request("DELETE", r.NODES.path())
-            await add_nodes(target.client, name)
+        for name in self.sandbox.targets:
+            await self.set_nodes(name)
         policy = {"namespaceSelector": {}, "preemption": {"withinClusterQueue": "LowerPriority"}}
         reset = dict.fromkeys(("resourceGroups", "cohortName", "stopPolicy")) | {"queueingStrategy": "BestEffortFIFO"}
         if await self.hub.find(r.CLUSTER_QUEUES, QUEUE):
@@ -209,8 +242,7 @@ class World:
         for resource, namespace in ((r.CLUSTERS, CLUSTERS_NS), (r.JOBS, WORKLOAD), (r.WORKLOADS, WORKLOAD)):
             await purge(self.hub, resource, namespace)
         for target in self.sandbox.targets.values():
-            for resource in (r.PODS, r.SERVICES, r.SECRETS, r.CONFIG_MAPS):
-                await purge(target.client, resource, TARGET_NS)
+            await reset_target(target)
         for link in self.links.values():
             await link.close()
         with suppress(NotFound):
@@ -223,6 +255,19 @@ class World:
             return dig(await self.hub.find(resource, name, namespace), "status") or {}
 
         return await eventually(look, lambda status: status and holds(status))
+
+
+async def reset_target(target):
+    client = target.client
+    await faults.set_broken_images(client, set())
+    for resource in (r.PODS, r.SERVICES, r.SECRETS, r.CONFIG_MAPS, RESOURCE_QUOTAS):
+        await purge(client, resource, TARGET_NS)
+    await client.delete_all(r.EVENTS, TARGET_NS)
+    if dig(await client.find(r.NAMESPACES, TARGET_NS), "status", "phase") != "Active":
+        with suppress(NotFound):
+            await client.patch(r.NAMESPACES, TARGET_NS, None, {"metadata": {"finalizers": None}})
+        await eventually(lambda: client.find(r.NAMESPACES, TARGET_NS), lambda seen: seen is None)
+        await tool("kubectl", target, "apply", "-f", ROOT / "deploy/target-access.yaml")
 
 
 async def purge(client, resource, namespace, keep=None):

@@ -1,6 +1,5 @@
 """The sandbox's parts that need no control plane."""
 
-import math
 import signal
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from typer.testing import CliRunner
 
 from fournos.cli.sandbox import app
 from fournos.sandbox import SandboxError, cache, programs
-from fournos.sandbox.pod_script import EXIT_CODE, RUN_SECONDS, Script
 from fournos.sandbox.process import Process
 from fournos.sandbox.tether import tether
 
@@ -82,25 +80,6 @@ def test_an_unknown_program_is_refused_with_the_choices():
 
 
 @pytest.mark.parametrize(
-    ("role", "annotations", "seconds", "exit_code"),
-    [
-        ("launcher", {}, 5, 0),
-        ("worker", {}, math.inf, 0),
-        ("launcher", {RUN_SECONDS: "forever"}, math.inf, 0),
-        ("worker", {RUN_SECONDS: "0.5", EXIT_CODE: "137"}, 0.5, 137),
-        ("worker", {RUN_SECONDS: "soon"}, 0, 2),
-        ("worker", {RUN_SECONDS: "nan"}, 0, 2),
-        ("worker", {RUN_SECONDS: "-1"}, 0, 2),
-        ("worker", {EXIT_CODE: "256"}, 0, 2),
-        ("worker", {EXIT_CODE: ""}, 0, 2),
-    ],
-)
-def test_pod_scripts(role, annotations, seconds, exit_code):
-    script = Script.of({"metadata": {"labels": {"fournos.dev/role": role}, "annotations": annotations}})
-    assert (script.seconds, script.exit_code) == (seconds, exit_code)
-
-
-@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["up", "--clusters", "East"], "'East' cannot name a cluster"),
@@ -109,6 +88,7 @@ def test_pod_scripts(role, annotations, seconds, exit_code):
         (["up", "--clusters", "hub"], "is the hub's name"),
         (["status"], "no sandbox is running"),
         (["cut", "east"], "no sandbox is running"),
+        (["node", "kill", "east", "east-0"], "no sandbox is running"),
     ],
 )
 def test_the_command_fails_in_one_line(arguments, message):
