@@ -50,13 +50,12 @@ def test_a_stored_workload_is_admitted_where_its_job_is(obj):
 
 
 def test_the_stored_quarantine_and_its_saved_quota_are_understood():
-    assert [f["metadata"]["name"] for f in stored("hub", "ResourceFlavor") if Flavor.of(served(f)).quarantined] == [
-        "north"
-    ]
+    flavors = [Flavor.of(served(obj)) for obj in stored("hub", "ResourceFlavor")]
+    assert [flavor.meta.name for flavor in flavors if flavor.quarantined] == ["north"]
     [queue] = stored("hub", "ClusterQueue")
     groups, unreadable = true_groups(Queue.of(served(queue)))
-    [north] = [entry for entry in entries(groups) if entry["name"] == "north"]
-    assert {quota.pop("name"): quota for quota in north["resources"]} == CAPTURE["quotaBeforeQuarantine"]
+    north = dict(entries(groups))["north"]
+    assert {name: quota.to_json() for name, quota in north.items()} == CAPTURE["quotaBeforeQuarantine"]
     assert not unreadable
 
 
