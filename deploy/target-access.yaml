@@ -32,6 +32,7 @@ kind: ClusterRole
 metadata: {name: fournos-discovery}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [watch]} # optional: a dead node is noticed late
   - {nonResourceURLs: [/readyz], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -48,6 +49,7 @@ rules:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]} # optional: `fournos logs` shows nothing
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, deletecollection]}
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
+  - {apiGroups: [""], resources: [events], verbs: [list]} # optional: a job cannot say why a mount fails
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

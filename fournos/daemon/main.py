@@ -22,6 +22,7 @@ from fournos.daemon.settings import Settings, StartupError
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
 from hearth.controller.manager import Hearth
+from hearth.controller.node_cache import NodeCache
 from hearth.kube import errors, kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.controller import ControllerMetrics
@@ -109,10 +110,19 @@ class Daemon:
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
+        node_cache = NodeCache(fleet, credential_store)
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         connect = partial(Client, attempts=2, on_error=self._error_counter("target"))
         hearth = Hearth(
-            fleet, caches.jobs, credential_store, settings.fournos, settings.hearth, recorder, registry, controllers
+            fleet,
+            caches.jobs,
+            credential_store,
+            node_cache,
+            settings.fournos,
+            settings.hearth,
+            recorder,
+            registry,
+            controllers,
         )
         fournos = Fournos(fleet, caches, credential_store, connect, hub_id, settings, recorder, registry, controllers)
 
@@ -124,7 +134,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, hearth, fournos):
+                    for loop in (recorder, node_cache, hearth, fournos):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

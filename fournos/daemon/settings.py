@@ -10,7 +10,7 @@ from fournos.backends.tekton.manifests import resolve_template
 from fournos.backends.tekton.settings import TektonSettings
 from hearth.documents import DocumentError
 from hearth.objects import Json
-from hearth.settings import HearthSettings, Namespace, Seconds, SharedSettings
+from hearth.settings import HearthSettings, Seconds, SharedSettings
 
 S = TypeVar("S", bound=BaseSettings)
 
@@ -20,7 +20,6 @@ class StartupError(Exception):
 
 
 class FournosSettings(SharedSettings):
-    target_namespace: Namespace = "fournos-jobs"
     target_cluster_domain: str = "cluster.local"
     hub_id: str = Field("", pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$")
     kueue_local_queue_name: str = "fournos-queue"

@@ -1,4 +1,4 @@
-"""One FournosCluster: its status, its lock and its offboarding."""
+"""One FournosCluster: its status, its avoided nodes, its lock and its offboarding."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,26 +8,30 @@ from typing import Generic, TypeVar
 from hearth.api import (
     CLUSTERS,
     FINALIZER,
+    FORGIVE_ANNOTATION,
     GPU_DISCOVERED,
     HEALTHY,
     KOPF_FINALIZER,
+    NODES_WATCHED,
     OFFBOARDING,
     QUOTA_SYNCED,
     Cluster,
     ClusterStatus,
     Health,
+    NodeFault,
     SummarizedJob,
 )
 from hearth.controller.caches import FleetCaches
 from hearth.controller.metrics import HearthMetrics
+from hearth.controller.node_cache import NodeCache
 from hearth.controller.prober import Prober
 from hearth.controller.quota_reconciler import QuotaReconciler
-from hearth.core import health, inventory, locks
+from hearth.core import avoidance, health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
 from hearth.kube.informer import NameInformer
 from hearth.kueue import Flavor
-from hearth.objects import Event, listing, with_condition
+from hearth.objects import Event, listing, timestamp, with_condition
 
 J = TypeVar("J", bound=SummarizedJob)
 
@@ -37,6 +41,8 @@ class ClusterReconciler(Generic[J]):
         self,
         caches: FleetCaches,
         jobs: NameInformer[J],
+        node_cache: NodeCache,
+        node_faults: Mapping[str, tuple[NodeFault, ...]],
         probers: Mapping[str, Prober],
         quota_reconciler: QuotaReconciler,
         recorder: Recorder,
@@ -44,6 +50,8 @@ class ClusterReconciler(Generic[J]):
     ) -> None:
         self._caches = caches
         self._jobs = jobs
+        self._node_cache = node_cache
+        self._node_faults = node_faults
         self._probers = probers
         self._quota_reconciler = quota_reconciler
         self._recorder = recorder
@@ -72,28 +80,51 @@ class ClusterReconciler(Generic[J]):
         elif (finalizers := self._finalizers(cluster)) != cluster.meta.finalizers:
             patch = {"metadata": {"finalizers": list(finalizers)}}
             await self._caches.clusters.patch(name, patch, version=cluster.meta.version)
+        elif cluster.forgiven:
+            done = {"metadata": {"annotations": {FORGIVE_ANNOTATION: None}}}
+            await self._caches.clusters.patch(name, done, version=cluster.meta.version)
         elif cluster.meta.deleting:
             for job in [job for job in self._jobs.values() if job.summary.locks == name]:
                 await self._delete(job)
         elif locks.job_name(name) not in self._jobs.unreadable:
             await self._keep_lock(cluster, lock, now)
-        return (status.lock_expires_at - now).total_seconds() if status.lock_expires_at else None
+        deadlines = filter(None, (status.lock_expires_at, *(node.until for node in status.avoided_nodes)))
+        return min(((deadline - now).total_seconds() for deadline in deadlines), default=None)
 
     def _findings(self, cluster: Cluster, now: datetime) -> ClusterStatus:
         prober = self._probers[cluster.meta.name]
-        status = health.report(cluster, prober.liveness, now)
+        status = health.report(cluster, prober.liveness, prober.launch, now)
+        status = avoidance.report(status, self._fault_reports(cluster), cluster.forgiven, now)
+        status = self._with_nodes(cluster.meta.name, status, now)
         conditions = status.conditions
-        if prober.inventory is not None:
-            status = replace(status, hardware=prober.inventory, gpu_summary=inventory.summary(prober.inventory))
-        if prober.discovery:
-            worked, message = prober.discovery
-            reason = "Discovered" if worked else "DiscoveryFailed"
-            conditions = with_condition(conditions, GPU_DISCOVERED, worked, reason, message, now)
         if cluster.meta.name in self._quota_reconciler.refusals:
             refusal = self._quota_reconciler.refusals[cluster.meta.name]
             reason = "Refused" if refusal else "Synced"
             conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal or "", now)
         return replace(status, conditions=conditions)
+
+    def _fault_reports(self, cluster: Cluster) -> list[avoidance.Report]:
+        """Without those of an earlier cluster of the same name."""
+        name, created = cluster.meta.name, cluster.meta.created
+        reports = ((fault, job) for job, faults in self._node_faults.items() for fault in faults)
+        return [(fault, job) for fault, job in reports if fault.cluster == name and fault.at >= created]
+
+    def _with_nodes(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
+        nodes, error = self._node_cache.nodes(name), self._probers[name].node_list_error
+        conditions = status.conditions
+        if nodes is None and error:
+            message = f"Cannot list the nodes, so the last inventory stands: {error}"
+            conditions = with_condition(conditions, GPU_DISCOVERED, False, "DiscoveryFailed", message, now)
+        if refusal := self._node_cache.watch_refusal(name):
+            message = (
+                "Without the right to watch nodes, a dead one is noticed only at the next list; "
+                f"apply the current deploy/target-access.yaml there: {refusal}"
+            )
+            conditions = with_condition(conditions, NODES_WATCHED, False, "WatchRefused", message, now)
+        elif self._node_cache.is_watched(name) and status.condition(NODES_WATCHED).status == "False":
+            conditions = with_condition(conditions, NODES_WATCHED, True, "Watched", "", now)
+        status = replace(status, conditions=conditions)
+        return status if nodes is None else inventory.report(status, nodes.values(), now)
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)
@@ -150,10 +181,26 @@ def _events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
         yield Event(new.health, new.condition(HEALTHY).message, new.health in (Health.SUSPECT, Health.QUARANTINED))
     if new.gpu_summary != old.gpu_summary:
         yield Event("GPUsChanged", f"Usable GPUs: {new.gpu_summary or 'none'}")
+    yield from _node_events(old, new)
     if new.locked and not old.locked:
         yield Event("Locked", f"Locked by {new.lock_owner}")
-    for kind, reason in ((GPU_DISCOVERED, "DiscoveryFailed"), (QUOTA_SYNCED, "QuotaRefused")):
+    for kind, reason in (
+        (GPU_DISCOVERED, "DiscoveryFailed"),
+        (QUOTA_SYNCED, "QuotaRefused"),
+        (NODES_WATCHED, "WatchRefused"),
+    ):
         if new.condition(kind).status == "False" != old.condition(kind).status:
             yield Event(reason, new.condition(kind).message, warning=True)
     if (offboarding := new.condition(OFFBOARDING)).reason != old.condition(OFFBOARDING).reason:
         yield Event(offboarding.reason, offboarding.message)
+
+
+def _node_events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
+    for node in new.avoided_nodes:
+        if node not in old.avoided_nodes:
+            message = f"Jobs keep off node {node.name} until {timestamp(node.until)}. {node.message}"
+            yield Event("NodeAvoided", message, warning=True)
+    if ended := {node.name for node in old.avoided_nodes} - {node.name for node in new.avoided_nodes}:
+        yield Event("NodeAvoidanceEnded", f"Jobs may use these nodes again: {listing(ended)}")
+    if new.lost_node_count >= old.lost_node_count and (lost := set(new.lost_nodes) - set(old.lost_nodes)):
+        yield Event("NodesLost", f"Not Ready: {listing(node.name for node in lost)}", warning=True)

@@ -6,11 +6,12 @@ from typing import Any, Generic
 
 from prometheus_client import CollectorRegistry
 
-from hearth.api import Cluster
+from hearth.api import Cluster, NodeFault
 from hearth.controller.caches import FleetCaches
 from hearth.controller.cluster_reconciler import ClusterReconciler, J
 from hearth.controller.credential_store import CredentialStore
 from hearth.controller.metrics import HearthMetrics
+from hearth.controller.node_cache import NodeCache
 from hearth.controller.prober import Prober
 from hearth.controller.quota_reconciler import QuotaReconciler
 from hearth.controller.secret_reconciler import SecretReconciler
@@ -22,6 +23,9 @@ from hearth.kube.tasks import Tasks
 from hearth.objects import Event
 from hearth.settings import HearthSettings, SharedSettings
 
+# Nodes tend to change together, and every change of quota makes Kueue rewrite all waiting Workloads.
+NODE_CHANGE_SECONDS = 1
+
 
 class Hearth(Generic[J]):
     def __init__(
@@ -29,6 +33,7 @@ class Hearth(Generic[J]):
         caches: FleetCaches,
         jobs: NameInformer[J],
         credential_store: CredentialStore,
+        node_cache: NodeCache,
         shared: SharedSettings,
         settings: HearthSettings,
         recorder: Recorder,
@@ -39,6 +44,9 @@ class Hearth(Generic[J]):
         self._jobs = jobs
         self._recorder = recorder
         self._credential_store = credential_store
+        self._node_cache = node_cache
+        # By job UID, for the few jobs that have any.
+        self._node_faults: dict[str, tuple[NodeFault, ...]] = {}
         self._shared = shared
         self._settings = settings
         self._metrics = HearthMetrics(registry, caches.clusters)
@@ -48,7 +56,9 @@ class Hearth(Generic[J]):
 
         queue_name, prefix = settings.kueue_cluster_queue_name, shared.gpu_resource_prefix
         quota_reconciler = QuotaReconciler(caches, queue_name, prefix, lambda name: self._clusters.queue.add(name))
-        reconciler = ClusterReconciler(caches, jobs, self._probers, quota_reconciler, recorder, self._metrics)
+        reconciler = ClusterReconciler(
+            caches, jobs, node_cache, self._node_faults, self._probers, quota_reconciler, recorder, self._metrics
+        )
         self._secrets = Controller("secrets", SecretReconciler(caches, shared, recorder).reconcile, controller_metrics)
         self._quota = Controller("quota", quota_reconciler.reconcile, controller_metrics)
         self._clusters: Controller[str] = Controller(
@@ -58,12 +68,18 @@ class Hearth(Generic[J]):
     async def run(self) -> None:
         await self._tasks.run(self._start)
 
+    def check_launch(self, cluster: str) -> None:
+        """Have our own dry run decide whether the cluster can take work: at most once a probe interval."""
+        if prober := self._probers.get(cluster):
+            prober.check_launch()
+
     def _start(self) -> None:
         caches = self._caches
         caches.clusters.on_change(self._cluster_changed, replay=True)
         caches.secrets.on_change(lambda name, *_: self._secrets.queue.add(name), replay=True)
         caches.flavors.on_change(lambda name, *_: self._clusters.queue.add(name))
-        self._jobs.on_change(self._job_changed)
+        self._jobs.on_change(self._job_changed, replay=True)
+        self._node_cache.on_change(self._node_changed)
         for informer in (caches.clusters, caches.flavors, caches.cluster_queues, caches.cohorts):
             informer.on_change(lambda *_: self._quota.queue.add("fleet"), replay=True)
         for cache in caches.informers:
@@ -83,12 +99,21 @@ class Hearth(Generic[J]):
         if new and name not in self._probers:
             self._metrics.add(name)
             prober = Prober(
-                new, self._credential_store, self._settings, self._metrics, lambda: self._clusters.queue.add(name)
+                new,
+                self._credential_store,
+                self._node_cache,
+                self._settings,
+                self._shared.target_namespace,
+                self._metrics,
+                lambda: self._clusters.queue.add(name),
             )
             self._probers[name], self._probing[name] = prober, self._tasks.start(prober.run)
         if new:
-            self._probers[name].follow(new)
+            self._probers[name].cluster = new
             self._clusters.queue.add(name)
+
+    def _node_changed(self, cluster: str, node: str | None) -> None:
+        self._clusters.queue.add_after(cluster, NODE_CHANGE_SECONDS if node else 0)
 
     def _report_unreadable(self, cache: NameInformer[Any], name: str, *_: object) -> None:
         # Flavors and queues have no namespace for an Event. The condition QuotaSynced names them.
@@ -97,6 +122,11 @@ class Hearth(Generic[J]):
             self._recorder.emit(cache.resource, unreadable.meta, Event("Unreadable", message, warning=True))
 
     def _job_changed(self, name: str, old: J | None, new: J | None) -> None:
+        known = self._node_faults.pop(old.meta.uid, ()) if old else ()
+        if new and (faults := new.summary.node_faults):
+            self._node_faults[new.meta.uid] = faults
+            for fault in set(faults) - set(known):
+                self._clusters.queue.add(fault.cluster)
         for job in filter(None, (old, new)):
             for cluster in (job.summary.locks, name.removeprefix(locks.JOB_PREFIX)):
                 if cluster in self._probers:

@@ -44,13 +44,17 @@ class HearthMetrics(Collector):
         )
         synced = GaugeMetricFamily("hearth_quota_synced", "0 while a cluster's quota is refused.", labels=["cluster"])
         gpus = GaugeMetricFamily("hearth_cluster_gpus", "Usable GPUs.", labels=["cluster", "gpu_type"])
+        avoided = GaugeMetricFamily("hearth_nodes_avoided", "Faulty nodes that jobs keep off.", labels=["cluster"])
+        lost = GaugeMetricFamily("hearth_nodes_lost", "GPU nodes that are not Ready.", labels=["cluster"])
         for name, cluster in self._clusters.items():
             status = cluster.status
             healthy.add_metric([name], not status.health.in_quarantine)
             reachable.add_metric([name], status.liveness in (Health.HEALTHY, Health.RECOVERING))
             synced.add_metric([name], status.condition(QUOTA_SYNCED).status != "False")
+            avoided.add_metric([name], len(status.avoided_nodes))
+            lost.add_metric([name], status.lost_node_count)
             for entry in status.hardware.gpus if status.hardware else ():
                 gpus.add_metric([name, entry.short_name], entry.count)
         for name in self._clusters.unreadable:
             synced.add_metric([name], 0)
-        yield from (healthy, reachable, synced, gpus)
+        yield from (healthy, reachable, synced, gpus, avoided, lost)

@@ -1,25 +1,27 @@
-"""The loops of one cluster: its probes and its GPU discovery. They share nothing with any other cluster's."""
+"""The loops of one cluster: its probes and its launch checks. They share nothing with any other cluster's."""
 
 import asyncio
 import random
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 
-from hearth.api import Cluster, Health, duration
+import structlog
+
+from hearth.api import Cluster, Health
 from hearth.controller.credential_store import CredentialStore, SecretMissing
+from hearth.controller.launch_check import launch_failure
 from hearth.controller.metrics import HearthMetrics
+from hearth.controller.node_cache import NodeCache
 from hearth.controller.probe import probe
-from hearth.core.health import Cause, Liveness, Probe, Thresholds, after_probe
-from hearth.core.inventory import NodeGpus, read_node, take_inventory
+from hearth.core.health import Cause, Launchability, Liveness, Probe, Thresholds, after_launch_check, after_probe
 from hearth.kube.client import Client
-from hearth.kube.errors import KubeconfigError, KubeError
-from hearth.kube.resources import NODES
+from hearth.kube.errors import KubeconfigError, KubeError, ServerError
 from hearth.settings import HearthSettings
 
-# Real nodes are large. Small pages keep each turn of the event loop short.
-NODES_PER_PAGE = 100
-DISCOVERY_RETRY_SECONDS = 15
+log = structlog.get_logger()
+
+# Longer than the 10 s that the API server waits for a webhook, so that its answer can name the webhook.
+LAUNCH_CHECK_SECONDS = 15
 
 
 class Prober:
@@ -27,34 +29,36 @@ class Prober:
         self,
         cluster: Cluster,
         credential_store: CredentialStore,
+        node_cache: NodeCache,
         settings: HearthSettings,
+        target_namespace: str,
         metrics: HearthMetrics,
         on_change: Callable[[], None],
     ) -> None:
         self.cluster = cluster
         self.liveness = Liveness.resumed(cluster.status)
-        self.inventory = cluster.status.hardware
-        # Whether the last discovery worked, and what to say about it.
-        self.discovery: tuple[bool, str] | None = None
+        self.launch = Launchability.resumed(cluster.status)
+        # As seen at the last good probe. That a dead cluster lists no nodes is no news.
+        self.node_list_error: KubeError | None = None
         self._credential_store = credential_store
+        self._node_cache = node_cache
         self._settings = settings
+        self._limits = Thresholds(settings.failure_threshold, settings.recovery_threshold)
+        self._target_namespace = target_namespace
         self._metrics = metrics
         self._on_change = on_change
-        self._discover_now = asyncio.Event()
+        self._launch_check_due = asyncio.Event()
 
-    def follow(self, cluster: Cluster) -> None:
-        if cluster.spec.gpu_discovery_interval != self.cluster.spec.gpu_discovery_interval:
-            self._discover_now.set()
-        self.cluster = cluster
+    def check_launch(self) -> None:
+        self._launch_check_due.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._keep_probing())
-            group.create_task(self._keep_discovering())
+            group.create_task(self._keep_checking_launch())
 
     async def _keep_probing(self) -> None:
         clock = asyncio.get_running_loop().time
-        limits = Thresholds(self._settings.failure_threshold, self._settings.recovery_threshold)
         # All clusters get their first probe at once. A short first pause spreads the later ones over the interval.
         pause = random.uniform(0, self._settings.probe_interval_sec)
         while True:
@@ -62,12 +66,7 @@ class Prober:
             result = await self._probe()
             self._metrics.probe_duration.labels(self.cluster.meta.name).observe(clock() - started)
             if result:
-                old = self.liveness
-                self.liveness = after_probe(old, result, self.cluster.status, limits, datetime.now(UTC))
-                if not result.cause and old.last != result:
-                    self._discover_now.set()
-                if (old.state, old.last) != (self.liveness.state, result):
-                    self._on_change()
+                self._take(result)
             await asyncio.sleep(started + pause - clock())
             pause = self._settings.probe_interval_sec
 
@@ -79,30 +78,41 @@ class Prober:
             return Probe(cause, str(error))
         return await probe(credentials, self._settings.probe_timeout_sec)
 
-    async def _keep_discovering(self) -> None:
-        pause: float | None = None
+    def _take(self, result: Probe) -> None:
+        before = self.liveness.state, self.liveness.last, str(self.node_list_error)
+        self.liveness = after_probe(self.liveness, result, self.cluster.status, self._limits, datetime.now(UTC))
+        self.node_list_error = None if result.cause else self._node_cache.list_error(self.cluster.meta.name)
+        if before != (self.liveness.state, result, str(self.node_list_error)):
+            self._on_change()
+        if not result.cause and (self.launch.in_doubt or isinstance(self.node_list_error, ServerError)):
+            self.check_launch()
+
+    async def _keep_checking_launch(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._discover_now.wait()
-            self._discover_now.clear()
-            pause = max(1, duration(self.cluster.spec.gpu_discovery_interval).total_seconds())
-            if self.liveness.state in (Health.HEALTHY, Health.RECOVERING):
-                self.discovery = await self._discover()
-                pause = pause if self.discovery[0] else min(pause, DISCOVERY_RETRY_SECONDS)
+            await self._launch_check_due.wait()
+            self._launch_check_due.clear()
+            next_start = asyncio.get_running_loop().time() + self._settings.probe_interval_sec
+            try:
+                await self._check_launch()
+            except Exception as error:  # No verdict. Whatever one server sends must not stop the others.
+                log.warning("launch check failed", cluster=self.cluster.meta.name, error=type(error).__name__)
+            await asyncio.sleep(next_start - asyncio.get_running_loop().time())
+
+    async def _check_launch(self) -> None:
+        if not self._answers:
+            return
+        credentials = self._credential_store.credentials(self.cluster.meta.name)
+        async with Client(credentials, attempts=1, timeout=LAUNCH_CHECK_SECONDS) as client:
+            failure = await launch_failure(client, self._target_namespace)
+        # When the probes have begun to fail meanwhile, the verdict is theirs.
+        if self._answers:
+            old, self.launch = (
+                self.launch,
+                after_launch_check(self.launch, str(failure) if failure else None, self._limits),
+            )
+            if old.failure != self.launch.failure:
                 self._on_change()
 
-    async def _discover(self) -> tuple[bool, str]:
-        nodes: list[NodeGpus] = []
-        try:
-            credentials = self._credential_store.credentials(self.cluster.meta.name)
-            async with Client(credentials, attempts=2) as client:
-                async for page in client.pages(NODES, size=NODES_PER_PAGE):
-                    nodes += [gpus for node in page["items"] for gpus in read_node(node)]
-        except KubeError as error:
-            return False, f"Cannot list the nodes, so the last inventory stands: {error}"
-        except Exception as error:  # Whatever one server sends must not stop the others.
-            return False, f"The list of nodes cannot be read ({type(error).__name__}), so the last inventory stands"
-        self.inventory = take_inventory(nodes, self.inventory)
-        unnamed = sum(node.usable for node in nodes if not node.product)
-        return True, f"{unnamed} GPUs are left out because their nodes have no product label" if unnamed else ""
+    @property
+    def _answers(self) -> bool:
+        return self.liveness.state in (Health.HEALTHY, Health.RECOVERING)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Self
 
 from hearth.api import (
+    CAN_LAUNCH,
     HEALTHY,
     KUBECONFIG_VALID,
     SWEPT,
@@ -30,6 +31,7 @@ class Cause(StrEnum):
     UNAUTHORIZED = "Unauthorized"
     KUBECONFIG_MISSING = "KubeconfigMissing"
     KUBECONFIG_INVALID = "KubeconfigInvalid"
+    CANNOT_LAUNCH = "CannotLaunch"
     CORDONED = "Cordoned"
     OFFBOARDING = "Offboarding"
 
@@ -72,6 +74,22 @@ class Liveness:
         return cls(status.liveness, 0, None, status.quarantined_at, status.recovered_at, status.flaps)
 
 
+@dataclass(frozen=True, slots=True)
+class Launchability:
+    """Why a cluster cannot launch, if so, and how many checks in a row have said the opposite."""
+
+    failure: str | None = None
+    streak: int = 0
+
+    @classmethod
+    def resumed(cls, status: ClusterStatus) -> Self:
+        return cls(status.condition(CAN_LAUNCH).message if status.cannot_launch else None)
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.failure is not None or self.streak > 0
+
+
 def after_probe(old: Liveness, probe: Probe, stored: ClusterStatus, limits: Thresholds, now: datetime) -> Liveness:
     judge = _after_failure if probe.cause else _after_success
     return replace(judge(old, stored, limits, now.replace(microsecond=0)), last=probe)
@@ -102,8 +120,17 @@ def _after_success(old: Liveness, stored: ClusterStatus, limits: Thresholds, now
     return Liveness(Health.HEALTHY, recovered_at=now, flaps=old.flaps)
 
 
-def report(cluster: Cluster, liveness: Liveness, now: datetime) -> ClusterStatus:
-    """The cluster's status with the probes' verdict in it, overruled by a cordon or by offboarding."""
+def after_launch_check(old: Launchability, failure: str | None, limits: Thresholds) -> Launchability:
+    """It takes as many checks in a row to change the verdict as it takes probes."""
+    if (failure is None) == (old.failure is None):
+        # The first words stay. A message that names a port or a request would cause a write for every check.
+        return Launchability(old.failure)
+    needed = limits.successes if failure is None else limits.failures
+    return Launchability(failure) if old.streak + 1 >= needed else replace(old, streak=old.streak + 1)
+
+
+def report(cluster: Cluster, liveness: Liveness, launch: Launchability, now: datetime) -> ClusterStatus:
+    """The status with the probes' verdict in it, overruled by a cordon, offboarding or failed launch checks."""
     status, probe = cluster.status, liveness.last
     conditions = status.conditions
     if probe:
@@ -112,7 +139,11 @@ def report(cluster: Cluster, liveness: Liveness, now: datetime) -> ClusterStatus
         conditions = with_condition(conditions, KUBECONFIG_VALID, not probe.cause, kubeconfig, probe.message, now)
     if liveness.state.in_quarantine and liveness.state is not status.liveness:
         conditions = with_condition(conditions, SWEPT, False, "Pending", "Leftovers have not been removed yet", now)
-    if verdict := _verdict(cluster, liveness):
+    if launch.failure is not None:
+        conditions = with_condition(conditions, CAN_LAUNCH, False, Cause.CANNOT_LAUNCH, launch.failure, now)
+    elif status.cannot_launch:
+        conditions = with_condition(conditions, CAN_LAUNCH, True, "CanLaunch", "Our dry run passes again", now)
+    if verdict := _verdict(cluster, liveness, launch):
         health, reason, message = verdict
         status = replace(status, health=health)
         conditions = with_condition(conditions, HEALTHY, health is Health.HEALTHY, reason, message, now)
@@ -126,11 +157,13 @@ def report(cluster: Cluster, liveness: Liveness, now: datetime) -> ClusterStatus
     )
 
 
-def _verdict(cluster: Cluster, liveness: Liveness) -> tuple[Health, str, str] | None:
+def _verdict(cluster: Cluster, liveness: Liveness, launch: Launchability) -> tuple[Health, str, str] | None:
     if cluster.meta.deleting:
         return Health.QUARANTINED, Cause.OFFBOARDING, "The cluster is being removed"
     if cluster.spec.cordoned:
         return Health.QUARANTINED, Cause.CORDONED, "The cluster is cordoned"
+    if launch.failure is not None and not liveness.state.in_quarantine:
+        return Health.QUARANTINED, Cause.CANNOT_LAUNCH, f"The cluster answers, but cannot take work: {launch.failure}"
     if liveness.last is None:
         return None
     if liveness.state is Health.RECOVERING:

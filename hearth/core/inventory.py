@@ -2,10 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
 
-from hearth.api import Gpus, Inventory
-from hearth.objects import Json, dig, quantity, true_condition
+from hearth.api import GPU_DISCOVERED, ClusterStatus, Gpus, Inventory, LostNode
+from hearth.core.nodes import Node
+from hearth.objects import with_condition
+
+LOST_NODES_SHOWN = 20
 
 # For each vendor, the labels that may name the model. The first that a node has counts.
 _PRODUCT_LABELS = {
@@ -48,6 +54,7 @@ class NodeGpus:
         return short_name(product)
 
 
+@lru_cache(1024)
 def short_name(product: str) -> str:
     """The type that jobs ask for: `NVIDIA-A100-SXM4-80GB` is `a100`, `Tesla-T4-SHARED` is `t4shared`."""
     words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRANDS]
@@ -57,14 +64,13 @@ def short_name(product: str) -> str:
     return "".join([*card[: number + 1], *filter(_VARIANT.fullmatch, card[number + 1 :]), *portion])
 
 
-def read_node(node: Json) -> list[NodeGpus]:
-    """A node that is not Ready or is cordoned still shows its type, with no usable GPU."""
-    labels = dig(node, "metadata", "labels") or {}
-    usable = bool(true_condition(node, "Ready")) and not dig(node, "spec", "unschedulable")
+def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
+    """A node that is not Ready, cordoned or avoided still shows its type, with no usable GPU."""
+    labels, usable = node.labels, node.ready and not node.unschedulable and not avoided
     found = []
     for vendor, candidates in _PRODUCT_LABELS.items():
         label = next((key for key in candidates if labels.get(key)), "")
-        count = int(quantity(dig(node, "status", "allocatable", f"{vendor}.com/gpu") or 0))
+        count = int(node.allocatable.get(f"{vendor}.com/gpu", 0))
         if label or count:
             dividers = {key: labels.get(key, "") for key in _DIVIDERS}
             found.append(NodeGpus(vendor, label, labels.get(label, ""), dividers, count if usable else 0))
@@ -98,6 +104,26 @@ def take_inventory(nodes: list[NodeGpus], previous: Inventory | None) -> Invento
         )
     gpus = tuple(result[gpu_type] for gpu_type in sorted(result))
     return Inventory(gpus=gpus, total_gpus=sum(entry.count for entry in gpus))
+
+
+def report(status: ClusterStatus, nodes: Iterable[Node], now: datetime) -> ClusterStatus:
+    """The status with what these nodes offer, and with those that are lost."""
+    avoided, found, lost = status.avoided(now), [], []
+    for node in nodes:
+        found += (gpus := read_node(node, avoided=node.name in avoided))
+        if gpus and node.not_ready_since:
+            lost.append((node.not_ready_since, node.name))
+    inventory = take_inventory(found, status.hardware)
+    unnamed = sum(gpus.usable for gpus in found if not gpus.product)
+    message = f"{unnamed} GPUs are left out because their nodes have no product label" if unnamed else ""
+    return replace(
+        status,
+        hardware=inventory,
+        gpu_summary=summary(inventory),
+        lost_nodes=tuple(LostNode(name, since) for since, name in sorted(lost)[-LOST_NODES_SHOWN:]),
+        lost_node_count=len(lost),
+        conditions=with_condition(status.conditions, GPU_DISCOVERED, True, "Discovered", message, now),
+    )
 
 
 def summary(inventory: Inventory) -> str:

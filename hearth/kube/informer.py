@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import structlog
 
-from hearth.kube.client import Client
+from hearth.kube.client import PAGE_SIZE, Client
 from hearth.kube.decoding import decode
 from hearth.kube.errors import Expired, KubeError, Unreachable, error_for
 from hearth.objects import Json, Key, Resource, Unreadable
@@ -41,6 +41,7 @@ class BaseInformer(Mapping[K, T]):
         labels: str = "",
         watch_seconds: float = WATCH_SECONDS,
         max_pause: float = 5,
+        page_size: int = PAGE_SIZE,
     ) -> None:
         self.client = client
         self.resource = resource
@@ -53,6 +54,7 @@ class BaseInformer(Mapping[K, T]):
         self._labels = labels
         self._watch_seconds = watch_seconds
         self._max_pause = max_pause
+        self._page_size = page_size
         self._items: dict[K, T] = {}
         self._versions: dict[K, int] = {}
         self._position = 0
@@ -188,7 +190,7 @@ class BaseInformer(Mapping[K, T]):
 
     async def _list(self) -> None:
         listed: dict[K, tuple[int, T | Unreadable]] = {}
-        async for page in self.client.pages(self.resource, self.namespace, labels=self._labels):
+        async for page in self.client.pages(self.resource, self.namespace, labels=self._labels, size=self._page_size):
             position = _version(page)
             listed |= {self._key(obj): self._entry(obj) for obj in page["items"]}
         # What we wrote while the list was under way is newer than the list.

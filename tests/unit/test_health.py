@@ -6,7 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hearth.api import SWEPT, Cluster, ClusterSpec, ClusterStatus, Health
-from hearth.core.health import Cause, Liveness, Probe, Thresholds, after_probe, report
+from hearth.core.health import (
+    Cause,
+    Launchability,
+    Liveness,
+    Probe,
+    Thresholds,
+    after_launch_check,
+    after_probe,
+    report,
+)
 from hearth.objects import Meta, with_condition
 from tests.unit.snapshots import NOW
 
@@ -23,7 +32,7 @@ def states(probes, *, sweeps=True, stores=True, step=3):
             continue
         probe = Probe() if mark == "+" else Probe(Cause.TIMEOUT, "no answer")
         liveness = after_probe(liveness, probe, cluster.status, Thresholds(), now)
-        status = report(cluster, liveness, now) if stores or index == 0 else cluster.status
+        status = report(cluster, liveness, Launchability(), now) if stores or index == 0 else cluster.status
         if sweeps and status.liveness is Health.RECOVERING:
             status = replace(status, conditions=with_condition(status.conditions, SWEPT, True, "Swept", "", now))
         cluster, seen = replace(cluster, status=status), seen + LETTERS[liveness.state]
@@ -61,5 +70,27 @@ def test_quarantine_takes_three_failures_and_release_five_successes(probes):
 
 def test_a_cordon_quarantines_without_losing_the_cluster():
     cluster = Cluster(Meta("east"), ClusterSpec(cordoned=True), ClusterStatus())
-    status = report(cluster, Liveness(Health.HEALTHY, last=Probe()), NOW)
+    status = report(cluster, Liveness(Health.HEALTHY, last=Probe()), Launchability(), NOW)
     assert (status.health, status.liveness, status.quarantined_at) == ("Quarantined", "Healthy", None)
+
+
+@pytest.mark.parametrize(
+    ("checks", "expected"),
+    [
+        pytest.param("--+--+", "HHHHHH", id="blips"),
+        pytest.param("---+++++", "HHQQQQQH", id="comes and goes"),
+        pytest.param("---++++-++++", "HHQQQQQQQQQQ", id="a failure starts the count again"),
+        pytest.param("---++++|+++++", "HHQQQQQQQQQH", id="restart"),
+    ],
+)
+def test_launch_checks_quarantine_a_cluster_that_stays_alive(checks, expected):
+    cluster, launch, seen = Cluster(Meta("east"), ClusterSpec(), ClusterStatus()), Launchability(), ""
+    for mark in checks:
+        if mark == "|":
+            launch = Launchability.resumed(cluster.status)
+            continue
+        launch = after_launch_check(launch, None if mark == "+" else "HTTP 500", Thresholds())
+        cluster = replace(cluster, status=report(cluster, Liveness(Health.HEALTHY, last=Probe()), launch, NOW))
+        assert (cluster.status.liveness, cluster.status.quarantined_at) == ("Healthy", None)
+        seen += LETTERS[cluster.status.health]
+    assert seen == expected

@@ -1,6 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
-from hearth.core.inventory import read_node, short_name, summary, take_inventory
+from hearth.api import AvoidedNode, ClusterStatus
+from hearth.core.inventory import read_node, report, short_name, summary, take_inventory
+from hearth.core.nodes import NodeParser
+from tests.unit.snapshots import NOW, ago
 
 PRODUCT, GKE = "nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"
 
@@ -34,7 +39,8 @@ def test_short_names(gpu_type, products):
 
 def node(labels, count=8, resource="nvidia.com/gpu", ready="True", **spec):
     status = {"allocatable": {resource: str(count)}, "conditions": [{"type": "Ready", "status": ready}]}
-    return {"metadata": {"labels": labels}, "spec": spec, "status": status}
+    metadata = {"name": "n", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z", "labels": labels}
+    return NodeParser()({"metadata": metadata, "spec": spec, "status": status})
 
 
 def inventory(*nodes, previous=None):
@@ -70,3 +76,13 @@ def test_whole_cards_are_told_from_shares_with_the_same_product_label():
 def test_a_type_that_has_gone_remembers_what_it_had():
     [gpus] = inventory(previous=inventory(node({PRODUCT: "Tesla-T4"}))).gpus
     assert (gpus.short_name, gpus.count, gpus.peak) == ("t4", 0, 8)
+
+
+def test_lost_and_avoided_nodes_leave_the_count_and_only_the_latest_lost_ones_are_named():
+    t4 = node({PRODUCT: "Tesla-T4"})
+    lost = [replace(t4, name=f"lost-{age}", ready=False, not_ready_since=ago(age)) for age in range(30)]
+    nodes = [*lost, node({}, 64, "cpu", ready="False"), *(replace(t4, name=name) for name in ("good", "bad", "over"))]
+    avoided = AvoidedNode("bad", "NodeRejected", ago(-1)), AvoidedNode("over", "NodeRejected", NOW)
+    status = report(ClusterStatus(avoided_nodes=avoided), nodes, NOW)
+    assert (status.gpu_summary, status.lost_node_count) == ("16x T4", 30)
+    assert {each.name for each in status.lost_nodes} == {f"lost-{age}" for age in range(20)}

@@ -41,7 +41,7 @@ spec:
               cordoned: {type: boolean, description: Quarantine the cluster by hand. Its running jobs go on.}
               owner: {type: string, description: Lock the whole cluster for this person or team. Clear it to unlock.}
               ttl: {type: string, description: 'How long the lock lasts once it is held, such as 30m, 4h or 2d.', pattern: '^[0-9]{1,6}[smhd]$'}
-              gpuDiscoveryInterval: {type: string, description: How often the GPUs are counted., pattern: '^[0-9]{1,6}[smhd]$',
+              gpuDiscoveryInterval: {type: string, description: How often all nodes are listed afresh., pattern: '^[0-9]{1,6}[smhd]$',
                 default: 5m}
               manageQuota: {type: boolean, description: Keep the quota equal to the GPUs. False leaves it to you., default: true}
               hardware: {type: object, x-kubernetes-preserve-unknown-fields: true, description: 'Accepted for older manifests,
@@ -87,8 +87,43 @@ spec:
                             additionalProperties: {type: string}
                           description: The label sets of the nodes with this type. An empty value means absent.
                   totalGPUs: {type: integer}
-                description: The GPUs on Ready, schedulable nodes.
+                description: The GPUs on Ready, schedulable nodes that are not avoided.
               gpuSummary: {type: string, description: The usable GPUs in one line.}
+              avoidedNodes:
+                type: array
+                items:
+                  type: object
+                  required: [name, reason, until]
+                  properties:
+                    name: {type: string}
+                    reason: {type: string, description: 'NodeRejected, NodeLost or NodeShutdown.'}
+                    until: {type: string, format: date-time}
+                    since: {type: string, format: date-time}
+                    message: {type: string}
+                description: Faulty nodes that every job keeps off for now.
+              nodeRecords:
+                type: array
+                items:
+                  type: object
+                  required: [name, at]
+                  properties:
+                    name: {type: string}
+                    at: {type: string, format: date-time, description: When something last happened to it.}
+                    timesAvoided: {type: integer}
+                    countedUntil: {type: string, format: date-time, description: Its faults up to this moment have been dealt
+                        with.}
+                    lostJob: {type: string, description: The UID of the one job that it has been lost under since then.}
+                description: What is remembered of the nodes' recent faults.
+              lostNodes:
+                type: array
+                items:
+                  type: object
+                  required: [name, since]
+                  properties:
+                    name: {type: string}
+                    since: {type: string, format: date-time}
+                description: 'The GPU nodes that are not Ready: the latest twenty.'
+              lostNodeCount: {type: integer, description: How many GPU nodes are not Ready.}
               locked: {type: boolean, description: 'True once the owner''s lock is held, false while it waits.'}
               lockJobName: {type: string, description: The lock-only FournosJob that holds or waits for the cluster.}
               lockOwner: {type: string, description: The owner that ownerSetAt and lockExpiresAt belong to.}

@@ -1,0 +1,73 @@
+"""Whether a cluster that answers its probes can also take work. Every write here is a dry run."""
+
+import re
+
+from hearth.kube.client import Client
+from hearth.kube.errors import (
+    AlreadyExists,
+    Conflict,
+    Forbidden,
+    KubeError,
+    NotFound,
+    Refused,
+    ServerError,
+    Unreachable,
+)
+from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
+from hearth.kueue import MANAGED_BY_LABEL, MANAGER
+from hearth.objects import Json, Resource
+
+# RBAC, a Terminating namespace, a ResourceQuota and a policy all answer 403. Only the first two stop every job alike.
+_STOPS_EVERY_JOB = re.compile(r'" cannot \w+ resource "|in namespace \S+ because it is being terminated')
+_POLICY = re.compile(r"denied (the )?request")
+
+
+async def launch_failure(client: Client, namespace: str) -> KubeError | None:
+    """What would keep any job from starting there. Raises a KubeError that proves nothing either way, such as 429."""
+    try:
+        for resource, body in _objects(namespace):
+            await _try_create(client, resource, body)
+        for resource in (PODS, CONFIG_MAPS):
+            await client.request("GET", resource.path(namespace), query={"limit": 1})
+    except NotFound:
+        return await _namespace_failure(client, namespace)
+    except (Forbidden, ServerError, Unreachable) as error:
+        return error
+    return None
+
+
+async def _try_create(client: Client, resource: Resource, body: Json) -> None:
+    """A refusal of this one object is no failure: a job's own may well pass."""
+    try:
+        await client.create(resource, body, dry_run=True)
+    except (Refused, Conflict, ServerError) as error:
+        if not _POLICY.search(str(error)) and (isinstance(error, ServerError) or _STOPS_EVERY_JOB.search(str(error))):
+            raise
+
+
+async def _namespace_failure(client: Client, namespace: str) -> KubeError | None:
+    try:
+        await client.create(NAMESPACES, {"metadata": {"name": namespace}}, dry_run=True)
+    except AlreadyExists:
+        pass
+    except (Refused, NotFound, ServerError, Unreachable) as error:
+        return NotFound(f"namespace {namespace} is missing, and cannot be created: {error}")
+    return None
+
+
+def _objects(namespace: str) -> list[tuple[Resource, Json]]:
+    metadata = {"name": "fournos-launch-check", "namespace": namespace, "labels": {MANAGED_BY_LABEL: MANAGER}}
+    # Restricted, so that Pod Security lets it through to the webhooks behind it.
+    restricted = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    container = {"name": "main", "image": "never-pulled", "securityContext": restricted}
+    return [
+        (CONFIG_MAPS, {"metadata": metadata}),
+        (SECRETS, {"metadata": metadata}),
+        (SERVICES, {"metadata": metadata, "spec": {"clusterIP": "None"}}),
+        (PODS, {"metadata": metadata, "spec": {"restartPolicy": "Never", "containers": [container]}}),
+    ]

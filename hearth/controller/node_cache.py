@@ -1,0 +1,156 @@
+"""The nodes of every cluster that answers its probes. Both loops read them."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+from hearth.api import Health, duration
+from hearth.controller.caches import FleetCaches
+from hearth.controller.credential_store import CredentialStore
+from hearth.core.nodes import Node, NodeParser
+from hearth.kube.client import Client
+from hearth.kube.credentials import Credentials
+from hearth.kube.errors import Expired, KubeconfigError, KubeError, NotFound, Refused, Unreachable
+from hearth.kube.informer import NameInformer
+from hearth.kube.resources import NODES
+from hearth.kube.tasks import Tasks
+from hearth.objects import Json
+
+# Real nodes are large. Small pages keep each turn of the event loop short.
+NODES_PER_PAGE = 100
+POLL_SECONDS = 10
+POLLED_NODES_PER_SECOND = 50
+
+
+class NodeInformer(NameInformer[Node]):
+    """One cluster's nodes. Where the watch is refused, it lists them again and again instead."""
+
+    def __init__(
+        self, credentials: Credentials, resync_seconds: float, on_change: Callable[[str | None], None]
+    ) -> None:
+        """`on_change` gets a node's name, or None when the news concerns all of them."""
+        super().__init__(Client(credentials, attempts=2), NODES, NodeParser(), page_size=NODES_PER_PAGE, max_pause=10)
+        self.resync_seconds = resync_seconds
+        self.known = False
+        # Both are unset until the first watch has been answered.
+        self.watched = False
+        self.watch_refusal: KubeError | None = None
+        self._on_change = on_change
+        self.on_state(self._state_changed)
+        self.on_change(lambda name, *_: on_change(name) if self.known else None)
+
+    async def run(self) -> None:
+        async with self.client, asyncio.TaskGroup() as group:
+            group.create_task(super().run())
+            await self.synced.wait()
+            while True:
+                await asyncio.sleep(self.resync_seconds)
+                await self.relist()
+
+    async def refresh(self, key: str) -> None:
+        """By a list, because we may not have the right to `get`."""
+        known = self._versions.get(key)
+        page = await self.client.request("GET", NODES.path(), query={"fieldSelector": f"metadata.name={key}"})
+        if page["items"]:
+            self.remember(page["items"][0])
+        elif self._versions.get(key) == known:
+            self._set(key, None)
+
+    async def _watch(self) -> None:
+        try:
+            await super()._watch()
+        except (Refused, NotFound) as error:
+            self._set_refusal(error)
+            self._failures = 0
+            await asyncio.sleep(max(POLL_SECONDS, len(self) / POLLED_NODES_PER_SECOND))
+            raise Expired("the next list is due") from None
+        self._set_refusal(None)
+
+    def _take(self, change: str, obj: Json) -> None:
+        super()._take(change, obj)
+        self._set_refusal(None)
+
+    def _set_refusal(self, refusal: KubeError | None) -> None:
+        before = self.watched, str(self.watch_refusal)
+        self.watched, self.watch_refusal = refusal is None, refusal
+        if before != (self.watched, str(refusal)):
+            self._on_change(None)
+
+    def _state_changed(self) -> None:
+        before, self.known = self.known, self.error is None
+        if before != self.known:
+            self._on_change(None)
+
+
+class NodeCache:
+    def __init__(self, caches: FleetCaches, credential_store: CredentialStore) -> None:
+        self._caches = caches
+        self._credential_store = credential_store
+        self._informers: dict[str, NodeInformer] = {}
+        self._running: dict[str, asyncio.Future[None]] = {}
+        self._handlers: list[Callable[[str, str | None], None]] = []
+        self._tasks = Tasks()
+
+    def nodes(self, cluster: str) -> Mapping[str, Node] | None:
+        """None while they are unknown or the cluster is unreachable, which is not the same as having none."""
+        informer = self._informers.get(cluster)
+        return informer if informer is not None and informer.known else None
+
+    async def refresh(self, cluster: str, node: str) -> Node | None:
+        """Ask the cluster itself. None means that the node has been deleted; no answer raises a KubeError."""
+        informer = self._informers.get(cluster)
+        if informer is None or not informer.known:
+            raise Unreachable(f"the nodes of cluster {cluster} are not known")
+        await informer.refresh(node)
+        if unreadable := informer.unreadable.get(node):
+            raise Unreachable(f"node {node} cannot be read: {unreadable.reason}")
+        return informer.get(node)
+
+    def on_change(self, handler: Callable[[str, str | None], None]) -> None:
+        """The handler gets a cluster and a node, or None for all of its nodes. It must not block."""
+        self._handlers.append(handler)
+
+    def list_error(self, cluster: str) -> KubeError | None:
+        return self._informers[cluster].error if cluster in self._informers else None
+
+    def is_watched(self, cluster: str) -> bool:
+        return cluster in self._informers and self._informers[cluster].watched
+
+    def watch_refusal(self, cluster: str) -> KubeError | None:
+        return self._informers[cluster].watch_refusal if cluster in self._informers else None
+
+    async def run(self) -> None:
+        await self._tasks.run(self._start)
+
+    def _start(self) -> None:
+        self._caches.secrets.on_change(self._secret_changed)
+        self._caches.clusters.on_change(lambda name, *_: self._sync(name), replay=True)
+
+    def _secret_changed(self, secret: str, *_: object) -> None:
+        for name in self._caches.clusters:
+            if self._credential_store.secret_name(name) == secret:
+                self._sync(name)
+
+    def _sync(self, name: str) -> None:
+        wanted, informer = self._wanted(name), self._informers.get(name)
+        if informer is not None and wanted != (informer.client.credentials, informer.resync_seconds):
+            del self._informers[name]
+            self._running.pop(name).cancel()
+            self._notify(name, None)
+        if wanted and name not in self._informers:
+            self._informers[name] = NodeInformer(*wanted, lambda node: self._notify(name, node))
+            self._running[name] = self._tasks.start(self._informers[name].run)
+
+    def _wanted(self, name: str) -> tuple[Credentials, float] | None:
+        """After a failed probe the watch may be dead without saying so, and is begun anew."""
+        cluster = self._caches.clusters.get(name)
+        if cluster is None or cluster.status.liveness not in (Health.HEALTHY, Health.RECOVERING):
+            return None
+        resync_seconds = max(1, duration(cluster.spec.gpu_discovery_interval).total_seconds())
+        try:
+            return self._credential_store.credentials(name), resync_seconds
+        except KubeconfigError:
+            return None
+
+    def _notify(self, cluster: str, node: str | None) -> None:
+        for handler in self._handlers:
+            handler(cluster, node)
