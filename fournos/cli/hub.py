@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
-import typer
 
 from fournos.cli import terminal
 from fournos.cli.failure import Exit, Failure
@@ -175,15 +174,13 @@ def target_client(credentials: Credentials) -> Client:
     return Client(credentials, timeout=TARGET_TIMEOUT, attempts=1)
 
 
-def run(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], *, about_clusters: bool) -> None:
+def run(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], *, about_clusters: bool = False) -> None:
     # The plumbing's log is for the daemon. Here it would land in the middle of the output.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     try:
         asyncio.run(_connect(flags, body, about_clusters))
-    except (Failure, KubeError, StartupError) as error:
-        if str(error):
-            terminal.complain(error)
-        raise typer.Exit(error.code if isinstance(error, Failure) else Exit.ERROR) from None
+    except (KubeError, StartupError) as error:
+        raise Failure(str(error)) from None
 
 
 async def _connect(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], about_clusters: bool) -> None:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fournos.cli.command import on_hub
+from fournos.cli.command import on_hub, with_hub_flags
 from fournos.cli.failure import Exit, Failure
-from fournos.cli.flags import Format, Output, Timeout, Watching
+from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching
 
 if TYPE_CHECKING:
     from fournos.cli.hub import Hub
@@ -51,9 +51,9 @@ async def describe(hub: "Hub", name: JobName, output: Output = None) -> None:
         print_object(await hub.get(JOBS, name), output)
 
 
-@on_hub()
-async def submit(
-    hub: "Hub",
+@with_hub_flags
+def submit(
+    flags: HubFlags,
     files: Annotated[list[str] | None, typer.Argument(metavar="FILE", help="YAML or JSON; - is stdin.")] = None,
     filename: Annotated[list[str] | None, typer.Option("--filename", "-f", metavar="FILE", help="The same.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")] = False,
@@ -62,13 +62,26 @@ async def submit(
     output: Output = None,
 ) -> None:
     """Create the jobs in a file."""
-    from fournos.cli.jobs import submit
+    from fournos.cli.jobs import manifests
 
     if not (named := [*(files or ()), *(filename or ())]):
         raise Failure("name a file, or - for stdin", Exit.USAGE)
     if wait and dry_run:
         raise Failure("--dry-run creates nothing to --wait for; drop one", Exit.USAGE)
-    await submit.submit(hub, named, dry_run=dry_run, wait=wait, timeout=timeout, output=output)
+    # Before the client is imported, which takes most of a second.
+    documents, all_read = manifests.read_all(named)
+    if not documents:
+        raise Failure
+
+    from fournos.cli import hub
+    from fournos.cli.jobs import submit
+
+    hub.run(
+        flags,
+        lambda connected: submit.submit(
+            connected, documents, all_read=all_read, dry_run=dry_run, wait=wait, timeout=timeout, output=output
+        ),
+    )
 
 
 @on_hub()

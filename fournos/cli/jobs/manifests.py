@@ -2,14 +2,28 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from fournos.api import JOBS
 from fournos.cli.failure import Failure
+from fournos.cli.terminal import complain
 from hearth.documents import MAX_BYTES, DocumentError, read_documents, read_start
 from hearth.objects import Json, dig
 
 STDIN = "-"
+
+
+def read_all(files: Iterable[str]) -> tuple[list[tuple[str, Json]], bool]:
+    """The documents, and whether every file could be read. One that cannot is reported, and stops no other."""
+    documents, all_read = [], True
+    for file in files:
+        try:
+            documents += read(file)
+        except Failure as error:
+            complain(error)
+            all_read = False
+    return documents, all_read
 
 
 def read(file: str) -> list[tuple[str, Json]]:

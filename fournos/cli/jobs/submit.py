@@ -25,25 +25,32 @@ _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"
 
 
 async def submit(
-    hub: Hub, files: Sequence[str], *, dry_run: bool, wait: bool, timeout: str | None, output: Format | None
+    hub: Hub,
+    documents: Sequence[tuple[str, Json]],
+    *,
+    all_read: bool,
+    dry_run: bool,
+    wait: bool,
+    timeout: str | None,
+    output: Format | None,
 ) -> None:
     # One try only: a create that is repeated under a generateName makes a second job.
     async with Client(hub.client.credentials, attempts=1) as client:
         batch = Batch(hub, client, dry_run, output)
-        for file in files:
-            await batch.add_file(file)
+        for title, document in documents:
+            await batch.add(title, document)
     for namespace in sorted({job.meta.namespace for job in batch.created}):
         if warning := await hub.queue_warning(namespace):
             warn(f"{warning}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
     succeeded = await wait_for(hub, batch.created, timeout) if wait and batch.created else True
-    if batch.refused:
+    if batch.refused or not all_read:
         raise Failure
     if not succeeded:
         raise Failure(code=Exit.JOB_FAILED)
 
 
 class Batch:
-    """One bad file or document does not stop the others."""
+    """One bad document does not stop the others."""
 
     def __init__(self, hub: Hub, client: Client, dry_run: bool, output: Format | None) -> None:
         self.created: list[Job] = []
@@ -51,25 +58,19 @@ class Batch:
         self._hub, self._client, self._dry_run, self._output = hub, client, dry_run, output
         self._fleets: dict[str, Fleet | None] = {}
 
-    async def add_file(self, file: str) -> None:
+    async def add(self, title: str, document: Json) -> None:
         try:
-            documents = manifests.read(file)
-        except Failure as error:
-            self._refuse(str(error))
-            return
-        for title, document in documents:
-            try:
-                await self._add(document)
-            except (Failure, Refused, Conflict, ServerError) as error:
-                self._refuse(f"{title}: {_cause(error)}")
-            except NotFound as error:
-                if "namespaces" not in str(error):
-                    raise
-                self._refuse(f"{title}: {error}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
-            except Unreachable as error:
-                raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
+            await self._create(document)
+        except (Failure, Refused, Conflict, ServerError) as error:
+            self._refuse(f"{title}: {_cause(error)}")
+        except NotFound as error:
+            if "namespaces" not in str(error):
+                raise
+            self._refuse(f"{title}: {error}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
+        except Unreachable as error:
+            raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
 
-    async def _add(self, document: Json) -> None:
+    async def _create(self, document: Json) -> None:
         body = manifests.as_job(document, self._hub.namespaces.jobs, insist=bool(self._hub.flags.namespace))
         stored = await self._client.create(JOBS, body, dry_run=self._dry_run, strict=True)
         # A dry run stores nothing, and so gets no version.
