@@ -429,3 +429,13 @@ async def test_watch_prints_each_change_until_interrupted(world):
         lines += await read_until(process.stdout, "Deleted")
     assert (await process.wait(), await process.stderr.read()) == (130, b"")
     assert [line.split()[0] for line in lines] == ["NAME"] + ["train"] * (len(lines) - 1)
+
+
+async def test_watching_clusters_follows_gpu_use_and_a_waiting_lock(world):
+    await world.add_clusters("east")
+    async with running(world, "clusters", "--watch") as process:
+        await read_until(process.stdout, "east")
+        await world.submit("train", hardware=gpus(6))
+        assert (await read_until(process.stdout, "east"))[-1].split()[3:5] == ["6", "2"]
+        await world.edit_cluster("east", owner="ann")
+        assert (await read_until(process.stdout, "ann (waiting)"))[-1].split()[3:5] == ["6", "0"]
