@@ -4,11 +4,12 @@ import asyncio
 import gc
 import sys
 
-from benchmarks import queueing, reaction
+from benchmarks import nodes, queueing, reaction
 from benchmarks.rig import rig
 
 PARTS = {
-    part.__name__: part for part in (reaction.reactions, reaction.probes, queueing.thousand, queueing.ten_thousand)
+    part.__name__: part
+    for part in (reaction.reactions, reaction.probes, nodes.heartbeats, queueing.thousand, queueing.ten_thousand)
 }
 
 

@@ -1,6 +1,7 @@
 """`fournos run` as a process: how it starts, refuses to, hands over and stops."""
 
 import asyncio
+import itertools
 import json
 import signal
 
@@ -9,6 +10,7 @@ import yaml
 from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.hub import CLUSTERS_NS, FAST, ROOT, Daemon
+from tests.integration.proxy import meddling_proxy
 from tests.integration.world import eventually
 
 ELECTED = FAST | {"FOURNOS_LEADER_ELECTION": "true"}
@@ -102,3 +104,28 @@ async def test_only_the_leader_writes_and_a_cut_off_one_stops_first(fleet):
         await second.stop(signal.SIGKILL)
         await first.stop(signal.SIGTERM)
         await fleet.hub.delete(r.LEASES, "fournos", CLUSTERS_NS)
+
+
+async def test_a_standby_lists_everything_again_before_its_first_write(fleet):
+    requests = []
+
+    def note(request):
+        if "leases" not in request.path and "watch" not in request.query:
+            requests.append((request.method, request.path.rpartition("/")[2]))
+
+    async with meddling_proxy(fleet.sandbox.hub, note) as port:
+        first, second = fleet.daemon, await Daemon.create(fleet.sandbox, "standby", f"http://127.0.0.1:{port}")
+        try:
+            await first.restart(ELECTED)
+            await eventually(lambda: first.metric("fournos_leader"))
+            await second.start(ELECTED)
+            await fleet.probes("east", 10)
+            requests.clear()
+            await first.stop(signal.SIGTERM)
+            await fleet.submit("train")
+            await fleet.job("train", "Running")
+        finally:
+            await second.stop(signal.SIGKILL)
+            await fleet.hub.delete(r.LEASES, "fournos", CLUSTERS_NS)
+    listed = {kind for _, kind in itertools.takewhile(lambda request: request[0] == "GET", requests)}
+    assert listed >= {kind.plural for kind in (r.JOBS, r.WORKLOADS, r.CLUSTERS, r.FLAVORS, r.CLUSTER_QUEUES, r.SECRETS)}

@@ -80,6 +80,15 @@ async def uncordon(hub: "Hub", name: Name) -> None:
 
 @app.command()
 @on_hub(about_clusters=True)
+async def forgive(hub: "Hub", name: Name, node: Annotated[str, typer.Argument(metavar="NODE")]) -> None:
+    """Let jobs use an avoided node again, before its time is up."""
+    from fournos.cli.clusters.forgive import forgive
+
+    await forgive(hub, name, node)
+
+
+@app.command()
+@on_hub(about_clusters=True)
 async def lock(
     hub: "Hub",
     name: Name,

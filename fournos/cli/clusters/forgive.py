@@ -1,0 +1,23 @@
+"""`cluster forgive`: let jobs use an avoided node again."""
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
+from fournos.cli.failure import Failure
+from fournos.cli.hub import Hub
+from fournos.cli.terminal import say
+from hearth.api import CLUSTERS, FORGIVE_ANNOTATION, Cluster
+from hearth.kube.errors import Conflict
+from hearth.objects import listing
+
+
+@retry(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(5), reraise=True)
+async def forgive(hub: Hub, name: str, node: str) -> None:
+    """By an annotation, so that it takes the same right as a cordon and only the daemon writes the status."""
+    cluster = await hub.load(CLUSTERS, name, Cluster.of)
+    avoided = [each.name for each in cluster.status.avoided_nodes]
+    if node not in avoided:
+        raise Failure(f"node {node} of cluster {name} is not avoided; its avoided nodes are: {listing(avoided)}")
+    annotations = {FORGIVE_ANNOTATION: ",".join(sorted({*cluster.forgiven, node}))}
+    patch = {"metadata": {"resourceVersion": cluster.meta.version, "annotations": annotations}}
+    await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, patch)
+    say(f"node {node} of cluster {name} forgiven: jobs may use it again")
