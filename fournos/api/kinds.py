@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from fournos.api.spec import CreationPolicy, Framework, Hardware, JobSpec, Run
+from hearth.objects import dig
 
 
 class BackendName(StrEnum):
@@ -29,6 +30,8 @@ class Kind:
     launcher_waits: bool = False
     # Whether its program does no work before all of its pods have met.
     starts_together: bool = False
+    # Whether a template names a node, so that the node is not to blame for refusing the pod.
+    names_node: bool = False
     restartable: bool = False
     backoff_limit: int = 0
     disruption_limit: int | None = None
@@ -60,6 +63,7 @@ def _pods(kind: Kind, run: Run) -> Kind:
         workers=run.worker_count,
         launcher_waits=run.launcher_creation_policy is CreationPolicy.WAIT_FOR_WORKERS,
         starts_together=run.framework is not Framework.PLAIN and run.worker_count > 0,
+        names_node=any(dig(template, "spec", "nodeName") for template in run.templates.values()),
         restartable=True,
         backoff_limit=run.backoff_limit,
         disruption_limit=run.disruption_limit,

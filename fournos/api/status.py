@@ -90,6 +90,7 @@ class AvoidedCluster(Model):
     message: str
     until: datetime
     tries: int = 1
+    needs_room: Annotated[bool, Doc("All that it lacked was room, which may appear at any time.")] = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +131,15 @@ class JobStatus(Model):
     def attempts(self) -> tuple[Attempt, ...]:
         """The oldest first."""
         return (*(self.past_attempts or ()), *filter(None, [self.attempt]))
+
+    @property
+    def ran_on(self) -> str | None:
+        """The cluster where its program may first have run."""
+        ran = (each.cluster for each in self.attempts if each.launched_at and not each.could_not_start)
+        return self.first_ran_on or next(ran, None)
+
+    def avoided(self, now: datetime) -> dict[str, AvoidedCluster]:
+        return {each.name: each for each in self.avoided_clusters or () if now < each.until}
 
     @property
     def ended(self) -> bool:

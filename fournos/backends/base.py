@@ -1,23 +1,24 @@
 """The boundary between the policies and whatever runs a job."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, Self
 
-from fournos.api import ATTEMPT_LABEL, Hardware, Role, Run, job_labels
+from fournos.api import ATTEMPT_LABEL, Attempt, Hardware, Job, Role, Run, job_labels
 from fournos.core.effects import StopMode
-from fournos.core.observation import Observation
+from fournos.core.fleet import ClusterView
+from fournos.core.observation import Failure, Observation, Resolution
 from hearth.api import Gpus
-
-# Tells the reconciler that something of the job with this name has changed.
-Wake = Callable[[str], None]
+from hearth.kube.errors import KubeError
+from hearth.objects import Key, Meta, Resource
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     """Everything that a backend needs to run one attempt."""
 
-    job_name: str
+    job: Key
     job_uid: str
     attempt_uid: str
     number: int
@@ -26,35 +27,107 @@ class Request:
     hardware: Hardware | None = None
     # The cluster's GPUs of the requested type, when they have been discovered.
     gpus: Gpus | None = None
+    avoided_nodes: tuple[str, ...] = ()
+    # The attempt before this one.
+    previous: Attempt | None = None
     run: Run | None = None
     pipeline: str = ""
     secret_refs: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, job: Job, attempt: Attempt, cluster: ClusterView) -> Self:
+        spec, hardware = job.spec, job.kind.gpus
+        return cls(
+            job=job.meta.key,
+            job_uid=job.meta.uid,
+            attempt_uid=attempt.uid,
+            number=attempt.number,
+            cluster=attempt.cluster,
+            env=spec.env or {},
+            hardware=hardware,
+            gpus=cluster.inventory.of_type(hardware.gpu_type) if cluster.inventory and hardware else None,
+            avoided_nodes=cluster.avoided_nodes,
+            previous=job.status.past_attempts[-1] if job.status.past_attempts else None,
+            run=spec.run,
+            pipeline=spec.pipeline,
+            secret_refs=spec.secret_refs,
+        )
+
     @property
     def labels(self) -> dict[str, str]:
-        return job_labels(self.job_name) | {ATTEMPT_LABEL: self.attempt_uid}
+        return job_labels(self.job.name) | {ATTEMPT_LABEL: self.attempt_uid}
 
 
-class Backend(Protocol):
+class NotTaken(KubeError):
+    """The cluster does not take one of an attempt's objects now, through no fault of the job."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+class Listener(Protocol):
+    """Where a backend says that its observations have changed."""
+
+    def job_changed(self, job: Key) -> None: ...
+
+    def cluster_changed(self, cluster: str) -> None: ...
+
+    def all_changed(self) -> None: ...
+
+
+class Backend(ABC):
     """Every action may be repeated. `Refused` means that it will never work; any other error, not now."""
 
+    @abstractmethod
     async def run(self) -> None:
         """Keep the observations current."""
 
+    @abstractmethod
     def observe(self, request: Request) -> Observation:
         """The attempt as the caches show it. Waits for nothing."""
 
-    def traces(self, job_name: str) -> list[Observation]:
+    @abstractmethod
+    def list_attempts(self, job: Key) -> list[Observation]:
         """Every attempt under this name that has left something to remove, in places that answer."""
 
+    @abstractmethod
     async def prepare(self, request: Request) -> None:
         """Return once the cluster has answered. Runs nothing."""
 
+    @abstractmethod
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         """Create the members of these roles that do not exist."""
 
+    @abstractmethod
+    async def inspect(self, request: Request) -> None:
+        """Bring the caches up to date for this attempt, by reading from the server."""
+
+    @abstractmethod
     async def stop(self, request: Request, mode: StopMode) -> bool:
         """Stop what runs, and keep what has finished for its logs. True once nothing runs and no secret is left."""
 
-    async def discard(self, trace: Observation) -> None:
-        """Remove what an attempt that no job answers for has left."""
+    @abstractmethod
+    async def discard(self, job: Key, leftover: Observation) -> None:
+        """Remove what is left of an attempt that is not the job's current one."""
+
+    # What only some backends have.
+
+    async def resolve(self, job: Job) -> Resolution:
+        return Resolution(True, "Resolved", "")
+
+    async def stop_members(self, request: Request, names: tuple[str, ...]) -> None:
+        """Stop some members, and let the others go on."""
+        return
+
+    def forget(self, job: Key) -> None:
+        """The job has no attempt to observe any more."""
+        return
+
+    def jobs_on(self, cluster: str) -> Iterable[Key] | None:
+        """The jobs with objects on the cluster. None while that is unknown."""
+        return ()
+
+    def hub_objects(self) -> Iterable[tuple[Resource, Meta, Key]]:
+        """Its objects on the hub, each with its job."""
+        return ()

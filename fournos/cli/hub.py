@@ -11,9 +11,10 @@ import structlog
 from fournos.cli import terminal
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import HubFlags
+from fournos.controller.settings import FournosSettings
 from fournos.core.fleet import Fleet, build_fleet
 from fournos.daemon import preflight
-from fournos.daemon.settings import FournosSettings, Settings, StartupError
+from fournos.daemon.settings import Settings, StartupError
 from hearth.api import CLUSTERS, KUBECONFIG_KEY, Cluster
 from hearth.controller.caches import Secret
 from hearth.controller.probe import probe

@@ -4,20 +4,32 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
+from enum import Enum, auto
+from typing import assert_never
 
 import structlog
 
-from fournos.backends.base import Backend, Request, Wake
-from fournos.core.effects import Goal, Launch, Prepare, Stop
-from fournos.core.observation import Observation
+from fournos.api import Cause
+from fournos.backends.base import Backend, NotTaken, Request
+from fournos.core.effects import AttemptEffect, Inspect, Launch, Prepare, Stop, StopSidecars
+from fournos.core.observation import Failure, Observation
 from hearth.kube.errors import KubeError, Refused, Throttled
 from hearth.kube.tasks import Tasks
+from hearth.objects import Key
 
 log = structlog.get_logger()
 
 ACTIONS_PER_CLUSTER = 16
 MAX_BACKOFF_SECONDS = 10
+
+
+class Lane(Enum):
+    """An attempt has one action at a time in each, so a stop never overtakes the launch before it."""
+
+    WRITE = auto()
+    READ = auto()
+    DISCARD = auto()
 
 
 @dataclass(slots=True)
@@ -29,105 +41,126 @@ class Operation:
     failures: int = 0
     prepared: bool = False
     released: bool = False
-    refusal: str = ""
-    trouble: str = ""
+    read_at: datetime | None = None
+    refusal: Failure | None = None
+    error: str | None = None
     failing_since: datetime | None = None
 
     @property
     def findings(self) -> tuple[object, ...]:
-        return self.prepared, self.released, self.refusal, self.trouble
+        return self.prepared, self.released, self.read_at, self.refusal, self.error
+
+
+Action = Callable[[Operation], Awaitable[None]]
 
 
 class Dispatcher:
-    """One action at a time for each attempt: a stop never overtakes the launch before it."""
-
-    def __init__(self, wake: Wake) -> None:
+    def __init__(
+        self, wake: Callable[[Key], None], on_refusal: Callable[[str], None], clock: Callable[[], datetime]
+    ) -> None:
+        """`on_refusal` is told of a cluster that did not take an object."""
         self._wake = wake
-        self._errands: dict[str, dict[str, Operation]] = {}
-        self._lanes: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(ACTIONS_PER_CLUSTER))
+        self._on_refusal = on_refusal
+        self._clock = clock
+        self._operations: dict[Key, dict[tuple[str, Lane], Operation]] = {}
+        self._limits: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(ACTIONS_PER_CLUSTER))
         self._tasks = Tasks()
 
     async def run(self) -> None:
         await self._tasks.run()
 
     def observe(self, backend: Backend, request: Request) -> Observation:
-        seen = backend.observe(request)
-        errand = self._errands.get(request.job_name, {}).get(request.attempt_uid)
-        if errand is None:
-            return seen
-        trouble = errand.trouble or seen.trouble
+        seen, operations = backend.observe(request), self._operations.get(request.job, {})
+        write, read = (operations.get((request.attempt_uid, lane)) or Operation() for lane in (Lane.WRITE, Lane.READ))
         return replace(
             seen,
-            prepared=errand.prepared,
-            released=errand.released,
-            refusal=errand.refusal,
-            trouble=trouble,
-            failing_since=errand.failing_since,
+            read_at=read.read_at,
+            prepared=write.prepared,
+            released=write.released,
+            refusal=write.refusal,
+            error=write.error or read.error or seen.error,
+            failing_since=write.failing_since,
         )
 
-    def pursue(self, backend: Backend, request: Request, goal: Goal) -> None:
-        async def act(errand: Operation) -> None:
-            match goal:
-                case Prepare() if not errand.prepared:
-                    await backend.prepare(request)
-                    errand.prepared = True
+    def start(self, backend: Backend, request: Request, effect: AttemptEffect) -> None:
+        async def act(operation: Operation) -> None:
+            match effect:
+                case Prepare():
+                    if not operation.prepared:
+                        await _noting_refusal(operation, backend.prepare(request))
+                        operation.prepared = operation.refusal is None
                 case Launch(roles):
-                    await backend.launch(request, roles)
+                    await _noting_refusal(operation, backend.launch(request, roles))
+                case Inspect():
+                    await backend.inspect(request)
+                    operation.read_at = self._clock()
                 case Stop(mode):
-                    errand.released = await backend.stop(request, mode)
+                    operation.released = await backend.stop(request, mode)
+                case StopSidecars(pods):
+                    await backend.stop_members(request, pods)
+                case _:
+                    assert_never(effect)
 
-        self._start(request.job_name, request.attempt_uid, request.cluster, act, final=not isinstance(goal, Stop))
+        lane = Lane.READ if isinstance(effect, Inspect) else Lane.WRITE
+        self._start(request.job, (request.attempt_uid, lane), request.cluster, act)
 
-    def discard(self, backend: Backend, job_name: str, trace: Observation) -> None:
-        self._start(job_name, f"leftovers/{trace.attempt_uid}", trace.cluster, lambda _: backend.discard(trace))
+    def discard(self, backend: Backend, job: Key, leftover: Observation) -> None:
+        self._start(
+            job, (leftover.attempt_uid, Lane.DISCARD), leftover.cluster, lambda _: backend.discard(job, leftover)
+        )
 
-    def is_discarding(self, job_name: str, trace: Observation) -> bool:
-        return f"leftovers/{trace.attempt_uid}" in self._errands.get(job_name, {})
+    def is_discarding(self, job: Key, leftover: Observation) -> bool:
+        return (leftover.attempt_uid, Lane.DISCARD) in self._operations.get(job, {})
 
-    def retain(self, job_name: str, attempt_uid: str | None, traces: Collection[Observation]) -> None:
-        """Call off and forget the job's other errands."""
-        wanted = {attempt_uid, *(f"leftovers/{trace.attempt_uid}" for trace in traces)}
-        errands = self._errands.get(job_name, {})
-        for key in errands.keys() - wanted:
-            if task := errands.pop(key).task:
+    def retain(self, job: Key, attempt_uid: str | None, leftovers: Collection[Observation]) -> None:
+        """Call off and forget the job's other operations."""
+        wanted = {(attempt_uid, Lane.WRITE), (attempt_uid, Lane.READ)}
+        wanted |= {(leftover.attempt_uid, Lane.DISCARD) for leftover in leftovers}
+        operations = self._operations.get(job, {})
+        for key in operations.keys() - wanted:
+            if task := operations.pop(key).task:
                 task.cancel()
-        if not errands:
-            self._errands.pop(job_name, None)
+        if not operations:
+            self._operations.pop(job, None)
 
-    def _start(
-        self, job_name: str, key: str, cluster: str, act: Callable[[Operation], Awaitable[None]], *, final: bool = False
-    ) -> None:
-        errand = self._errands.setdefault(job_name, {}).setdefault(key, Operation())
-        if errand.task:
-            errand.asked_again = True
+    def _start(self, job: Key, key: tuple[str, Lane], cluster: str, act: Action) -> None:
+        operation = self._operations.setdefault(job, {}).setdefault(key, Operation())
+        if operation.task:
+            operation.asked_again = True
         else:
-            errand.task = self._tasks.start(lambda: self._act(job_name, cluster, errand, act, final))
+            operation.task = self._tasks.start(lambda: self._act(job, cluster, operation, act))
 
-    async def _act(
-        self, job_name: str, cluster: str, errand: Operation, act: Callable[[Operation], Awaitable[None]], final: bool
-    ) -> None:
-        """With `final`, a refusal is the attempt's end. A teardown has to go on trying."""
-        before, errand.asked_again = errand.findings, False
+    async def _act(self, job: Key, cluster: str, operation: Operation, act: Action) -> None:
+        before, operation.asked_again = operation.findings, False
         try:
-            async with self._lanes[cluster]:
-                await act(errand)
-            errand.trouble, errand.failures, errand.failing_since = "", 0, None
+            async with self._limits[cluster]:
+                await act(operation)
+            operation.error, operation.failures, operation.failing_since = None, 0, None
         except Exception as error:  # One bad job never stops the others.
-            if final and isinstance(error, Refused):
-                errand.refusal = str(error)
-            else:
-                await self._back_off(job_name, errand, error)
-        errand.task = None
-        if errand.asked_again or errand.findings != before:
-            self._wake(job_name)
+            if isinstance(error, NotTaken) and not error.failure.needs_room:
+                self._on_refusal(cluster)
+            await self._back_off(job, operation, error)
+        operation.task = None
+        if operation.asked_again or operation.findings != before:
+            self._wake(job)
 
-    async def _back_off(self, job_name: str, errand: Operation, error: Exception) -> None:
+    async def _back_off(self, job: Key, operation: Operation, error: Exception) -> None:
         is_bug = not isinstance(error, KubeError)
-        log.warning("action failed", job=job_name, error=str(error), exc_info=is_bug)
-        errand.trouble = f"internal error ({type(error).__name__}); see the daemon's log" if is_bug else str(error)
-        errand.failures += 1
-        errand.failing_since = errand.failing_since or datetime.now(UTC)
-        errand.asked_again = True
-        self._wake(job_name)
-        pause = min(0.1 * 2 ** min(errand.failures, 10), MAX_BACKOFF_SECONDS)
+        log.warning("action failed", job=str(job), error=str(error), exc_info=is_bug)
+        operation.refusal = error.failure if isinstance(error, NotTaken) else None
+        operation.error = f"internal error ({type(error).__name__}); see the daemon's log" if is_bug else str(error)
+        operation.failures += 1
+        operation.failing_since = operation.failing_since or self._clock()
+        operation.asked_again = True
+        self._wake(job)
+        pause = min(0.1 * 2 ** min(operation.failures, 10), MAX_BACKOFF_SECONDS)
         await asyncio.sleep(max(pause, error.retry_after if isinstance(error, Throttled) else 0))
+
+
+async def _noting_refusal(operation: Operation, creation: Awaitable[None]) -> None:
+    """A refused object is the attempt's end, whereas a refused teardown has to be tried again."""
+    try:
+        await creation
+        operation.refusal = None
+    except Refused as error:
+        operation.refusal = Failure(Cause.INVALID, str(error))

@@ -1,13 +1,13 @@
 """Fournos's Prometheus series. Each exists from zero, vanishes with its cluster, and names no job."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fournos.api import WORKLOAD_ADMITTED, Job, JobStatus
+from fournos.api import WORKLOAD_ADMITTED, Cause, Job, JobStatus
 from fournos.controller.caches import JobCaches
 from fournos.core import redirect
 from fournos.core.fleet import Fleet
@@ -31,7 +31,7 @@ class FournosMetrics(Collector):
             "fournos_admission_wait_seconds", "From queueing to admission.", buckets=_WAITS, registry=registry
         )
         self._caches = caches
-        self._redirects, self._landings = Tally(), Tally()
+        self._redirects, self._landings, self._endings = Tally(), Tally(), Tally()
         self._jobs, self._gpus = JobCounts(), GpuUsage(caches.gpu_prefix)
         caches.jobs.on_change(self._jobs.update)
         caches.workloads.on_change(self._gpus.update)
@@ -42,6 +42,8 @@ class FournosMetrics(Collector):
         old = job.status
         if new.redirect_count > old.redirect_count and new.redirects and job.spec.hardware:
             self._redirects[new.redirects[-1].origin, job.spec.hardware.gpu_type] += 1
+        if (ended := new.attempt) and ended.finished_at and ended.cause and ended != old.attempt:
+            self._endings[ended.cluster, ended.cause] += 1
         if new.holds_quota and not old.holds_quota:
             waiting = old.condition(WORKLOAD_ADMITTED)
             since = (waiting and waiting.last_transition_time) or job.meta.created
@@ -80,11 +82,26 @@ class FournosMetrics(Collector):
         for name, cluster in fleet.clusters.items():
             stranded.add_metric([name], self._jobs.stranded(cluster))
         yield stranded
+        endings = CounterMetricFamily(
+            "fournos_attempts_ended", "Attempts that have ended.", labels=["cluster", "cause"]
+        )
+        yield _fill(endings, [(name, cause) for name in fleet.clusters for cause in Cause], self._endings)
+        stopping = GaugeMetricFamily(
+            "fournos_longest_stop_seconds", "How long the slowest attempt has been stopping.", labels=["cluster"]
+        )
+        for name, seconds in self._jobs.longest_stops(fleet, datetime.now(UTC)).items():
+            stopping.add_metric([name], seconds)
+        yield stopping
+        unreadable = GaugeMetricFamily("fournos_unreadable_objects", "Objects that are left alone.", labels=["kind"])
+        for informer in self._caches.informers:
+            unreadable.add_metric([informer.resource.kind], len(informer.unreadable))
+        yield unreadable
 
     def _forget_clusters(self, old: Fleet, new: Fleet) -> None:
         gone = old.clusters.keys() - new.clusters.keys()
-        for key in [key for key in self._redirects if key[0] in gone]:
-            del self._redirects[key]
+        for tally in (self._redirects, self._endings):
+            for key in [key for key in tally if key[0] in gone]:
+                del tally[key]
         for key in [key for key in self._landings if gone.intersection(key)]:
             del self._landings[key]
 

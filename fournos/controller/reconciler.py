@@ -1,206 +1,202 @@
-"""One job: snapshot, decide, commit, apply."""
+"""One pass over one job: read a snapshot, decide, commit the status, apply the effects."""
 
 import uuid
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import assert_never
 
-from fournos.api import JOBS, Job, is_labelled_ours
+from fournos.api import JOBS, BackendName, Job
 from fournos.backends.base import Backend, Request
-from fournos.backends.tekton.resolver import Resolver
 from fournos.controller.caches import JobCaches
 from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.writer import Writer
-from fournos.core import effects, ending, takeover
-from fournos.core.decide import decide, is_current, needs_resolution
-from fournos.core.observation import Observation
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.core import effects, takeover
+from fournos.core.decide import decide, decide_orphan, is_current
+from fournos.core.observation import Observation, Resolution
+from fournos.core.snapshot import Decision, Patience, Snapshot
 from hearth.kube.errors import Conflict, KubeError, NotFound, Unreachable
 from hearth.kube.events import Recorder
+from hearth.objects import Key
+
+
+@dataclass(slots=True)
+class Memory:
+    """What one pass leaves for the next. Losing it only costs a pass."""
+
+    write_error: str | None = None
+    # The answer of the resolve step, with the job's UID and generation that it is for.
+    resolution: tuple[tuple[str, int], Resolution] | None = None
+    # The Workload that the job was last counted as waiting for.
+    awaited_workload: str | None = None
 
 
 @dataclass(frozen=True)
-class Backends:
-    pods: Backend
-    pipelines: Backend
-    resolver: Resolver
-
-    def of(self, job: Job) -> Backend:
-        return self.pipelines if job.kind.resolves else self.pods
-
-    def traces(self, name: str) -> list[tuple[Backend, Observation]]:
-        return [(backend, trace) for backend in (self.pods, self.pipelines) for trace in backend.traces(name)]
-
-
 class JobReconciler:
-    def __init__(
-        self,
-        caches: JobCaches,
-        backends: Backends,
-        dispatcher: Dispatcher,
-        writer: Writer,
-        recorder: Recorder,
-        metrics: FournosMetrics,
-    ) -> None:
-        self._caches = caches
-        self._backends = backends
-        self._dispatcher = dispatcher
-        self._writer = writer
-        self._recorder = recorder
-        self._metrics = metrics
-        self._write_errors: dict[str, str] = {}
-        # For each job, the Workload that it was last counted as waiting for.
-        self._conflicts: dict[str, str] = {}
+    caches: JobCaches
+    backends: Mapping[BackendName, Backend]
+    dispatcher: Dispatcher
+    writer: Writer
+    recorder: Recorder
+    metrics: FournosMetrics
+    patience: Patience
+    clock: Callable[[], datetime]
+    _memories: dict[Key, Memory] = field(default_factory=dict)
 
-    async def reconcile(self, name: str) -> float | None:
-        leftovers = await self._fence(name)
-        job = self._caches.jobs.get(name)
-        if job is None:
-            await self._forget(name, leftovers)
+    async def reconcile(self, key: Key) -> float | None:
+        if self._may_remove_something_live(key):
+            await self.caches.jobs.refresh(key)  # Nothing that runs is removed on a cache's word alone.
+        if key in self.caches.jobs.unreadable or key in self.caches.workloads.unreadable:
             return None
-        snapshot = self._snapshot(job, leftovers)
-        if needs_resolution(snapshot):
-            resolution = await self._backends.resolver.resolve(job.meta, job.spec.pipeline, job.spec.secret_refs)
-            snapshot = replace(snapshot, resolution=resolution)
+        job, leftovers = self.caches.jobs.get(key), self._leftovers(key)
+        self._drop_old_operations(key, job, leftovers)
+        memory = self._memories.pop(key, Memory())
+        if job is None:
+            await self._clean_up(key, leftovers)
+            return None
+
+        snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
         decision = decide(snapshot)
-        if decision.status != job.status:
-            await self._commit(snapshot, decision)
-        await self._apply(snapshot, decision)
-        return (decision.requeue_at - datetime.now(UTC)).total_seconds() if decision.requeue_at else None
+        try:
+            if decision.status != job.status:
+                await self._commit(snapshot, decision)
+            for effect in decision.effects:
+                await self._apply(snapshot, effect, leftovers, memory)
+            memory.write_error = None
+        except NotFound as error:
+            await self.caches.jobs.refresh(key)
+            raise Conflict(str(error)) from None
+        except KubeError as error:
+            memory.write_error = memory.write_error if isinstance(error, Conflict | Unreachable) else str(error)
+            raise
+        finally:
+            if memory != Memory() and not decision.status.ended:
+                self._memories[key] = memory
+        if memory.resolution != resolution:
+            return 0
+        return (decision.requeue_at - self.clock()).total_seconds() if decision.requeue_at else None
 
     async def protect_inherited(self) -> None:
         """Before any waiting job gets its priority, every running one must have its own. Later passes retry."""
-        for job in list(self._caches.jobs.values()):
-            workload = self._caches.workloads.get(job.meta.name)
-            priority = takeover.inherited_priority(job, workload, self._caches.fleet().queue)
+        for key, job in list(self.caches.jobs.items()):
+            workload = self.caches.workloads.get(key)
+            priority = takeover.inherited_priority(job, workload, self.caches.fleet().queue)
             if workload and priority is not None:
                 with suppress(KubeError):
-                    await self._writer.change_workload(workload, effects.SetPriority(priority))
+                    await self.writer.change_workload(workload, effects.SetPriority(priority))
 
-    def _stale_traces(self, name: str) -> list[tuple[Backend, Observation]]:
-        job = self._caches.jobs.get(name)
-        return [pair for pair in self._backends.traces(name) if not is_current(job, pair[1].attempt_uid)]
+    def _leftovers(self, key: Key) -> dict[Observation, Backend]:
+        job = self.caches.jobs.get(key)
+        found = {attempt: backend for backend in self.backends.values() for attempt in backend.list_attempts(key)}
+        return {attempt: backend for attempt, backend in found.items() if not is_current(job, attempt.attempt_uid)}
 
-    async def _fence(self, name: str) -> bool:
-        """Keep other attempts out of the decision, and have them removed. True while one of them still runs."""
-        dispatcher = self._dispatcher
-        if any(trace.live and not dispatcher.is_discarding(name, trace) for _, trace in self._stale_traces(name)):
-            await self._caches.jobs.refresh(name)  # Nothing that runs is removed on a cache's word alone.
-        job, stale = self._caches.jobs.get(name), self._stale_traces(name)
-        dispatcher.retain(name, self._attempt_in_use(job) if job else None, [trace for _, trace in stale])
-        for backend, trace in stale:
-            if not dispatcher.is_discarding(name, trace) and _comes_late(job, trace):
-                self._metrics.stale_observations.inc()
-            dispatcher.discard(backend, name, trace)
-        return any(trace.live for _, trace in stale)
+    def _may_remove_something_live(self, key: Key) -> bool:
+        return any(each.live and not self.dispatcher.is_discarding(key, each) for each in self._leftovers(key))
 
-    def _attempt_in_use(self, job: Job) -> str | None:
-        attempt = job.status.attempt
-        if attempt is None or not is_current(job, attempt.uid):
-            return None
-        is_over = attempt.finished_at and not any(trace.live for trace in self._backends.of(job).traces(job.meta.name))
-        return None if is_over else attempt.uid
+    def _drop_old_operations(self, key: Key, job: Job | None, leftovers: Mapping[Observation, Backend]) -> None:
+        attempt = job.status.attempt if job else None
+        in_use = (
+            job and attempt and is_current(job, attempt.uid) and (not attempt.finished_at or self._remains(job).live)
+        )
+        self.dispatcher.retain(key, attempt.uid if attempt and in_use else None, leftovers)
+        for backend in () if in_use else self.backends.values():
+            backend.forget(key)
 
-    def _snapshot(self, job: Job, leftovers: bool) -> Snapshot:
-        name = job.meta.name
+    def _remains(self, job: Job) -> Observation:
+        """What there still is of an attempt that has been closed."""
+        found = self.backends[job.kind.backend].list_attempts(job.meta.key) if job.kind.backend else []
+        own = (each for each in found if job.status.attempt and each.attempt_uid == job.status.attempt.uid)
+        return next(own, Observation("", reachable=False))
+
+    def _snapshot(self, job: Job, leftovers: tuple[Observation, ...], memory: Memory) -> Snapshot:
+        resolved_for, resolution = memory.resolution or (None, None)
         snapshot = Snapshot(
             job=job,
-            now=datetime.now(UTC),
+            now=self.clock(),
             fresh_uid=str(uuid.uuid4()),
-            fleet=self._caches.fleet(),
-            workload=self._caches.workloads.get(name),
-            holders=self._caches.holders,
+            fleet=self.caches.fleet(),
+            workload=self.caches.workloads.get(job.meta.key),
+            holders=self.caches.holders,
             leftovers=leftovers,
-            write_error=self._write_errors.get(name, ""),
+            resolution=resolution if resolved_for == (job.meta.uid, job.meta.generation) else None,
+            write_error=memory.write_error,
+            fleet_read_at=self.caches.fleet_read_at,
+            patience=self.patience,
         )
-        request, backend = _request(snapshot), self._backends.of(job)
-        if request is None:
-            return snapshot
         if job.status.open_attempt:
-            return replace(snapshot, observation=self._dispatcher.observe(backend, request))
-        remains = (trace for trace in backend.traces(name) if trace.attempt_uid == request.attempt_uid)
-        return replace(snapshot, observation=next(remains, snapshot.observation))
+            return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), _request(snapshot)))
+        return replace(snapshot, observation=self._remains(job)) if job.status.attempt else snapshot
 
     async def _commit(self, s: Snapshot, decision: Decision) -> None:
         meta, patch = s.job.meta, {"status": decision.status.to_patch()}
         try:
-            await self._caches.jobs.patch(meta.name, patch, version=meta.version, subresource="status")
-        except (Conflict, NotFound) as error:
-            await self._caches.jobs.refresh(meta.name)
-            raise Conflict(str(error)) from None
-        self._metrics.committed(s.job, decision.status, s.now)
-        for event in decision.events:
-            self._recorder.emit(JOBS, meta, event)
-
-    async def _apply(self, s: Snapshot, decision: Decision) -> None:
-        name = s.job.meta.name
-        try:
-            for effect in decision.effects:
-                await self._perform(s, effect)
-        except NotFound as error:
-            await self._caches.jobs.refresh(name)
-            raise Conflict(str(error)) from None
-        except KubeError as error:
-            if not isinstance(error, Conflict | Unreachable):
-                self._write_errors[name] = str(error)
+            await self.caches.jobs.patch(meta.key, patch, version=meta.version, subresource="status")
+        except Conflict:
+            await self.caches.jobs.refresh(meta.key)
             raise
-        self._write_errors.pop(name, None)
+        self.metrics.committed(s.job, decision.status, s.now)
+        for event in decision.events:
+            self.recorder.emit(JOBS, meta, event)
 
-    async def _perform(self, s: Snapshot, effect: effects.Effect) -> None:
-        job, workload = s.job, s.workload
+    async def _apply(
+        self, s: Snapshot, effect: effects.Effect, leftovers: Mapping[Observation, Backend], memory: Memory
+    ) -> None:
+        job = s.job
         match effect:
-            case effects.Prepare() | effects.Launch() | effects.Stop() if request := _request(s):
-                self._dispatcher.pursue(self._backends.of(job), request, effect)
-            case effects.MarkJob():
-                await self._writer.mark(job, effect)
-            case effects.DeleteJob():
-                await self._writer.delete_job(job)
+            case _ if isinstance(effect, effects.AttemptEffect):
+                self.dispatcher.start(self._backend(job), _request(s), effect)
+            case _ if isinstance(effect, effects.WorkloadEffect):
+                assert s.workload
+                await self.writer.change_workload(s.workload, effect)
             case effects.CreateWorkload():
-                await self._writer.create_workload(job, effect)
-            case effects.CountConflict() if workload:
-                if self._conflicts.get(job.meta.name) != workload.meta.uid:
-                    self._conflicts[job.meta.name] = workload.meta.uid
-                    self._metrics.conflicts.inc()
-            case _ if workload:
-                await self._writer.change_workload(workload, effect)
+                await self.writer.create_workload(job, effect)
+            case effects.MarkJob():
+                await self.writer.mark(job, effect)
+            case effects.DeleteJob():
+                await self.writer.delete_job(job)
+            case effects.Discard(leftover):
+                self._discard(job.meta.key, job, leftover, leftovers[leftover])
+            case effects.Resolve():
+                memory.resolution = (job.meta.uid, job.meta.generation), await self._backend(job).resolve(job)
+            case effects.ReadFleet():
+                await self.caches.read_fleet()
+            case effects.CountConflict():
+                if s.workload and memory.awaited_workload != s.workload.meta.uid:
+                    memory.awaited_workload = s.workload.meta.uid
+                    self.metrics.conflicts.inc()
+            case _:
+                assert_never(effect)
 
-    async def _forget(self, name: str, leftovers: bool) -> None:
-        """The job is gone. Its Workload follows once nothing of it runs; one without an owner is the collector's."""
-        self._write_errors.pop(name, None)
-        self._conflicts.pop(name, None)
-        workload = self._caches.workloads.get(name)
-        if not workload or not is_labelled_ours(workload.meta) or leftovers or not (steps := ending.drop(workload)):
-            return
-        if workload.meta.owners or workload.meta.deleting:
-            await self._caches.jobs.refresh(name)
-            for effect in steps if name not in self._caches.jobs else ():
-                await self._writer.change_workload(workload, effect)
+    async def _clean_up(self, key: Key, leftovers: Mapping[Observation, Backend]) -> None:
+        """The job is gone."""
+        workload = self.caches.workloads.get(key)
+        steps = decide_orphan(workload, tuple(leftovers)) if workload else ()
+        for leftover, backend in leftovers.items():
+            self._discard(key, None, leftover, backend)
+        if workload and steps:
+            await self.caches.jobs.refresh(key)
+            for step in () if self.caches.jobs.exists(key) else steps:
+                await self.writer.change_workload(workload, step)
 
+    def _discard(self, key: Key, job: Job | None, leftover: Observation, backend: Backend) -> None:
+        if not self.dispatcher.is_discarding(key, leftover) and _was_given_up(job, leftover):
+            self.metrics.stale_observations.inc()
+        self.dispatcher.discard(backend, key, leftover)
 
-def _request(s: Snapshot) -> Request | None:
-    job, attempt = s.job, s.status.attempt
-    if attempt is None:
-        return None
-    inventory, hardware = s.fleet.cluster(attempt.cluster).inventory, job.spec.hardware
-    return Request(
-        job_name=job.meta.name,
-        job_uid=job.meta.uid,
-        attempt_uid=attempt.uid,
-        number=attempt.number,
-        cluster=attempt.cluster,
-        env=job.spec.env or {},
-        hardware=hardware,
-        gpus=inventory.of_type(hardware.gpu_type) if inventory and hardware else None,
-        run=job.spec.run,
-        pipeline=job.spec.pipeline,
-        secret_refs=job.spec.secret_refs,
-    )
+    def _backend(self, job: Job) -> Backend:
+        assert job.kind.backend, "only a job with a backend gets an attempt"
+        return self.backends[job.kind.backend]
 
 
-def _comes_late(job: Job | None, trace: Observation) -> bool:
+def _request(s: Snapshot) -> Request:
+    return Request.of(s.job, s.attempt, s.fleet.cluster(s.attempt.cluster))
+
+
+def _was_given_up(job: Job | None, leftover: Observation) -> bool:
     """False for the remains of an attempt whose end we saw."""
     if job is None:
-        return trace.live
-    attempts = filter(None, (job.status.attempt, *(job.status.past_attempts or ())))
-    return bool(trace.members) and not any(each.uid == trace.attempt_uid and not each.abandoned for each in attempts)
+        return leftover.live
+    seen_to_end = any(each.uid == leftover.attempt_uid and not each.abandoned for each in job.status.attempts)
+    return bool(leftover.members) and not seen_to_end

@@ -1,40 +1,42 @@
 """Tells Hearth when a returning cluster is free of abandoned attempts. The jobs' own passes remove them."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from datetime import UTC, datetime
 
-from fournos.backends.native.targets import Targets
+from fournos.api import Job
+from fournos.backends.base import Backend
+from fournos.core.decide import is_current
 from hearth.api import SWEPT, Cluster, Health
-from hearth.kube.errors import Forbidden
-from hearth.kube.informer import NameInformer
-from hearth.objects import with_condition
+from hearth.kube.informer import Informer, NameInformer
+from hearth.objects import Key, with_condition
 
 
 class Sweeper:
-    def __init__(
-        self, clusters: NameInformer[Cluster], targets: Targets, is_current: Callable[[str, str], bool]
-    ) -> None:
+    def __init__(self, clusters: NameInformer[Cluster], jobs: Informer[Job], backends: Collection[Backend]) -> None:
         self._clusters = clusters
-        self._targets = targets
-        self._is_current = is_current
+        self._jobs = jobs
+        self._backends = backends
 
-    def is_due(self, name: str) -> bool:
-        status = self._clusters[name].status if name in self._clusters else None
-        return bool(status and status.liveness is Health.RECOVERING and status.condition(SWEPT).status != "True")
+    def due(self) -> list[str]:
+        return [
+            name
+            for name, cluster in self._clusters.items()
+            if cluster.status.liveness is Health.RECOVERING and cluster.status.condition(SWEPT).status != "True"
+        ]
 
-    async def reconcile(self, name: str) -> None:
-        target = self._targets.find(name)
-        if not self.is_due(name) or target is None:
-            return
-        if isinstance(target.pods.error, Forbidden):
-            message = "The kubeconfig may not list pods, so there is nothing that we could remove"
-        elif target.reachable and all(
-            self._is_current(job, attempt) for job in target.job_names for attempt in target.attempts_of(job)
-        ):
-            message = "No abandoned attempt is left on the cluster"
-        else:
-            return
-        cluster = self._clusters[name]
-        conditions = with_condition(cluster.status.conditions, SWEPT, True, "Swept", message, datetime.now(UTC))
-        patch = {"status": {"conditions": [condition.to_json() for condition in conditions]}}
-        await self._clusters.patch(name, patch, version=cluster.meta.version, subresource="status")
+    async def reconcile(self, _: str) -> None:
+        for name in self.due():
+            if (cluster := self._clusters.get(name)) and all(self._is_clean(each, name) for each in self._backends):
+                message = "No abandoned attempt is left on the cluster"
+                conditions = with_condition(cluster.status.conditions, SWEPT, True, "Swept", message, datetime.now(UTC))
+                patch = {"status": {"conditions": [condition.to_json() for condition in conditions]}}
+                await self._clusters.patch(name, patch, version=cluster.meta.version, subresource="status")
+
+    def _is_clean(self, backend: Backend, cluster: str) -> bool:
+        jobs = backend.jobs_on(cluster)
+        return jobs is not None and not any(self._has_leftovers(backend, job, cluster) for job in jobs)
+
+    def _has_leftovers(self, backend: Backend, job: Key, cluster: str) -> bool:
+        attempts = (each for each in backend.list_attempts(job) if each.cluster == cluster)
+        is_readable = job not in self._jobs.unreadable
+        return is_readable and not all(is_current(self._jobs.get(job), each.attempt_uid) for each in attempts)

@@ -1,6 +1,7 @@
 """Turns effects into writes on the hub."""
 
 from datetime import UTC, datetime
+from typing import assert_never
 
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, Job
 from fournos.controller.caches import JobCaches
@@ -20,14 +21,14 @@ class Writer:
         self._queue_name = queue_name
 
     async def mark(self, job: Job, mark: effects.MarkJob) -> None:
-        current = self._jobs.get(job.meta.name)
+        current = self._jobs.get(job.meta.key)
         if current and current.meta.uid == job.meta.uid:
             meta = current.meta
             finalizers = [each for each in meta.finalizers if each not in (FINALIZER, KOPF_FINALIZER)]
             # Nothing can be added to an object that is being deleted.
             finalizers += [FINALIZER] * (mark.finalizer and (FINALIZER in meta.finalizers or not meta.deleting))
             patch = {"metadata": {"finalizers": finalizers, "labels": {EXCLUSIVE_LABEL: mark.holds}}}
-            await self._jobs.patch(meta.name, patch, version=meta.version)
+            await self._jobs.patch(meta.key, patch, version=meta.version)
 
     async def delete_job(self, job: Job) -> None:
         await self._hub.delete(JOBS, job.meta.name, job.meta.namespace, uid=job.meta.uid)
@@ -37,31 +38,34 @@ class Writer:
             await self._workloads.create(workload.manifest(job, self._queue_name, create.demand, create.priority))
         except AlreadyExists:
             # Not a success: look at what is there, and decide again.
-            await self._workloads.refresh(job.meta.name)
+            await self._workloads.refresh(job.meta.key)
             raise
 
-    async def change_workload(self, seen: Workload, effect: effects.Effect) -> None:
+    async def change_workload(self, seen: Workload, effect: effects.WorkloadEffect) -> None:
         try:
             await self._change(seen, effect)
         except (Conflict, Forbidden, NotFound) as error:
-            await self._workloads.refresh(seen.meta.name)
+            await self._workloads.refresh(seen.meta.key)
             # Kueue's webhook answers 403 when it has reserved quota since we looked.
-            if isinstance(error, Forbidden) and self._workloads.get(seen.meta.name) == seen:
+            if isinstance(error, Forbidden) and self._workloads.get(seen.meta.key) == seen:
                 raise
             raise Conflict(str(error)) from None
 
-    async def _change(self, seen: Workload, effect: effects.Effect) -> None:
+    async def _change(self, seen: Workload, effect: effects.WorkloadEffect) -> None:
         meta = seen.meta
         # By UID and not by version: Kueue rewrites a waiting Workload's status too often for that.
-        same = {"metadata": {"uid": meta.uid}}
+        same: Json = {"metadata": {"uid": meta.uid}}
         match effect:
             case effects.ReshapeWorkload(demand, priority):
-                await self._workloads.patch(meta.name, same | {"spec": workload.queueing_spec(demand, priority)})
+                patch = same | {"spec": workload.queueing_spec(demand, priority)}
+                await self._workloads.patch(meta.key, _pausing(patch, False) if seen.paused else patch)
+            case effects.PauseWorkload():
+                await self._workloads.patch(meta.key, _pausing(same | {"spec": {}}, True))
             case effects.SetPriority(value):
-                await self._workloads.patch(meta.name, same | {"spec": {"priority": value}})
+                await self._workloads.patch(meta.key, same | {"spec": {"priority": value}})
             case effects.SetFinalizer(guarded):
                 finalizers = [each for each in meta.finalizers if each != FINALIZER] + [FINALIZER] * guarded
-                await self._workloads.patch(meta.name, {"metadata": {"finalizers": finalizers}}, version=meta.version)
+                await self._workloads.patch(meta.key, {"metadata": {"finalizers": finalizers}}, version=meta.version)
             case effects.DeleteWorkload():
                 await self._hub.delete(WORKLOADS, meta.name, meta.namespace, uid=meta.uid)
             case effects.SetPodsReady():
@@ -69,6 +73,8 @@ class Writer:
                 await self._set_status(seen, await self._read(seen), [started], {})
             case effects.ReleaseReservation(message):
                 await self._release(seen, message)
+            case _:
+                assert_never(effect)
 
     async def _release(self, seen: Workload, message: str) -> None:
         """As Kueue's own job reconciler does it."""
@@ -98,8 +104,16 @@ class Writer:
         }
         patch = {"status": more | {"conditions": list(merged.values())}}
         await self._workloads.patch(
-            seen.meta.name, patch, version=live["metadata"]["resourceVersion"], subresource="status"
+            seen.meta.key, patch, version=live["metadata"]["resourceVersion"], subresource="status"
         )
+
+
+def _pausing(patch: Json, paused: bool) -> Json:
+    annotations = {workload.PAUSED_ANNOTATION: "true" if paused else None}
+    return {
+        "metadata": patch["metadata"] | {"annotations": annotations},
+        "spec": patch["spec"] | {"active": not paused},
+    }
 
 
 def _condition(kind: str, holds: bool, reason: str, message: str) -> Json:

@@ -3,18 +3,19 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, JobStatus, Phase, is_labelled_ours
+from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
 from fournos.core import ending, intake, launch, lock, redirect, waiting
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
     Effect,
+    PauseWorkload,
     ReleaseReservation,
     ReshapeWorkload,
     SetFinalizer,
     SetPriority,
 )
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import HELD_LOCK_PRIORITY, Demand, Priority, Workload, demand_of, priority_of
 from hearth.kueue import CLUSTER_LABEL
 
@@ -28,74 +29,79 @@ def queue(s: Snapshot) -> Decision:
     if s.spec.clusterless:
         # It may have queued before it was edited.
         obsolete = ending.drop(s.own_workload) if s.own_workload else ()
-        return Decision(s.status, obsolete) if obsolete else launch.begin(s, s.status, CLUSTERLESS)
+        return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
     status, events = redirect.reconsider(s)
-    decision = _converge(s, status, demand_of(s.job, status, s.fleet.queue))
-    return replace(decision, events=events + decision.events)
+    s = s.with_status(status) if events else s
+    decision = _converge(s, demand_of(s.job, s.fleet.queue, s.now))
+    requeue_at = next_of(s.now, decision.requeue_at, *(each.until for each in status.avoided_clusters or ()))
+    return replace(decision, events=events + decision.events, requeue_at=requeue_at)
 
 
-def _converge(s: Snapshot, status: JobStatus, demand: Demand) -> Decision:
-    workload = s.workload
+def _converge(s: Snapshot, demand: Demand) -> Decision:
+    workload, status = s.workload, s.status
     priority = priority_of(s.job, s.fleet.queue) or (workload and workload.priority) or Priority()
     if workload is None:
         create = CreateWorkload(demand, priority)
         # A new job's first write is its Workload, so that Kueue is not kept waiting for our status.
-        is_new = status == s.status and status.phase in (None, Phase.RESOLVING) and not s.write_error
-        return Decision(status, (create,)) if is_new else _wait(s, status, demand, create)
+        is_new = status.phase in (None, Phase.RESOLVING) and not status.redirected_from and not s.write_error
+        return Decision(status, (create,)) if is_new else _wait(s, demand, create)
     if not s.own_workload and not is_labelled_ours(workload.meta):
-        return _pending(s, status, "NameTaken", f"A Workload named {workload.meta.name} belongs to something else")
+        return _pending(s, "NameTaken", f"A Workload named {workload.meta.name} belongs to something else")
     if workload.meta.deleting or workload.finished or not s.own_workload:
-        return _replace(s, status, demand, workload)
+        return _replace(s, demand, workload)
     if workload.flavor:
-        return _reserved(s, status, demand, priority, workload)
+        return _reserved(s, demand, priority, workload)
     if workload.admitted:
         message = "The Workload was admitted with no flavor"
         return ending.fail(
             s, status.with_condition(WORKLOAD_ADMITTED, False, "NoFlavorAssigned", message, s.now), message
         )
     if FINALIZER in workload.meta.finalizers:
-        return _wait(s, status, demand, SetFinalizer(False))
-    if (workload.demand, workload.priority) != (demand, priority):
-        return _wait(s, status, demand, ReshapeWorkload(demand, priority))
-    return _wait(s, status, demand)
+        return _wait(s, demand, SetFinalizer(False))
+    if workload.paused or (workload.demand, workload.priority) != (demand, priority):
+        return _wait(s, demand, ReshapeWorkload(demand, priority))
+    return _wait(s, demand)
 
 
-def _replace(s: Snapshot, status: JobStatus, demand: Demand, workload: Workload) -> Decision:
+def _replace(s: Snapshot, demand: Demand, workload: Workload) -> Decision:
     """Never patch it or launch on it. Once it is gone, ours is created."""
-    effects = () if s.leftovers else ending.drop(workload)
-    if effects:
-        return _wait(s, status, demand, *effects)
-    message = (
-        f"Waiting for the previous Workload to go; it is held by {', '.join(workload.meta.finalizers) or 'its pods'}"
+    if effects := () if any(each.live for each in s.leftovers) else ending.drop(workload):
+        return _wait(s, demand, *effects)
+    holders = ", ".join(workload.meta.finalizers) or "its pods"
+    conflict = (CountConflict(),) if s.status.redirected_from else ()
+    return _pending(
+        s, "WorkloadTerminating", f"Waiting for the previous Workload to go; it is held by {holders}", *conflict
     )
-    conflict = (CountConflict(),) if status.redirected_from else ()
-    return _pending(s, status, "WorkloadTerminating", message, *conflict)
 
 
-def _reserved(s: Snapshot, status: JobStatus, demand: Demand, priority: Priority, workload: Workload) -> Decision:
+def _reserved(s: Snapshot, demand: Demand, priority: Priority, workload: Workload) -> Decision:
     """Kueue may have decided on older facts than ours."""
-    site = s.fleet.cluster(workload.flavor)
-    if not demand.allows(site.name) or workload.demand.requests != demand.requests:
+    cluster = s.fleet.cluster(workload.flavor)
+    if workload.paused or cluster.name in s.status.avoided(s.now):
+        # Pause, release, reshape: the job goes elsewhere and keeps its place in the queue.
+        return _wait(
+            s, demand, PauseWorkload() if workload.active else ReleaseReservation("The job cannot start there")
+        )
+    if not demand.allows(cluster.name) or workload.demand.requests != demand.requests:
         if workload.demand == demand:
-            message = (
-                f"Kueue chose the flavor {site.name}, which this job may not use; check its node label {CLUSTER_LABEL}"
-            )
-            return _paced(s, workload, _pending(s, status, "WrongFlavor", message, *ending.drop(workload)))
-        return _wait(s, status, demand, *ending.drop(workload))
+            message = f"Kueue chose the flavor {cluster.name}, which this job may not use; check its node label"
+            return _paced(s, workload, _pending(s, "WrongFlavor", f"{message} {CLUSTER_LABEL}", *ending.drop(workload)))
+        return _wait(s, demand, *ending.drop(workload))
+
     # A lock must not go back to the queue with the priority that it held the cluster with.
     demote = (SetPriority(priority.value),) if workload.priority == Priority(HELD_LOCK_PRIORITY) else ()
     if workload.recalled:
-        return _wait(s, status, demand, *demote, ReleaseReservation("The job has stopped"))
-    if s.spec.lock_only and workload.admitted and (status.phase is Phase.ADMITTED or not site.out_of_service):
-        return lock.hold(s, status, workload)
-    if site.labelled_unhealthy or not site.exists:
-        release = ReleaseReservation(f"Cluster {site.name} is quarantined")
-        return _paced(s, workload, _wait(s, status, demand, *demote, release))
-    if site.out_of_service:
-        return _wait(s, status, demand)
+        return _wait(s, demand, *demote, ReleaseReservation("The job has stopped"))
+    if s.kind.locks and workload.admitted and (s.status.phase is Phase.ADMITTED or not cluster.out_of_service):
+        return lock.hold(s, workload)
+    if cluster.labelled_unhealthy or not cluster.exists:
+        release = ReleaseReservation(f"Cluster {cluster.name} is quarantined")
+        return _paced(s, workload, _wait(s, demand, *demote, release))
+    if cluster.out_of_service:
+        return _wait(s, demand)
     if not workload.admitted:
-        return _pending(s, status, "AdmissionChecks", f"Quota is reserved on {site.name}; waiting for admission checks")
-    return launch.begin(s, status, site.name)
+        return _pending(s, "AdmissionChecks", f"Quota is reserved on {cluster.name}; waiting for admission checks")
+    return launch.begin(s, cluster.name)
 
 
 def _paced(s: Snapshot, workload: Workload, refusal: Decision) -> Decision:
@@ -103,14 +109,12 @@ def _paced(s: Snapshot, workload: Workload, refusal: Decision) -> Decision:
     return refusal if s.now >= due else replace(refusal, effects=(), requeue_at=due)
 
 
-def _wait(s: Snapshot, status: JobStatus, demand: Demand, *effects: Effect) -> Decision:
+def _wait(s: Snapshot, demand: Demand, *effects: Effect) -> Decision:
     if effects and s.write_error:
-        return _pending(
-            s, status, "WorkloadRefused", f"The hub refused a write for this job: {s.write_error}", *effects
-        )
-    return _pending(s, status, *waiting.explain(s, status, demand), *effects)
+        return _pending(s, "WorkloadRefused", f"The hub refused a write for this job: {s.write_error}", *effects)
+    return _pending(s, *waiting.explain(s, demand), *effects)
 
 
-def _pending(s: Snapshot, status: JobStatus, reason: str, message: str, *effects: Effect) -> Decision:
-    status = status.with_condition(WORKLOAD_ADMITTED, False, reason, message, s.now)
+def _pending(s: Snapshot, reason: str, message: str, *effects: Effect) -> Decision:
+    status = s.status.with_condition(WORKLOAD_ADMITTED, False, reason, message, s.now)
     return Decision(replace(status, phase=Phase.PENDING, cluster=None, message=message), effects)

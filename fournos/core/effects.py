@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from fournos.api import Role
+from fournos.core.observation import Observation
 from fournos.core.workload import Demand, Priority
 
 
@@ -32,6 +33,11 @@ class ReshapeWorkload:
 
     demand: Demand
     priority: Priority
+
+
+@dataclass(frozen=True, slots=True)
+class PauseWorkload:
+    """Deactivate it until it is reshaped, or Kueue would admit it to the same cluster again in between."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +75,26 @@ class CountConflict:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadFleet:
+    """Read the clusters, queues and priority classes from the hub itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resolve:
+    """Start or check the step that completes the job's spec."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inspect:
+    """Read the attempt's members, with their nodes and Events, from the cluster itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Discard:
+    leftover: Observation
+
+
+@dataclass(frozen=True, slots=True)
 class Prepare:
     """Show that the cluster answers, with objects that run nothing."""
 
@@ -89,17 +115,25 @@ class Stop:
     mode: StopMode = StopMode.GRACEFUL
 
 
-Goal = Prepare | Launch | Stop
+@dataclass(frozen=True, slots=True)
+class StopSidecars:
+    """Delete these pods, whose main container has succeeded."""
+
+    pods: tuple[str, ...]
+
+
+AttemptEffect = Prepare | Launch | Inspect | Stop | StopSidecars
+WorkloadEffect = (
+    ReshapeWorkload | PauseWorkload | SetPriority | SetFinalizer | SetPodsReady | ReleaseReservation | DeleteWorkload
+)
 Effect = (
-    Goal
+    AttemptEffect
+    | WorkloadEffect
     | MarkJob
     | DeleteJob
     | CreateWorkload
-    | ReshapeWorkload
-    | SetPriority
-    | SetFinalizer
-    | SetPodsReady
-    | ReleaseReservation
-    | DeleteWorkload
     | CountConflict
+    | ReadFleet
+    | Resolve
+    | Discard
 )

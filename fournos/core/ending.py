@@ -3,27 +3,22 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Ending, JobStatus, Phase, Shutdown
+from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Cause, Ending, JobStatus, Phase, Shutdown
 from fournos.core import redirect
-from fournos.core.effects import DeleteJob, DeleteWorkload, Effect, SetFinalizer, Stop, StopMode
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.core.effects import DeleteJob, DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
+from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
 from hearth.api import Health
 from hearth.objects import Event
 
 STOPPED_BY_USER = "Job stopped by user"
 UNPROBED_PATIENCE = timedelta(seconds=60)
-_EVENT_REASONS = {
-    Ending.RESTART: "Restarting",
-    Ending.REQUEUE: "Evicted",
-    Ending.RELOCATE: "Abandoning",
-    Ending.SHUTDOWN: "Stopping",
-}
+MAX_MESSAGE = 8192
 
 
 def end(s: Snapshot, status: JobStatus, phase: Phase, message: str) -> Decision:
-    status = replace(status, phase=phase, message=message, completion_time=s.stamp)
-    return Decision(status, events=(Event(phase, message, warning=phase is Phase.FAILED),))
+    status = replace(status, phase=phase, message=message[:MAX_MESSAGE], completion_time=s.stamp)
+    return Decision(status, events=(Event(phase, status.message, warning=phase is Phase.FAILED),))
 
 
 def fail(s: Snapshot, status: JobStatus, message: str) -> Decision:
@@ -35,44 +30,60 @@ def stopped(s: Snapshot, status: JobStatus) -> Decision:
     return end(s, status, Phase.STOPPED, STOPPED_BY_USER)
 
 
-def begin(s: Snapshot, status: JobStatus, ending: Ending, reason: str) -> Decision:
-    """Commit to ending the attempt. The teardown follows from what was stored."""
-    event = Event(_EVENT_REASONS[ending], reason, warning=ending is not Ending.SHUTDOWN)
-    headline = reason.partition("\n")[0]
-    status = replace(status, attempt=replace(status.attempt or Attempt(), ending=ending, reason=headline))
-    return Decision(replace(status, phase=Phase.STOPPING, message=_stopping(ending, headline)), events=(event,))
+def record(s: Snapshot, ending: Ending, cause: Cause, reason: str) -> JobStatus:
+    """Store why the attempt ends. The teardown follows from that, and one that has launched nothing needs none."""
+    headline = reason if ending is Ending.REVIEW else reason.partition("\n")[0]
+    attempt = replace(s.attempt, ending=ending, ending_at=s.attempt.ending_at or s.stamp, cause=cause, reason=headline)
+    if not attempt.launched_at:
+        attempt = replace(attempt, finished_at=s.stamp, abandoned=True)
+    return replace(s.status, attempt=replace(attempt, blocked_since=None, succeeded_workers=None))
+
+
+def begin(s: Snapshot, ending: Ending, cause: Cause, reason: str) -> Decision:
+    s = s.with_status(record(s, ending, cause, reason))
+    if s.attempt.finished_at:
+        return Decision(s.status)
+    titles = {Ending.RESTART: "Restarting", Ending.REQUEUE: "CannotStart" if cause.prevents_start else "Evicted"}
+    event = Event(titles.get(ending, "Stopping"), reason, warning=ending is not Ending.SHUTDOWN)
+    return Decision(replace(s.status, phase=Phase.STOPPING, message=_stopping(s)), events=(event,))
+
+
+def shut_down(s: Snapshot) -> Decision:
+    if s.job.meta.deleting and s.write_error:
+        # The hub takes no status, as when the job's namespace is being deleted. The deletion is commitment enough.
+        return Decision(s.status, (Stop(_stop_mode(s)),), requeue_at=s.now + timedelta(seconds=5))
+    return begin(s, Ending.SHUTDOWN, s.attempt.cause or Cause.STOPPED, STOPPED_BY_USER)
 
 
 def relocate(s: Snapshot) -> Decision:
-    why = f"cluster {s.cluster.name} was lost under the running job"
-    status, events = redirect.begin(s, s.cluster.name, why)
-    return replace(begin(s, status, Ending.RELOCATE, f"Cluster {s.cluster.name} was lost"), events=events)
+    name = s.cluster.name
+    status, events = redirect.begin(s, name, f"cluster {name} was lost under the running job")
+    s = s.with_status(status).with_attempt(replace(s.attempt, node=None, node_at_fault=None))
+    return replace(begin(s, Ending.RELOCATE, Cause.CLUSTER_LOST, f"Cluster {name} was lost"), events=events)
 
 
-def finish(s: Snapshot, attempt: Attempt, ending: Ending) -> Decision:
+def has_stopped(s: Snapshot) -> bool:
+    return s.observation.released and not (s.observation.reachable and s.observation.live)
+
+
+def finish(s: Snapshot) -> Decision:
     """An attempt whose ending is stored: stop it, and close it when it has stopped."""
-    seen = s.observation
-    wants_to_go_on = ending in (Ending.RESTART, Ending.REQUEUE)
-    if (s.job.meta.deleting or s.spec.shutdown) and ending not in (Ending.FINISH, Ending.SHUTDOWN):
-        return begin(s, s.status, Ending.SHUTDOWN, STOPPED_BY_USER)
-    if seen.released and not (seen.reachable and seen.live):
-        return _close(s, replace(s.status, attempt=replace(s.status.attempt or Attempt(), finished_at=s.stamp)), ending)
-    if _beyond_reach(s) and not wants_to_go_on:
-        return _close(
-            s,
-            replace(s.status, attempt=replace(s.status.attempt or Attempt(), finished_at=s.stamp, abandoned=True)),
-            ending,
-        )
-    relocation = redirect.relocation_time(s) if wants_to_go_on else None
+    ending = s.attempt.ending
+    goes_on = ending in (Ending.RESTART, Ending.REQUEUE, Ending.REVIEW)
+    if s.is_called_off and ending not in (Ending.FINISH, Ending.SHUTDOWN):
+        return shut_down(s)
+    if has_stopped(s):
+        return _close(s, abandoned=None)
+    if _is_beyond_reach(s) and not goes_on:
+        return _close(s, abandoned=True)
+    relocation = redirect.relocation_time(s) if goes_on else None
     if relocation and s.now >= relocation:
         return relocate(s)
     status = s.status
     if ending is not Ending.FINISH:
-        trouble = f" ({seen.trouble})" if seen.trouble else ""
-        status = replace(
-            status, message=(wants_to_go_on and outage(s)) or _stopping(ending, attempt.reason or "") + trouble
-        )
-    return Decision(status, () if _beyond_reach(s) else (Stop(_stop_mode(s, ending)),), requeue_at=relocation)
+        status = replace(status, message=(goes_on and outage(s)) or _stopping(s) + _held_up_by(s))
+    requeue_at = next_of(s.now, relocation, *(each.grace_ends for each in s.observation.members if each.live))
+    return Decision(status, () if _is_beyond_reach(s) else (Stop(_stop_mode(s)),), requeue_at=requeue_at)
 
 
 def wind_up(s: Snapshot) -> Decision:
@@ -88,47 +99,59 @@ def wind_up(s: Snapshot) -> Decision:
     return Decision(s.status, (DeleteJob(),)) if s.now >= expiry else Decision(s.status, requeue_at=expiry)
 
 
-def drop(workload: Workload) -> tuple[Effect, ...]:
+def drop(workload: Workload) -> tuple[WorkloadEffect, ...]:
     """What is left for us to do before the Workload is gone."""
     unguard = (SetFinalizer(False),) if FINALIZER in workload.meta.finalizers else ()
     return unguard if workload.meta.deleting else (*unguard, DeleteWorkload())
 
 
-def outage(s: Snapshot) -> str:
+def outage(s: Snapshot) -> str | None:
     """The message of a launched job that cannot be seen, or whose cluster does not answer."""
-    site, seen = s.cluster, s.observation
-    if site.lost:
+    cluster, seen = s.cluster, s.observation
+    if cluster.lost:
         due = redirect.relocation_time(s)
         plan = f"restarts elsewhere at {due:%H:%M:%S} UTC unless it returns" if due else "carries on when it returns"
-        return f"Cluster {site.name} is unreachable; the job keeps its quota and {plan}"
-    if seen.cut_off and (seen.trouble or site.liveness is Health.SUSPECT):
-        return f"Cluster {site.name} is unreachable" + (f": {seen.trouble}" if site.answers else "")
-    return "" if seen.reachable or seen.cut_off else seen.trouble
+        return f"Cluster {cluster.name} is unreachable; the job keeps its quota and {plan}"
+    if seen.cut_off and (seen.error or cluster.liveness is Health.SUSPECT):
+        return f"Cluster {cluster.name} is unreachable" + (f": {seen.error}" if cluster.answers else "")
+    return None if seen.reachable or seen.cut_off else seen.error
 
 
-def _beyond_reach(s: Snapshot) -> bool:
-    site, seen = s.cluster, s.observation
-    if site.health is None and seen.failing_since:
+def _is_beyond_reach(s: Snapshot) -> bool:
+    cluster, seen = s.cluster, s.observation
+    if cluster.health is None and seen.failing_since:
         # No probe will ever declare this cluster lost, so a person's label or our own failures have to.
-        return seen.cut_off and (site.out_of_service or s.now - seen.failing_since >= UNPROBED_PATIENCE)
-    return seen.cut_off and site.lost
+        return seen.cut_off and (cluster.out_of_service or s.now - seen.failing_since >= UNPROBED_PATIENCE)
+    return seen.cut_off and cluster.lost
 
 
-def _close(s: Snapshot, status: JobStatus, ending: Ending) -> Decision:
-    status = replace(status, workers=status.workers and replace(status.workers, ready=0))
-    if s.observation.condition and ending is not Ending.FINISH:
-        reason = status.attempt.reason if status.attempt else None
-        status = status.with_condition(s.observation.condition, False, "Stopped", reason or STOPPED_BY_USER, s.now)
-    return stopped(s, status) if ending is Ending.SHUTDOWN else Decision(status)
+def _close(s: Snapshot, *, abandoned: bool | None) -> Decision:
+    attempt, workers = replace(s.attempt, finished_at=s.stamp, abandoned=abandoned), s.status.workers
+    status = replace(s.status, attempt=attempt, workers=workers and replace(workers, ready=0))
+    if s.observation.condition and attempt.ending is not Ending.FINISH:
+        status = status.with_condition(s.observation.condition, False, "Stopped", attempt.reason or "", s.now)
+    return stopped(s, status) if attempt.ending is Ending.SHUTDOWN else Decision(status)
 
 
-def _stopping(ending: Ending, reason: str) -> str:
-    if ending is Ending.SHUTDOWN:
+def _stopping(s: Snapshot) -> str:
+    if s.attempt.ending is Ending.SHUTDOWN:
         return "Stopping at the user's request; waiting for the job to clean up"
-    return f"{reason}. Stopping the attempt, to {'restart' if ending is Ending.RESTART else 'queue again'}"
+    purposes = {Ending.RESTART: "restart", Ending.REVIEW: "see whether a node was at fault"}
+    headline = (s.attempt.reason or "").partition("\n")[0].rstrip(".")
+    return f"{headline}. Stopping the attempt, to {purposes.get(s.attempt.ending or Ending.REQUEUE, 'queue again')}"
 
 
-def _stop_mode(s: Snapshot, ending: Ending) -> StopMode:
-    if s.spec.shutdown is Shutdown.TERMINATE or ending is Ending.RELOCATE:
+def _held_up_by(s: Snapshot) -> str:
+    """Names only a pod that is overdue, or the message would change as each one leaves."""
+    for pod in s.observation.members:
+        if pod.live and pod.grace_ends and (pod.finalizers or pod.node_down_since or s.now >= pod.grace_ends):
+            node = f" on node {pod.node}{', which is not Ready' * bool(pod.node_down_since)}" if pod.node else ""
+            finalizers = f"; its finalizers: {', '.join(pod.finalizers)}" if pod.finalizers else ""
+            return f" (waiting for {pod.name}{node}{finalizers})"
+    return f" ({s.observation.error})" if s.observation.error else ""
+
+
+def _stop_mode(s: Snapshot) -> StopMode:
+    if s.spec.shutdown is Shutdown.TERMINATE or s.attempt.ending is Ending.RELOCATE:
         return StopMode.AT_ONCE
     return StopMode.FOR_DELETION if s.job.meta.deleting else StopMode.GRACEFUL

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from fournos.api import Hardware
-from hearth.api import GPU_DISCOVERED, Cluster, Health, Inventory
+from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, Cluster, Health, Inventory
 from hearth.core.holds import true_groups
 from hearth.kueue import Flavor, LocalQueue, Queue, Quota, entries
 
@@ -22,6 +22,9 @@ class ClusterView:
     liveness: Health | None = None
     cordoned: bool = False
     leaving: bool = False
+    # Why it answers its probes and still cannot take work.
+    cannot_launch: str | None = None
+    avoided_nodes: tuple[str, ...] = ()
     quarantined_at: datetime | None = None
     recovered_at: datetime | None = None
     lock_waits_for: str = ""
@@ -33,6 +36,15 @@ class ClusterView:
     @property
     def out_of_service(self) -> bool:
         return not self.exists or self.labelled_unhealthy or bool(self.health and self.health.in_quarantine)
+
+    @property
+    def why_out_of_service(self) -> str | None:
+        if not self.exists:
+            return f"cluster {self.name} has been removed"
+        state = (
+            "being removed" if self.leaving else "cordoned (quarantined by hand)" if self.cordoned else "quarantined"
+        )
+        return f"cluster {self.name} is {state}" if self.out_of_service else None
 
     @property
     def takes_work(self) -> bool:
@@ -53,6 +65,11 @@ class ClusterView:
     def could_ever_hold(self, requests: Mapping[str, int]) -> bool:
         return all(self.ceiling.get(resource, 0) >= count for resource, count in requests.items())
 
+    def is_short_of(self, hardware: Hardware | None) -> bool:
+        """Whether it has fewer GPUs of this type than it once had."""
+        gpus = self.inventory.of_type(hardware.gpu_type) if self.inventory and hardware else None
+        return gpus is not None and gpus.count < gpus.peak
+
     def gpus_left(self, hardware: Hardware | None) -> int | None:
         """How many GPUs remain, when the cluster once had enough for this hardware and no longer has."""
         gpus = self.inventory.of_type(hardware.gpu_type) if self.inventory and hardware else None
@@ -64,7 +81,8 @@ class QueueConfig:
     """What holds for every job alike."""
 
     gpu_prefix: str = "fournos/gpu-"
-    queue_problem: str = ""
+    problem: str | None = None
+    resources: frozenset[str] = frozenset()
     # None while there is no queue to tell.
     gpu_types: frozenset[str] | None = frozenset()
     discovering: bool = False
@@ -94,24 +112,25 @@ def build_fleet(
     groups = true_groups(queue)[0] if queue else []
     quotas = dict(entries(groups))
     can_borrow = bool(queue and queue.can_borrow)
-    sites = {
-        name: _site(name, flavors.get(name), clusters.get(name), quotas.get(name, {}), can_borrow)
+    views = {
+        name: _view(name, flavors.get(name), clusters.get(name), quotas.get(name, {}), can_borrow)
         for name in {*flavors, *clusters}
     }
     covered = [resource for group in groups for resource in group.covered]
     types = {resource.removeprefix(gpu_prefix) for resource in covered if resource.startswith(gpu_prefix)}
-    types |= {gpus.short_name for site in sites.values() if site.inventory for gpus in site.inventory.gpus}
-    rules = QueueConfig(
+    types |= {gpus.short_name for view in views.values() if view.inventory for gpus in view.inventory.gpus}
+    config = QueueConfig(
         gpu_prefix=gpu_prefix,
-        queue_problem=_queue_problem(queue_name, local_queue, queue),
+        resources=frozenset(covered),
+        problem=_queue_problem(queue_name, local_queue, queue),
         gpu_types=frozenset(types) if queue else None,
         discovering=any(map(_awaits_discovery, clusters.values())),
         priorities=dict(priorities),
     )
-    return Fleet(sites, rules)
+    return Fleet(views, config)
 
 
-def _site(
+def _view(
     name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: Mapping[str, Quota], can_borrow: bool
 ) -> ClusterView:
     quota = {resource: float(each.nominal) for resource, each in quotas.items()}
@@ -128,6 +147,8 @@ def _site(
         liveness=cluster.status.liveness,
         cordoned=cluster.spec.cordoned,
         leaving=cluster.meta.deleting,
+        cannot_launch=cluster.status.condition(CAN_LAUNCH).message if cluster.status.cannot_launch else None,
+        avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),
         quarantined_at=cluster.status.quarantined_at,
         recovered_at=cluster.status.recovered_at,
         lock_waits_for=cluster.spec.owner if cluster.lock_waits else "",
@@ -137,14 +158,14 @@ def _site(
     )
 
 
-def _queue_problem(name: str, local_queue: LocalQueue | None, queue: Queue | None) -> str:
+def _queue_problem(name: str, local_queue: LocalQueue | None, queue: Queue | None) -> str | None:
     if local_queue is None:
         return f"LocalQueue {name} not found"
     if queue is None:
         return f"ClusterQueue {local_queue.cluster_queue} not found"
     if local_queue.stopped:
         return f"LocalQueue {name} is stopped"
-    return f"ClusterQueue {queue.meta.name} is inactive: {queue.inactive}" if queue.inactive else ""
+    return f"ClusterQueue {queue.meta.name} is inactive: {queue.inactive}" if queue.inactive else None
 
 
 def _awaits_discovery(cluster: Cluster) -> bool:

@@ -2,101 +2,89 @@
 
 from dataclasses import replace
 
-from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Ending, JobStatus, Phase, WorkerCount
-from fournos.core import ending, redirect
+from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Phase, WorkerCount
+from fournos.core import cannot_start, consequences, ending, redirect
 from fournos.core.effects import Prepare, SetFinalizer
+from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
 from hearth.objects import Event
 
 HISTORY = 10
 
 
-def begin(s: Snapshot, status: JobStatus, cluster: str) -> Decision:
-    last, past = status.attempt, status.past_attempts
+def begin(s: Snapshot, cluster: str) -> Decision:
+    status, last, past = s.status, s.status.attempt, s.status.past_attempts
     if last and last.launched_at:
         past = (*(past or ()), last)[-HISTORY:]
+    # A restart that has been through the queue starts its clock afresh.
+    restarts_in_place = last and last.ending is Ending.RESTART and status.phase is Phase.STOPPING
     attempt = Attempt(
         uid=s.fresh_uid,
         number=past[-1].number + 1 if past else 1,
         cluster=cluster,
         workload_uid=s.own_workload.meta.uid if s.own_workload else None,
         admitted_at=s.stamp,
-        active_since=last.active_since if last and last.ending is Ending.RESTART else None,
+        active_since=last.active_since if last and restarts_in_place else None,
     )
     message = f"Admitted to cluster {cluster}"
-    status = redirect.settle(status, to=cluster).with_condition(WORKLOAD_ADMITTED, True, "Admitted", message, s.now)
     status = replace(
-        status,
+        redirect.settle(status, to=cluster).with_condition(WORKLOAD_ADMITTED, True, "Admitted", message, s.now),
         phase=Phase.ADMITTED,
         cluster=cluster,
         message=message,
         attempt=attempt,
         past_attempts=past,
+        first_ran_on=status.ran_on,
         workers=WorkerCount(desired=s.kind.workers) if s.kind.workers else None,
     )
     return Decision(status, events=(Event("Admitted", f"{message} (attempt {attempt.number})"),))
 
 
-def prepare(s: Snapshot, attempt: Attempt) -> Decision:
-    site, seen, workload = s.cluster, s.observation, s.own_workload
-    if reason := _called_off(s, attempt):
-        return Decision(
-            replace(
-                s.status,
-                attempt=replace(
-                    s.status.attempt or Attempt(),
-                    ending=Ending.REQUEUE,
-                    reason=reason,
-                    finished_at=s.stamp,
-                    abandoned=True,
-                ),
-            )
-        )
-    if seen.refusal:
-        return ending.fail(
-            s,
-            replace(
-                s.status,
-                attempt=replace(
-                    s.status.attempt or Attempt(), ending=Ending.FINISH, finished_at=s.stamp, abandoned=True
-                ),
-            ),
-            seen.refusal,
-        )
-    admitted = f"Admitted to cluster {site.name}"
-    if not site.takes_work:
-        return Decision(
-            replace(s.status, message=f"{admitted}, which is {str(site.health).lower()}; waiting for a good probe")
-        )
-    status = replace(s.status, message=f"{admitted}; cannot launch yet: {seen.trouble}" if seen.trouble else admitted)
+def prepare(s: Snapshot) -> Decision:
+    attempt, cluster, seen, workload = s.attempt, s.cluster, s.observation, s.own_workload
+    if cluster.cannot_launch and not s.is_called_off:
+        return consequences.of(s, Failure(Cause.TARGET_REFUSED, cluster.cannot_launch, needs_room=True))
+    if failure := _called_off(s):
+        return ending.begin(s, Ending.REQUEUE, failure.cause, failure.message)
+    if refusal := cannot_start.final_refusal(s):
+        return consequences.of(s, refusal)
+
+    admitted = f"Admitted to cluster {cluster.name}"
+    if not cluster.takes_work:
+        message = f"{admitted}, which is {str(cluster.health).lower()}; waiting for a good probe"
+        return Decision(replace(s.status, message=message))
+    status = replace(s.status, message=f"{admitted}; cannot launch yet: {seen.error}" if seen.error else admitted)
     if workload and FINALIZER not in workload.meta.finalizers:
         return Decision(status, (SetFinalizer(True), Prepare()))
     if not (seen.prepared and seen.reachable and FINALIZER in s.job.meta.finalizers):
         return Decision(status, (Prepare(),))
-    status = replace(
-        status,
-        attempt=replace(status.attempt or Attempt(), launched_at=s.stamp, active_since=attempt.active_since or s.stamp),
-    )
-    return Decision(replace(status, start_time=status.start_time or s.stamp))
+    attempt = replace(attempt, launched_at=s.stamp, active_since=attempt.active_since or s.stamp)
+    return Decision(replace(status, attempt=attempt, start_time=status.start_time or s.stamp))
 
 
-def quota_lost(s: Snapshot, attempt: Attempt) -> str:
+def lost_reservation(s: Snapshot) -> Failure | None:
     """Why the attempt no longer has the reservation that it began with."""
-    workload = s.own_workload
+    workload, attempt = s.own_workload, s.attempt
     if s.spec.clusterless:
-        return ""
+        return None
     if not workload or workload.meta.uid != attempt.workload_uid or workload.meta.deleting:
-        return "The Workload was deleted"
+        return Failure(Cause.PREEMPTED, "The Workload was deleted")
     if not workload.active:
-        return "The Workload was deactivated"
+        return Failure(Cause.PREEMPTED, "The Workload was deactivated")
     if workload.eviction:
-        return "Preempted by another job" if workload.eviction == "Preempted" else f"Evicted ({workload.eviction})"
-    return "The reservation was taken away" if workload.flavor != attempt.cluster or workload.finished else ""
+        words = {
+            "Preempted": "Preempted by another job",
+            "PodsReadyTimeout": "Evicted by Kueue: its pods took longer than Kueue's waitForPodsReady.timeout",
+        }
+        return Failure(Cause.PREEMPTED, words.get(workload.eviction, f"Evicted ({workload.eviction})"))
+    if workload.flavor != attempt.cluster or workload.finished:
+        return Failure(Cause.PREEMPTED, "The reservation was taken away")
+    return None
 
 
-def _called_off(s: Snapshot, attempt: Attempt) -> str:
-    if s.job.meta.deleting or s.spec.shutdown:
-        return ending.STOPPED_BY_USER
-    if s.cluster.out_of_service or redirect.is_due(s):
-        return redirect.trouble(s, s.cluster)
-    return quota_lost(s, attempt)
+def _called_off(s: Snapshot) -> Failure | None:
+    if s.is_called_off:
+        return Failure(Cause.STOPPED, ending.STOPPED_BY_USER)
+    if (s.cluster.out_of_service or redirect.is_due(s)) and (why := redirect.why_unusable(s, s.cluster)):
+        return Failure(Cause.CLUSTER_LOST if s.cluster.lost else Cause.DRAINED, why)
+    return lost_reservation(s)

@@ -1,11 +1,20 @@
 """What a backend reports of one attempt. The same for every backend."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 
-from fournos.api import Role
+from fournos.api import Cause, Role
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    cause: Cause
+    message: str
+    node: str = ""
+    node_at_fault: bool = False
+    # It would work if others made room.
+    needs_room: bool = False
 
 
 class State(Enum):
@@ -17,15 +26,36 @@ class State(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A pod of a gang, or a PipelineRun."""
+
     name: str
     role: Role
     state: State = State.STARTING
     ready: bool = False
+    # It is being deleted, or has been.
     terminating: bool = False
-    # Whether anything of it may still run. A failed pod can have a container that does.
+    # Whether anything of it may still run. A pod with a result can have a container that does.
     live: bool = True
     # What it waits for, does or ended with, in the backend's own words.
     detail: str = ""
+    # Why it failed, is being deleted, or cannot start.
+    failure: Failure | None = None
+    # Whether its program has run.
+    began: bool = False
+    index: int = 0
+    node: str = ""
+    grace_ends: datetime | None = None
+    finalizers: tuple[str, ...] = ()
+    # Since when its node has not been Ready.
+    node_down_since: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunLink:
+    """Where clients find a pipeline's run."""
+
+    name: str
+    dashboard_url: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,15 +67,18 @@ class Observation:
     # They are unknown because they are on the cluster, and not because a cache on the hub is still filling.
     cut_off: bool = False
     members: tuple[Member, ...] = ()
+    # When the members were last read from the server and not from a cache.
+    read_at: datetime | None = None
     prepared: bool = False
     released: bool = False
-    # A request that will never be granted, and one that is being tried again.
-    refusal: str = ""
-    trouble: str = ""
+    # Why the cluster does not take the attempt's objects.
+    refusal: Failure | None = None
+    # The error of a request that is being tried again.
+    error: str | None = None
     failing_since: datetime | None = None
-    # The condition that mirrors the run for clients, and status fields that point to it.
+    # The condition that mirrors the run for clients.
     condition: str = ""
-    links: Mapping[str, str | None] = field(default_factory=dict)
+    link: RunLink | None = None
 
     @property
     def launcher(self) -> Member | None:

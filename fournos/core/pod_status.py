@@ -1,79 +1,194 @@
-"""A pod's status, as a member of an attempt."""
+"""A pod's status, as a member of an attempt: how far it is, and whose fault it was if it failed."""
 
-from fournos.api import ROLE_LABEL, Role
-from fournos.core.observation import Member, State
-from hearth.objects import Json, dig, true_condition
+import re
+from datetime import datetime, timedelta
+
+from fournos.api import CONTAINERS_ANNOTATION, ROLE_LABEL, Cause, Role
+from fournos.core.observation import Failure, Member, State
+from hearth.objects import Json, dig, listing, true_condition
 from hearth.redaction import redact_text
 
 LAST_LINES = 10
 MAX_DETAIL = 1000
-# Every pod passes through these, so they explain nothing and would only churn the job's status.
-_ROUTINE_WAITS = ("ContainerCreating", "PodInitializing")
+
+# By a container's reason for waiting. Every pod passes through the others, which explain nothing.
+_BLOCKERS = {
+    "ErrImagePull": Cause.IMAGE_PULL,
+    "ImagePullBackOff": Cause.IMAGE_PULL,
+    "ErrImageNeverPull": Cause.IMAGE_PULL,
+    "RegistryUnavailable": Cause.IMAGE_PULL,
+    "InvalidImageName": Cause.INVALID,
+    "CreateContainerConfigError": Cause.MOUNT,
+}
+_ROUTINE_WAITS = (None, "ContainerCreating", "PodInitializing")
+# By the reason that a kubelet gives for ending a pod. Any other is a refusal to start it.
+_KUBELET_REASONS = {
+    "Terminated": Cause.NODE_SHUTDOWN,
+    "Shutdown": Cause.NODE_SHUTDOWN,
+    "NodeLost": Cause.NODE_LOST,
+    "Evicted": Cause.EVICTED,
+    "Preempting": Cause.EVICTED,
+    "DeadlineExceeded": Cause.DEADLINE_EXCEEDED,
+    "SysctlForbidden": Cause.INVALID,
+}
+_OWN_STORAGE_LIMIT = re.compile(r"ephemeral local storage usage exceeds|local ephemeral storage limit|of EmptyDir")
+_LACK_OF_ROOM = re.compile(r"Insufficient |Too many pods|free ports|were unschedulable|node\.kubernetes\.io/|no nodes")
+# A kubelet gives these to a container that it has lost sight of, as after a reboot.
+_UNKNOWN_ENDS = ("ContainerStatusUnknown", "Unknown")
 
 
 def has_finished(pod: Json) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
-def needs_delete(pod: Json, grace: int | None) -> bool:
-    """Whether a DELETE with this grace period would bring the pod's end any closer."""
-    meta = pod["metadata"]
-    if "deletionTimestamp" not in meta:
-        return True
-    given: int = meta["deletionGracePeriodSeconds"]
-    # The API server marks such a pod and then removes it. If the connection breaks between the two, it stays.
-    half_deleted = given == 0 and not meta.get("finalizers")
-    return half_deleted or (grace is not None and given > grace)
-
-
 def member(pod: Json) -> Member:
-    meta, phase = pod["metadata"], dig(pod, "status", "phase")
+    meta = pod["metadata"]
     role = Role.LAUNCHER if meta["labels"].get(ROLE_LABEL) == Role.LAUNCHER else Role.WORKER
-    who, terminating = f"The {role} {meta['name']}", "deletionTimestamp" in meta
-    # The pod stays Running while a sidecar does, but a failed container has already decided.
-    if phase == "Failed" or _failed_container(pod, "containerStatuses"):
-        state, detail = State.FAILED, f"{who} failed{_failure(pod)}"
-    elif phase == "Succeeded":
-        state, detail = State.SUCCEEDED, f"{who} succeeded"
-    else:
-        state = State.RUNNING if phase == "Running" else State.STARTING
-        detail = _disruption(pod) if terminating else _delay(pod)
-    ready = state is State.RUNNING and bool(true_condition(pod, "Ready"))
-    return Member(meta["name"], role, state, ready, terminating, not has_finished(pod), redact_text(detail))
+    who, deciding = f"The {role} {meta['name']}", _deciding_containers(pod)
+    state, failure = _result(pod, deciding, who)
+    detail = failure.message if failure else _delay(pod, deciding)
+    index = meta["name"].rpartition("-")[2]
+    return Member(
+        name=meta["name"],
+        role=role,
+        state=state,
+        ready=state is State.RUNNING and bool(true_condition(pod, "Ready")),
+        terminating="deletionTimestamp" in meta,
+        live=not has_finished(pod),
+        detail=f"{who} succeeded" if state is State.SUCCEEDED else detail,
+        failure=failure,
+        began=state is State.RUNNING or any(map(_has_run, deciding.values())),
+        index=int(index) if index.isdecimal() else 0,
+        node=dig(pod, "spec", "nodeName") or "",
+        grace_ends=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
+        finalizers=tuple(meta.get("finalizers") or ()),
+    )
 
 
-def _failed_container(pod: Json, *fields: str) -> Json | None:
-    statuses: list[Json] = [status for field in fields for status in dig(pod, "status", field) or ()]
-    return next((status for status in statuses if dig(status, "state", "terminated", "exitCode")), None)
+def _deciding_containers(pod: Json) -> dict[str, Json]:
+    """Their statuses by name. A container that a webhook has injected is not among them."""
+    named = dig(pod, "metadata", "annotations", CONTAINERS_ANNOTATION)
+    names = named.split(",") if named else [container["name"] for container in pod["spec"]["containers"]]
+    statuses = {status["name"]: status for status in _statuses(pod, "containerStatuses")}
+    return {name: statuses.get(name, {}) for name in names}
 
 
-def _failure(pod: Json) -> str:
-    status = pod["status"]
-    cause = ": ".join(filter(None, (status.get("reason"), status.get("message")))) or _disruption(pod)
-    text = f" ({cause[:MAX_DETAIL]})" if cause else ""
-    if container := _failed_container(pod, "containerStatuses", "initContainerStatuses"):
-        ended = container["state"]["terminated"]
-        text += (
-            f": container {container['name']} ended with exit code {ended['exitCode']} ({ended.get('reason', 'Error')})"
-        )
-        # Redacted before it is cut, or half a key would no longer look like one.
-        if lines := redact_text(ended.get("message") or "").strip().splitlines()[-LAST_LINES:]:
-            text += "\n" + "\n".join(lines)[-MAX_DETAIL:]
-    return text
+def _result(pod: Json, deciding: dict[str, Json], who: str) -> tuple[State, Failure | None]:
+    phase, ends = dig(pod, "status", "phase"), [_end(status) for status in deciding.values()]
+    # A kubelet reports the last exit a moment before the pod's phase, and only with the phase does it say why.
+    is_settled = has_finished(pod) or not all(map(_end, _statuses(pod, "containerStatuses")))
+    succeeded = phase == "Succeeded" or (is_settled and all(end.get("exitCode") == 0 for end in ends))
+    failed = not succeeded and (phase == "Failed" or (is_settled and any(end.get("exitCode") for end in ends)))
+    ongoing = State.RUNNING if phase == "Running" else State.STARTING
+
+    if interruption := _interruption(pod, ends):
+        cause, words = interruption
+        verb = "was lost" if cause.is_disruption else "failed"
+        message = f"{who} {verb} ({words[:MAX_DETAIL]}){_exit(pod, deciding)}"
+        # Only its device plugins make a kubelet refuse a pod unexpectedly. Any other refusal is of the pod's making.
+        at_fault = cause in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN) or words.startswith("UnexpectedAdmissionError")
+        failure = _failure(pod, cause, message, node_at_fault=at_fault, needs_room=cause is Cause.NODE_REJECTED)
+        return State.FAILED if succeeded or failed else ongoing, failure
+    if failed:
+        return State.FAILED, _failure(pod, Cause.PROGRAM_FAILED, f"{who} failed{_exit(pod, deciding)}")
+    return (State.SUCCEEDED, None) if succeeded else (ongoing, _blocker(pod))
 
 
-def _disruption(pod: Json) -> str:
-    condition = true_condition(pod, "DisruptionTarget")
-    return f"Evicted: {condition.get('message') or condition.get('reason')}" if condition else ""
+def _interruption(pod: Json, ends: list[Json]) -> tuple[Cause, str] | None:
+    """What ended the pod from outside. A program that then exits with 0 has still not finished its work."""
+    status, condition = pod.get("status") or {}, true_condition(pod, "DisruptionTarget") or {}
+    said = condition.get("message") or condition.get("reason", "")
+    if has_finished(pod) and (reason := status.get("reason")):
+        words = ": ".join(filter(None, (reason, status.get("message"))))
+        if _OWN_STORAGE_LIMIT.search(words):
+            return Cause.PROGRAM_FAILED, words
+        is_rejection = "Pod was rejected" in words and reason == "Evicted"
+        return Cause.NODE_REJECTED if is_rejection else _KUBELET_REASONS.get(reason, Cause.NODE_REJECTED), words
+    if condition.get("reason") == "TerminationByKubelet":
+        return Cause.NODE_SHUTDOWN if "shutdown" in said else Cause.EVICTED, said
+    if condition.get("reason") == "DeletionByPodGC" and not all(ends):
+        return Cause.NODE_LOST, said
+    if "deletionTimestamp" in pod["metadata"]:
+        if _ended_before_deletion(pod, ends):
+            return None
+        return Cause.EVICTED, f"Evicted: {said}" if said else "it has been deleted"
+    if any(end.get("reason") in _UNKNOWN_ENDS for end in ends):
+        return Cause.EVICTED, "its node has lost track of it, as after a reboot"
+    return None
 
 
-def _delay(pod: Json) -> str:
-    for condition in dig(pod, "status", "conditions") or ():
-        if condition["type"] == "PodScheduled" and condition["status"] == "False":
-            return f"{condition.get('reason', 'Unschedulable')}: {condition.get('message', '')}"[:MAX_DETAIL]
-    for field in ("initContainerStatuses", "containerStatuses"):
-        for status in dig(pod, "status", field) or ():
-            waiting = dig(status, "state", "waiting") or {}
-            if waiting.get("reason") not in (None, *_ROUTINE_WAITS):
-                return f"{waiting['reason']}: {waiting.get('message', '')}"[:MAX_DETAIL]
+def _ended_before_deletion(pod: Json, ends: list[Json]) -> bool:
+    meta = pod["metadata"]
+    grace = timedelta(seconds=meta.get("deletionGracePeriodSeconds") or 0)
+    asked = datetime.fromisoformat(meta["deletionTimestamp"]) - grace
+    return all(end.get("finishedAt") and datetime.fromisoformat(end["finishedAt"]) < asked for end in ends)
+
+
+def _exit(pod: Json, deciding: dict[str, Json]) -> str:
+    """The first container that failed, with its last lines."""
+    for status in (*deciding.values(), *_statuses(pod, "initContainerStatuses")):
+        if (end := _end(status)).get("exitCode") and end.get("reason") != "ContainerStatusUnknown":
+            # Redacted before it is cut, or half a key would no longer look like one.
+            lines = "\n".join(redact_text(end.get("message") or "").strip().splitlines()[-LAST_LINES:])
+            text = f": container {status['name']} ended with exit code {end['exitCode']} ({end.get('reason', 'Error')})"
+            return f"{text}\n{lines[-MAX_DETAIL:]}".rstrip()
     return ""
+
+
+def _blocker(pod: Json) -> Failure | None:
+    for condition in dig(pod, "status", "conditions") or ():
+        if (condition["type"], condition["status"], condition.get("reason")) == (
+            "PodScheduled",
+            "False",
+            "Unschedulable",
+        ):
+            # What follows only explains why preempting other pods would not help.
+            said = condition.get("message", "").partition(" preemption: ")[0][:MAX_DETAIL]
+            needs_room = bool(_LACK_OF_ROOM.search(said))
+            return _failure(pod, Cause.UNSCHEDULABLE, f"Unschedulable: {said}", needs_room=needs_room)
+    for reason, words in _waits(pod):
+        if reason in _BLOCKERS:
+            return _failure(pod, _BLOCKERS[reason], words)
+    return None
+
+
+def _delay(pod: Json, deciding: dict[str, Json]) -> str:
+    """What a pod is waiting for, when that is no failure."""
+    exited = [name for name, status in deciding.items() if _end(status)]
+    if exited and (running := deciding.keys() - exited):
+        return (
+            f"the container {listing(exited)} has finished, and {listing(running)} still runs; "
+            "to let one container decide, name it in run.mainContainer"
+        )
+    for condition in dig(pod, "status", "conditions") or ():
+        if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
+            return redact_text(f"{condition.get('reason')}: {condition.get('message', '')}"[:MAX_DETAIL])
+    return next((redact_text(words) for _, words in _waits(pod)), "")
+
+
+def _waits(pod: Json) -> list[tuple[str, str]]:
+    waits = [
+        dig(each, "state", "waiting") or {} for each in _statuses(pod, "initContainerStatuses", "containerStatuses")
+    ]
+    unusual = [wait for wait in waits if wait.get("reason") not in _ROUTINE_WAITS]
+    return [(wait["reason"], f"{wait['reason']}: {wait.get('message', '')}"[:MAX_DETAIL]) for wait in unusual]
+
+
+def _failure(
+    pod: Json, cause: Cause, message: str, *, node_at_fault: bool = False, needs_room: bool = False
+) -> Failure:
+    return Failure(cause, redact_text(message), dig(pod, "spec", "nodeName") or "", node_at_fault, needs_room)
+
+
+def _statuses(pod: Json, *fields: str) -> list[Json]:
+    return [status for field in fields for status in dig(pod, "status", field) or ()]
+
+
+def _end(status: Json) -> Json:
+    return dig(status, "state", "terminated") or {}
+
+
+def _has_run(status: Json) -> bool:
+    if dig(status, "state", "running") is not None or dig(status, "lastState", "running") is not None:
+        return True
+    return bool(end := _end(status)) and end.get("reason") != "ContainerStatusUnknown"

@@ -13,56 +13,61 @@ from hearth.objects import Event
 HISTORY = 10
 
 
-def trouble(s: Snapshot, site: ClusterView) -> str:
-    """Why the cluster is no use to this job, if it is not."""
-    if not site.exists:
-        return f"cluster {site.name} has been removed"
-    if site.out_of_service:
-        state = (
-            "being removed" if site.leaving else "cordoned (quarantined by hand)" if site.cordoned else "quarantined"
-        )
-        return f"cluster {site.name} is {state}"
-    if not s.spec.lock_only and (left := site.gpus_left(s.spec.hardware)) is not None:
-        return f"cluster {site.name} has too few GPUs: {left} usable, and the job needs {s.spec.hardware}"
-    return ""
+def why_unusable(s: Snapshot, cluster: ClusterView) -> str | None:
+    if outage := cluster.why_out_of_service:
+        return outage
+    if (left := cluster.gpus_left(s.kind.gpus)) is not None:
+        return f"cluster {cluster.name} has too few GPUs: {left} usable, and the job needs {s.kind.gpus}"
+    if avoided := s.status.avoided(s.now).get(cluster.name):
+        return f"it could not start on cluster {cluster.name} ({avoided.message})"
+    return None
 
 
-def obstacle(s: Snapshot, site: ClusterView) -> str:
-    """Why the job stays with a cluster that is in trouble. Empty when nothing keeps it."""
-    spec, status, failover = s.spec, s.status, s.spec.failover
-    if spec.lock_only:
-        return "a lock never moves"
-    if spec.hardware is None:
-        return "it names no GPU type"
+def why_it_stays(s: Snapshot, cluster: ClusterView) -> str | None:
+    """What keeps the job with a cluster that it cannot use."""
+    status, failover = s.status, s.spec.failover
+    if s.kind.immovable:
+        return s.kind.immovable
     if failover.policy is Policy.NEVER:
         return "failover.policy is Never"
-    if status.start_time and failover.policy is not Policy.ALWAYS:
+    if status.ran_on and failover.policy is not Policy.ALWAYS:
         return "it has launched before, and failover.policy is not Always"
     if status.redirect_count - (status.redirects_undone or 0) >= failover.max_redirects:
         return f"failover.maxRedirects ({failover.max_redirects}) is used up"
-    if not _has_refuge(s, site):
+    if not destinations(s, cluster):
         among = " in failover.clusters" if failover.clusters else ""
-        return f"no other healthy cluster{among} has quota for {spec.hardware}"
-    if site.health is Health.RECOVERING:
+        return f"no other healthy cluster{among} has quota for {s.kind.gpus}"
+    if cluster.health is Health.RECOVERING:
         return "the cluster is recovering"
-    return ""
+    return None
+
+
+def destinations(s: Snapshot, origin: ClusterView) -> list[ClusterView]:
+    """The other clusters that the job may use, and that could take it once it is its turn."""
+    requests, allowed = demand_of(s.job, s.fleet.queue, s.now).requests, s.spec.failover.clusters
+    return [
+        cluster
+        for name, cluster in s.fleet.clusters.items()
+        if name != origin.name and (not allowed or name in (*allowed, s.spec.cluster))
+        if cluster.takes_work and cluster.has_quota_for(requests) and not why_unusable(s, cluster)
+    ]
 
 
 def is_due(s: Snapshot) -> bool:
     """Whether a job that runs nothing should drop its pin now."""
     if not s.spec.cluster or s.status.redirected_from:
         return False
-    site = s.fleet.cluster(s.spec.cluster)
+    cluster = s.fleet.cluster(s.spec.cluster)
     # The label says that the quota is gone. It lags the health both ways, so the two must agree.
-    quarantined = site.labelled_unhealthy and site.health in (None, Health.QUARANTINED)
-    starved = not site.out_of_service and bool(trouble(s, site))
-    return (quarantined or starved or not site.exists) and not obstacle(s, site)
+    quarantined = cluster.labelled_unhealthy and cluster.health in (None, Health.QUARANTINED)
+    unfit = not cluster.out_of_service and bool(why_unusable(s, cluster))
+    return (quarantined or unfit or not cluster.exists) and not why_it_stays(s, cluster)
 
 
 def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
     """Start or end the redirect of a job that runs nothing."""
     if is_due(s):
-        return begin(s, s.spec.cluster, trouble(s, s.fleet.cluster(s.spec.cluster)))
+        return begin(s, s.spec.cluster, why_unusable(s, s.fleet.cluster(s.spec.cluster)) or "")
     if _is_over(s):
         return _undo(s)
     return s.status, ()
@@ -70,10 +75,10 @@ def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
 
 def relocation_time(s: Snapshot) -> datetime | None:
     """When a launched job will be given up on its lost cluster and started elsewhere, if ever."""
-    site = s.cluster
-    if not site.lost or s.spec.failover.policy is not Policy.ALWAYS or obstacle(s, site):
+    cluster, failover = s.cluster, s.spec.failover
+    if not cluster.lost or failover.policy is not Policy.ALWAYS or why_it_stays(s, cluster):
         return None
-    return site.quarantined_at + timedelta(seconds=s.spec.failover.lost_after_seconds) if site.quarantined_at else s.now
+    return cluster.quarantined_at + timedelta(seconds=failover.lost_after_seconds) if cluster.quarantined_at else s.now
 
 
 def begin(s: Snapshot, origin: str, why: str) -> tuple[JobStatus, tuple[Event, ...]]:
@@ -102,26 +107,16 @@ def settle(status: JobStatus, *, to: str | None = None, undone: bool | None = No
     )
 
 
-def _has_refuge(s: Snapshot, origin: ClusterView) -> bool:
-    requests = demand_of(s.job, s.status, s.fleet.queue).requests
-    names = s.spec.failover.clusters or s.fleet.clusters
-    return any(
-        site.takes_work and site.has_quota_for(requests) and site.gpus_left(s.spec.hardware) is None
-        for site in map(s.fleet.cluster, names)
-        if site.name != origin.name
-    )
-
-
 def _is_over(s: Snapshot) -> bool:
     origin, workload = s.status.redirected_from, s.own_workload
     if not origin:
         return False
     if s.spec.cluster not in ("", origin):
         return True  # The user has pinned it somewhere else.
-    refuge = workload.flavor if workload and not workload.meta.deleting else ""
-    if refuge not in ("", origin) and not s.fleet.cluster(refuge).out_of_service:
+    landing = workload.flavor if workload and not workload.meta.deleting else ""
+    if landing not in ("", origin) and not s.fleet.cluster(landing).out_of_service:
         return False
-    return s.spec.failover.policy is Policy.NEVER or not trouble(s, s.fleet.cluster(origin))
+    return s.spec.failover.policy is Policy.NEVER or not why_unusable(s, s.fleet.cluster(origin))
 
 
 def _undo(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:

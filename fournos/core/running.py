@@ -1,68 +1,150 @@
 """A launched attempt: start its members in order, ride out outages, and notice its end."""
 
 from dataclasses import replace
+from datetime import datetime, timedelta
 
-from fournos.api import FINALIZER, Attempt, Ending, JobStatus, Phase, WorkerCount
-from fournos.core import ending, launch, outcome, redirect, startup, takeover
-from fournos.core.effects import Effect, Launch, SetFinalizer, SetPodsReady, SetPriority
-from fournos.core.observation import State
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.api import FINALIZER, Attempt, Cause, Ending, Phase, WorkerCount
+from fournos.core import cannot_start, consequences, ending, failures, launch, nodes, redirect, startup, takeover
+from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, SetPriority, StopSidecars
+from fournos.core.observation import Failure, State
+from fournos.core.snapshot import Decision, Snapshot, next_of
 from hearth.objects import Event
 
+# How old a read from the cluster itself may be, to count as a read of the present.
+RECENT = timedelta(seconds=2)
+# Kueue evicts a Workload that is not PodsReady after 30 minutes, unless it is configured otherwise.
+LONGEST_STARTUP_UNDER_KUEUE = 25 * 60
 
-def follow(s: Snapshot, attempt: Attempt) -> Decision:
-    seen, called_off = s.observation, s.job.meta.deleting or s.spec.shutdown
-    result = outcome.result(seen) if seen.reachable else None
-    relocation = redirect.relocation_time(s)
-    if result and (result.succeeded or not (called_off or relocation)):
-        return _conclude(s, attempt, result)
-    if called_off:
-        return ending.begin(s, s.status, Ending.SHUTDOWN, ending.STOPPED_BY_USER)
+
+def follow(s: Snapshot) -> Decision:
+    seen, relocation = s.observation, redirect.relocation_time(s)
+    launcher = seen.launcher if seen.reachable else None
+    if launcher and launcher.state is State.SUCCEEDED and not launcher.live:
+        return consequences.succeed(s, launcher.detail)
+    if launcher and launcher.state is State.SUCCEEDED and not launcher.node_down_since:
+        # Its sidecars still run, so the kubelet has not said yet whether the node's shutdown made it exit.
+        return _confirmed(s, s.now - RECENT, consequences.succeed(s, launcher.detail))
+    if s.is_called_off:
+        return ending.shut_down(s)
+    has_failed = launcher is not None and launcher.state is State.FAILED
     # A run that fails while its cluster is lost has most likely failed of that, and leaves nothing to wait for.
-    if relocation and (result or s.now >= relocation):
+    if relocation and (has_failed or s.now >= relocation):
         return ending.relocate(s)
     if not seen.reachable:
-        return Decision(
-            replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s, attempt), (), relocation
-        )
-    if reason := launch.quota_lost(s, attempt):
-        return ending.begin(s, s.status, Ending.REQUEUE, reason)
-    if mishap := outcome.mishap(s, attempt):
-        return _conclude(s, attempt, mishap)
-    decision = _progress(s, attempt)
-    deadlines = (relocation, startup.deadline(s, attempt), outcome.active_deadline(s, attempt))
-    return replace(decision, requeue_at=min(filter(None, deadlines), default=None))
+        return Decision(replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s), (), relocation)
+    if not has_failed and (loss := launch.lost_reservation(s)):
+        return ending.begin(s, Ending.REQUEUE, loss.cause, loss.message)
+    if failure := failures.find(s) or _hopeless(s):
+        decision, dead = consequences.of(s, failure), nodes.stranded(seen)
+        # A node that the cache does not have may only be new.
+        return _confirmed(s, s.now - RECENT, decision) if dead and dead.node_down_since == nodes.DELETED else decision
+    if verdict := _past_deadline(s) or _node_lost(s) or cannot_start.judge(s):
+        return _confirmed(s, *verdict)
+
+    s = s.with_attempt(_updated(s))
+    deadlines = (startup.deadline(s), _active_deadline(s), _node_lost_time(s), cannot_start.give_up_time(s))
+    return replace(_progress(s), requeue_at=next_of(s.now, relocation, _next_inspection(s), *deadlines))
 
 
-def _progress(s: Snapshot, attempt: Attempt) -> Decision:
-    kind, seen, launcher = s.kind, s.observation, s.observation.launcher
-    formed = attempt.started_at is not None or startup.has_formed(kind, seen)
-    attempt = replace(
+def _confirmed(s: Snapshot, since: datetime, verdict: Decision) -> Decision:
+    """That something has not happened is never taken from a cache, whose watch may have died."""
+    read_at = s.observation.read_at
+    is_confirmed = read_at is not None and read_at >= max(since, s.now - RECENT)
+    return verdict if is_confirmed else Decision(s.status, (Inspect(), *_upkeep(s)))
+
+
+def _hopeless(s: Snapshot) -> Failure | None:
+    blocker = cannot_start.blocker(s)
+    if blocker and blocker.cause is Cause.INVALID:
+        return blocker
+    return cannot_start.final_refusal(s) if startup.roles_to_create(s) else None
+
+
+def _active_deadline(s: Snapshot) -> datetime | None:
+    seconds, since = s.kind.active_deadline, s.attempt.active_since
+    return since + timedelta(seconds=seconds) if seconds and since else None
+
+
+def _past_deadline(s: Snapshot) -> tuple[datetime, Decision] | None:
+    if (due := _active_deadline(s)) is None or s.now < due:
+        return None
+    message = f"The job ran past its deadline: activeDeadlineSeconds is {s.kind.active_deadline}"
+    return due, consequences.give_up(s, Failure(Cause.DEADLINE_EXCEEDED, message))
+
+
+def _node_lost_time(s: Snapshot) -> datetime | None:
+    """A job that may not restart hopes for its node's return, until Kubernetes evicts the pod."""
+    dead = nodes.stranded(s.observation)
+    if not (dead and dead.node_down_since and consequences.has_disruptions_left(s)):
+        return None
+    return dead.node_down_since + s.patience.node_lost
+
+
+def _node_lost(s: Snapshot) -> tuple[datetime, Decision] | None:
+    due, dead = _node_lost_time(s), nodes.stranded(s.observation)
+    return (due, consequences.of(s, nodes.loss_of(dead))) if dead and due and s.now >= due else None
+
+
+def _next_inspection(s: Snapshot) -> datetime | None:
+    """Only its Events tell why a pod does not get its volumes. They are read ever more seldom."""
+    seen, launched_at = s.observation, s.attempt.launched_at or s.now
+    starting = (each for each in seen.members if each.state is State.STARTING and each.node)
+    if not any(each.failure is None or each.failure.cause is Cause.MOUNT for each in starting):
+        return None
+    last = seen.read_at or launched_at
+    return last + min(max((last - launched_at) / 2, timedelta(seconds=3)), timedelta(seconds=30))
+
+
+def _updated(s: Snapshot) -> Attempt:
+    attempt, seen = s.attempt, s.observation
+    succeeded = {
+        worker.index for worker in seen.workers if worker.state is State.SUCCEEDED and not worker.node_down_since
+    }
+    return replace(
         attempt,
-        created=startup.created_roles(kind, attempt, seen),
-        started_at=attempt.started_at or (s.stamp if formed else None),
+        created=startup.created_roles(s),
+        began=True if not attempt.started_at and startup.has_begun(s) else attempt.began,
+        started_at=attempt.started_at or (s.stamp if startup.has_formed(s.kind, seen) else None),
+        blocked_since=(attempt.blocked_since or s.stamp) if cannot_start.blocker(s) else None,
+        succeeded_workers=tuple(sorted(succeeded.union(attempt.succeeded_workers or ()))) or None,
     )
-    is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)
-    roles = startup.roles_to_create(kind, attempt, seen)
-    if formed:
-        message = f"Running on cluster {attempt.cluster}" + (
-            f": {launcher.detail}" if launcher and launcher.detail else ""
-        )
+
+
+def _progress(s: Snapshot) -> Decision:
+    seen, launcher, where = s.observation, s.observation.launcher, f"on cluster {s.attempt.cluster}"
+    if dead := nodes.stranded(seen):
+        message = f"Running {where}, but the node {dead.node} of {dead.name} is not Ready"
+    elif s.attempt.started_at:
+        message = f"Running {where}" + (f": {launcher.detail}" if launcher and launcher.detail else "")
     else:
-        message = f"Starting on cluster {attempt.cluster}: {(roles and seen.trouble) or startup.progress(kind, seen)}"
+        message = f"Starting {where}: {startup.progress(s)}"
+    is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)
+    avoided = s.status.avoided_clusters or ()
     status = replace(
-        _mirror(s, s.status, None, "Running", message),
+        consequences.mirror(s, s.status, None, "Running", message),
         phase=Phase.RUNNING if is_running else Phase.ADMITTED,
         message=ending.outage(s) or message,
-        attempt=attempt,
-        workers=WorkerCount(ready=startup.ready_workers(seen), desired=kind.workers) if kind.workers else None,
+        workers=WorkerCount(startup.ready_workers(seen), s.kind.workers) if s.kind.workers else None,
+        avoided_clusters=tuple(each for each in avoided if each.name != s.attempt.cluster or not s.attempt.started_at)
+        or None,
     )
-    effects = ((Launch(roles),) if roles and s.cluster.answers else ()) + _upkeep(s, attempt)
-    began = is_running and s.status.phase is not Phase.RUNNING
-    return Decision(status, effects, (Event("Running", f"Running on cluster {attempt.cluster}"),) if began else ())
+    events = (Event("Running", f"Running {where}"),) if is_running and s.status.phase is not Phase.RUNNING else ()
+    return Decision(status, (*_actions(s), *_upkeep(s)), events)
 
 
-def _upkeep(s: Snapshot, attempt: Attempt) -> tuple[Effect, ...]:
+def _actions(s: Snapshot) -> list[Effect]:
+    effects: list[Effect] = []
+    if (roles := startup.roles_to_create(s)) and s.cluster.answers:
+        effects.append(Launch(roles))
+    if (inspection := _next_inspection(s)) and s.now >= inspection:
+        effects.append(Inspect())
+    done = (each for each in s.observation.workers if each.state is State.SUCCEEDED and not each.node_down_since)
+    if s.attempt.started_at and (idle := tuple(each.name for each in done if each.live and not each.terminating)):
+        effects.append(StopSidecars(idle))
+    return effects
+
+
+def _upkeep(s: Snapshot) -> tuple[Effect, ...]:
     """Our side of the bargain with Kueue, also for a Workload that another operator made."""
     workload = s.own_workload
     if not workload or workload.meta.deleting:
@@ -72,33 +154,7 @@ def _upkeep(s: Snapshot, attempt: Attempt) -> tuple[Effect, ...]:
         effects.append(SetFinalizer(True))
     if (priority := takeover.inherited_priority(s.job, workload, s.fleet.queue)) is not None:
         effects.append(SetPriority(priority))
-    if attempt.started_at and workload.admitted and not workload.pods_ready:
+    outlasts_kueue = (s.kind.startup_timeout or 0) > LONGEST_STARTUP_UNDER_KUEUE
+    if (s.attempt.started_at or outlasts_kueue) and workload.admitted and not workload.pods_ready:
         effects.append(SetPodsReady())
     return tuple(effects)
-
-
-def _conclude(s: Snapshot, attempt: Attempt, result: outcome.Outcome) -> Decision:
-    status = _mirror(s, s.status, result.succeeded, "Succeeded" if result.succeeded else "Failed", result.message)
-    restarts, limit = status.restarts or 0, s.spec.run.backoff_limit if s.spec.run else 0
-    if result.may_restart and restarts < limit:
-        return ending.begin(s, replace(status, restarts=restarts + 1), Ending.RESTART, result.message)
-    status = replace(
-        status,
-        attempt=replace(status.attempt or Attempt(), ending=Ending.FINISH, reason=result.message.partition("\n")[0]),
-    )
-    if result.succeeded:
-        return ending.end(s, status, Phase.SUCCEEDED, result.message)
-    spent = (
-        f"Gave up after {attempt.number} attempts (backoffLimit is {limit}). " if limit and result.may_restart else ""
-    )
-    return ending.fail(s, status, spent + result.message)
-
-
-def _mirror(s: Snapshot, status: JobStatus, holds: bool | None, reason: str, message: str) -> JobStatus:
-    seen = s.observation
-    status = replace(
-        status,
-        pipeline_run=seen.links.get("pipeline_run", status.pipeline_run),
-        dashboard_url=seen.links.get("dashboard_url", status.dashboard_url),
-    )
-    return status.with_condition(seen.condition, holds, reason, message, s.now) if seen.condition else status

@@ -1,15 +1,25 @@
 """What goes into a decision, and what comes out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
-from fournos.api import CLUSTERLESS, Job, JobSpec, JobStatus, Kind
+from fournos.api import CLUSTERLESS, Attempt, Job, JobSpec, JobStatus, Kind
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.observation import Observation, Resolution
 from fournos.core.workload import Workload
-from hearth.objects import Event
+from hearth.objects import Event, Key
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """The administrator's settings for failures."""
+
+    unschedulable: timedelta = timedelta(seconds=30)
+    cannot_start: timedelta = timedelta(seconds=120)
+    node_lost: timedelta = timedelta(seconds=30)
+    default_disruption_limit: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +31,17 @@ class Snapshot:
     # Whichever Workload has the job's name. It may be somebody else's.
     workload: Workload | None = None
     # For each cluster that is taken whole, the job that has it.
-    holders: Mapping[str, str] = field(default_factory=dict)
+    holders: Mapping[str, Key] = field(default_factory=dict)
     # Always of the attempt in the job's status.
     observation: Observation = Observation("", reachable=False)
-    # Members of some other attempt under this name still run.
-    leftovers: bool = False
+    # What other attempts under this name have left.
+    leftovers: tuple[Observation, ...] = ()
     resolution: Resolution | None = None
     # Why the hub did not take our last write for this job.
-    write_error: str = ""
+    write_error: str | None = None
+    # When the fleet was last read from the hub and not from a cache.
+    fleet_read_at: datetime | None = None
+    patience: Patience = Patience()
 
     @property
     def spec(self) -> JobSpec:
@@ -41,6 +54,21 @@ class Snapshot:
     @property
     def status(self) -> JobStatus:
         return self.job.status
+
+    @property
+    def attempt(self) -> Attempt:
+        assert self.status.attempt, "only the policies of an attempt ask for it"
+        return self.status.attempt
+
+    @property
+    def is_called_off(self) -> bool:
+        return self.job.meta.deleting or self.spec.shutdown is not None
+
+    def with_status(self, status: JobStatus) -> "Snapshot":
+        return replace(self, job=replace(self.job, status=status))
+
+    def with_attempt(self, attempt: Attempt) -> "Snapshot":
+        return self.with_status(replace(self.status, attempt=attempt))
 
     @property
     def stamp(self) -> datetime:
@@ -66,3 +94,9 @@ class Decision:
     effects: tuple[Effect, ...] = ()
     events: tuple[Event, ...] = ()
     requeue_at: datetime | None = None
+    # False while an edit of the spec has been neither accepted nor refused.
+    spec_checked: bool = True
+
+
+def next_of(now: datetime, *times: datetime | None) -> datetime | None:
+    return min((time for time in times if time and time > now), default=None)

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from fournos.api import Attempt, Kind, Role
+from fournos.api import Kind, Role
 from fournos.core.observation import Member, Observation, State
 from fournos.core.snapshot import Snapshot
 
@@ -11,14 +11,15 @@ def ready_workers(seen: Observation) -> int:
     return sum(worker.ready and not worker.terminating for worker in seen.workers)
 
 
-def created_roles(kind: Kind, attempt: Attempt, seen: Observation) -> tuple[Role, ...]:
-    complete = {Role.WORKER: 0 < kind.workers <= len(seen.workers), Role.LAUNCHER: bool(seen.launcher)}
-    return tuple(role for role, is_complete in complete.items() if is_complete or role in attempt.created)
+def created_roles(s: Snapshot) -> tuple[Role, ...]:
+    seen = s.observation
+    complete = {Role.WORKER: 0 < s.kind.workers <= len(seen.workers), Role.LAUNCHER: bool(seen.launcher)}
+    return tuple(role for role, is_complete in complete.items() if is_complete or role in s.attempt.created)
 
 
-def roles_to_create(kind: Kind, attempt: Attempt, seen: Observation) -> tuple[Role, ...]:
-    due = {Role.WORKER: kind.workers > 0, Role.LAUNCHER: not launcher_waits(kind, seen)}
-    created = created_roles(kind, attempt, seen)
+def roles_to_create(s: Snapshot) -> tuple[Role, ...]:
+    due = {Role.WORKER: s.kind.workers > 0, Role.LAUNCHER: not launcher_waits(s.kind, s.observation)}
+    created = created_roles(s)
     return tuple(role for role, is_due in due.items() if is_due and role not in created)
 
 
@@ -30,20 +31,30 @@ def has_formed(kind: Kind, seen: Observation) -> bool:
     return len(seen.members) > kind.workers and not any(map(_is_slow, seen.members))
 
 
-def deadline(s: Snapshot, attempt: Attempt) -> datetime | None:
+def has_begun(s: Snapshot) -> bool:
+    """Whether the program may have done any work. The ranks of MPI and Torch do none before all of them run."""
+    if s.attempt.began or s.attempt.started_at:
+        return True
+    began = sum(member.began for member in s.observation.members)
+    return began > (s.kind.workers if s.kind.starts_together else 0)
+
+
+def deadline(s: Snapshot) -> datetime | None:
     """An outage is not the gang's fault: its time starts afresh when the cluster is back."""
-    if not s.spec.run or not attempt.launched_at or attempt.started_at or not s.cluster.answers:
+    attempt, timeout = s.attempt, s.kind.startup_timeout
+    if not timeout or not attempt.launched_at or attempt.started_at or not s.cluster.answers:
         return None
-    since = max(attempt.launched_at, s.cluster.recovered_at or attempt.launched_at)
-    return since + timedelta(seconds=s.spec.run.startup_timeout_seconds)
+    return max(attempt.launched_at, s.cluster.recovered_at or attempt.launched_at) + timedelta(seconds=timeout)
 
 
-def progress(kind: Kind, seen: Observation) -> str:
+def progress(s: Snapshot) -> str:
     """How far the gang is, and what its slowest member waits for."""
-    parts = [f"{ready_workers(seen)}/{kind.workers} workers ready"] if kind.workers else []
-    slow = sorted(filter(_is_slow, seen.members), key=lambda member: (not member.detail, member.name))
-    if slow:
-        parts.append(f"{slow[0].role} {slow[0].name} is waiting: {slow[0].detail or 'not ready yet'}")
+    seen = s.observation
+    if seen.error and roles_to_create(s):
+        return seen.error
+    parts = [f"{ready_workers(seen)}/{s.kind.workers} workers ready"] if s.kind.workers else []
+    if slow := min(filter(_is_slow, seen.members), key=lambda each: (not each.detail, each.name), default=None):
+        parts.append(f"{slow.role} {slow.name} is waiting: {slow.detail or 'not ready yet'}")
     return "; ".join(parts) or "creating the launcher"
 
 

@@ -9,18 +9,18 @@ from fournos.core.workload import HELD_LOCK_PRIORITY, Priority, Workload, priori
 from hearth.objects import Event
 
 
-def inherited_priority(job: Job, workload: Workload | None, rules: QueueConfig) -> int | None:
+def inherited_priority(job: Job, workload: Workload | None, queue: QueueConfig) -> int | None:
     """The number that an admitted Workload lacks. Without it, the first job with a priority would preempt it."""
     if not workload or workload.priority or not workload.flavor or job.meta.uid not in workload.meta.owners:
         return None
-    priority = Priority(HELD_LOCK_PRIORITY) if job.spec.lock_only else priority_of(job, rules)
+    priority = Priority(HELD_LOCK_PRIORITY) if job.kind.locks else priority_of(job, queue)
     return priority.value if priority else None
 
 
 def adopt(s: Snapshot) -> Decision | None:
     """The attempt takes the job's own UID, which is what a backend reports for a run without one."""
     status = s.status
-    if status.attempt or s.spec.lock_only or not status.holds_quota:
+    if status.attempt or s.kind.locks or not status.holds_quota:
         return None
     attempt = Attempt(
         uid=s.job.meta.uid,

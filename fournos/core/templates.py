@@ -36,6 +36,7 @@ class _Container(_Part):
 
 class _Term(_Part):
     match_expressions: list[Json] | None = None
+    match_fields: list[Json] | None = None
 
 
 class _NodeSelector(_Part):
@@ -44,6 +45,7 @@ class _NodeSelector(_Part):
 
 class _NodeAffinity(_Part):
     required_during_scheduling_ignored_during_execution: _NodeSelector | None = None
+    preferred_during_scheduling_ignored_during_execution: list[Json] | None = None
 
 
 class _Affinity(_Part):

@@ -9,6 +9,7 @@ from fournos.api import Job, JobSpec, Run
 from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
 from fournos.core import templates
 from fournos.core.fleet import Fleet
+from hearth.documents import is_deeper
 from hearth.objects import OBJECT_NAME, dig, listing
 
 
@@ -26,12 +27,12 @@ def check(job: Job, fleet: Fleet | None) -> Problem | None:
         return problem
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
     gpu_type_is_final = not job.kind.resolves and not fleet.queue.discovering
-    return (
-        unknown_pin(spec, fleet)
-        or unknown_failover_cluster(spec, fleet)
-        or unknown_priority(spec, fleet)
-        or (unknown_gpu_type(job, fleet) if gpu_type_is_final else None)
+    found = (
+        unknown_pin(spec, fleet) or unknown_failover_cluster(spec, fleet),
+        unknown_priority(spec, fleet),
+        unknown_gpu_type(job, fleet) if gpu_type_is_final else None,
     )
+    return Problem(". ".join(each.message for each in found if each)) if any(found) else None
 
 
 def mistakes(spec: JobSpec) -> Problem | None:
@@ -71,7 +72,7 @@ def _unknown_cluster(field: str, name: str, fleet: Fleet) -> Problem | None:
 def _past_limits(spec: JobSpec) -> Iterator[str]:
     pods = spec.run.templates if spec.run else {}
     for field, value in (pods | {"executionEngine": spec.execution_engine}).items():
-        if _is_deeper(value, MAX_DEPTH):
+        if is_deeper(value, MAX_DEPTH):
             yield f"{field} is nested more than {MAX_DEPTH} levels deep"
             return
     lists = (dig(template, "spec", field) for template in pods.values() for field in ("containers", "initContainers"))
@@ -82,13 +83,6 @@ def _past_limits(spec: JobSpec) -> Iterator[str]:
             f"its spec has {size // 1024} KiB, counting env once for each container, and the limit is "
             f"{MAX_SPEC_BYTES // 1024} KiB; put large data into a volume"
         )
-
-
-def _is_deeper(value: object, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
 def _conflicts(spec: JobSpec) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Why a job waits, derived from state. Kueue's own text would blame the slots for a quarantine."""
 
+from typing import NamedTuple
+
 from fournos.api import Ending, JobStatus
 from fournos.core import redirect
 from fournos.core.fleet import ClusterView, Fleet
@@ -7,84 +9,113 @@ from fournos.core.snapshot import Snapshot
 from fournos.core.workload import Demand
 from hearth.objects import listing
 
-Wait = tuple[str, str]
+
+class Wait(NamedTuple):
+    # For the condition WorkloadAdmitted.
+    reason: str
+    message: str
 
 
-def explain(s: Snapshot, status: JobStatus, demand: Demand) -> Wait:
-    """A reason for the WorkloadAdmitted condition, and a message."""
-    if s.fleet.queue.queue_problem:
-        return "QueueUnavailable", f"Waiting for the queue: {s.fleet.queue.queue_problem}"
-    if s.own_workload and not s.own_workload.active:
-        return "Deactivated", "The Workload is deactivated; set its spec.active to true to queue again"
+def explain(s: Snapshot, demand: Demand) -> Wait:
+    if wait := _on_the_hub(s):
+        return wait
+    status, last = s.status, s.status.attempt
     reason, message = _pinned(s, demand, s.fleet.cluster(demand.pin)) if demand.pin else _unpinned(s, demand)
+    if status.avoided(s.now):
+        retry = min(each.until for each in status.avoided(s.now).values())
+        said = "" if demand.pin else f". {answers(status)}"
+        message = f"{message}{said}. The next try there is at {retry:%H:%M:%S} UTC"
     if status.redirected_from:
-        return reason, f"Redirected from {status.redirected_from}. {message}"
-    if status.attempt and status.attempt.ending is Ending.REQUEUE and status.attempt.launched_at:
-        return reason, f"{status.attempt.reason}. {message}"
-    return reason, message
+        return Wait(reason, f"Redirected from {status.redirected_from}. {message}")
+    if last and last.ending in (Ending.REQUEUE, Ending.RESTART) and last.launched_at and not last.could_not_start:
+        return Wait(reason, f"{last.reason}. {message}")
+    return Wait(reason, message)
+
+
+def answers(status: JobStatus) -> str:
+    """What each cluster said where the job could not start."""
+    return "It could not start " + "; ".join(
+        f"on {each.name}: {each.message}" for each in status.avoided_clusters or ()
+    )
 
 
 def large_enough(fleet: Fleet, demand: Demand) -> list[ClusterView]:
     """The clusters that the job may use and whose quota could ever hold it."""
     return [
-        site for name, site in fleet.clusters.items() if demand.allows(name) and site.could_ever_hold(demand.requests)
+        each for each in fleet.clusters.values() if demand.allows(each.name) and each.could_ever_hold(demand.requests)
     ]
 
 
-def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+def _on_the_hub(s: Snapshot) -> Wait | None:
+    workload, queue = s.own_workload, s.fleet.queue
+    if queue.problem:
+        return Wait("QueueUnavailable", f"Waiting for the queue: {queue.problem}")
+    if workload and not workload.active and not workload.paused:
+        return Wait("Deactivated", "The Workload is deactivated; set its spec.active to true to queue again")
+    if workload and ((uncovered := workload.added_requests - queue.resources) or workload.out_of_range):
+        effect = f"adds {listing(uncovered)}, which the queue does not cover, to" if uncovered else "refuses"
+        where = f"A LimitRange in namespace {s.job.meta.namespace}"
+        return Wait(
+            "LimitRange", f"{where} {effect} the job's Workload, so Kueue cannot admit it; see `fournos doctor`"
+        )
+    return None
 
 
-def _pinned(s: Snapshot, demand: Demand, site: ClusterView) -> Wait:
-    name = site.name
-    if trouble := redirect.trouble(s, site):
-        obstacle = redirect.obstacle(s, site)
-        stays = f"; the job stays because {obstacle}" if obstacle else ""
-        return "ClusterUnavailable", sentence(trouble) + stays
-    if not site.quota:
-        return "NoQuota", f"Cluster {name} has no quota in the job's ClusterQueue"
-    if not site.could_ever_hold(demand.requests):
-        return "NeverFits", f"No quota can hold this job: {_shortfall(s, demand, [site])}"
-    if blocker := _lock_on(s, site):
+def _pinned(s: Snapshot, demand: Demand, cluster: ClusterView) -> Wait:
+    name = cluster.name
+    if unusable := redirect.why_unusable(s, cluster):
+        stays = redirect.why_it_stays(s, cluster)
+        return Wait("ClusterUnavailable", _sentence(unusable) + (f"; the job stays because {stays}" if stays else ""))
+    if not cluster.quota:
+        return Wait("NoQuota", f"Cluster {name} has no quota in the job's ClusterQueue")
+    if not cluster.could_ever_hold(demand.requests):
+        return _never_fits(s, demand, [cluster])
+    if lock := _lock_on(s, cluster):
         exclusive = f"; waiting for exclusive access to cluster {name}" if s.kind.takes_cluster else ""
-        return "Locked", sentence(blocker) + exclusive
-    if s.kind.takes_cluster:
-        return "Pending", f"Waiting for exclusive access to cluster {name}"
-    return "Pending", f"Waiting for {s.spec.hardware or 'a free slot'} on cluster {name}"
+        return Wait("Locked", _sentence(lock) + exclusive)
+    return _in_turn(s, f"cluster {name}")
 
 
 def _unpinned(s: Snapshot, demand: Demand) -> Wait:
     candidates = large_enough(s.fleet, demand)
+    if not candidates and s.status.avoided(s.now):
+        return Wait("CannotStart", "No other cluster can take this job")
     if not candidates:
-        allowed = [site for site in s.fleet.clusters.values() if demand.allows(site.name)]
-        return "NeverFits", f"No quota can hold this job: {_shortfall(s, demand, allowed)}"
-    usable = sorted((site for site in candidates if not site.out_of_service), key=lambda site: site.name)
+        return _never_fits(s, demand, [each for each in s.fleet.clusters.values() if demand.allows(each.name)])
+    usable = sorted((each for each in candidates if not each.out_of_service), key=lambda each: each.name)
     if not usable:
-        names = listing(site.name for site in candidates)
-        return "ClusterUnavailable", f"Every cluster that can hold this job is quarantined: {names}"
-    locks = [_lock_on(s, site) for site in usable]
-    if all(locks):
-        return "Locked", f"No cluster is free: {'; '.join(locks[:5])}"
-    where = f"cluster {usable[0].name}" if len(usable) == 1 else f"one of {listing(site.name for site in usable)}"
-    if s.kind.takes_cluster:
-        return "Pending", f"Waiting for exclusive access to {where}"
-    return "Pending", f"Waiting for {s.spec.hardware or 'a free slot'} on {where}"
+        names = listing(each.name for each in candidates)
+        return Wait("ClusterUnavailable", f"Every cluster that can hold this job is quarantined: {names}")
+    locks = [lock for each in usable if (lock := _lock_on(s, each))]
+    if len(locks) == len(usable):
+        return Wait("Locked", f"No cluster is free: {'; '.join(locks[:5])}")
+    return _in_turn(s, f"{'cluster' if len(usable) == 1 else 'one of'} {listing(each.name for each in usable)}")
 
 
-def _lock_on(s: Snapshot, site: ClusterView) -> str:
-    holder = s.holders.get(site.name)
-    if holder and holder != s.job.meta.name:
-        return f"cluster {site.name} is exclusively locked by {holder}"
-    if site.lock_waits_for and s.spec.hardware and not s.spec.lock_only:
-        return f"cluster {site.name} is about to be exclusively locked by {site.lock_waits_for}"
-    return ""
+def _in_turn(s: Snapshot, where: str) -> Wait:
+    what = "exclusive access to" if s.kind.takes_cluster else f"{s.kind.gpus or 'a free slot'} on"
+    return Wait("Pending", f"Waiting for {what} {where}")
 
 
-def _shortfall(s: Snapshot, demand: Demand, sites: list[ClusterView]) -> str:
-    for resource, count in reversed(list(demand.requests.items())):
-        most = max((site.ceiling.get(resource, 0) for site in sites), default=0)
+def _lock_on(s: Snapshot, cluster: ClusterView) -> str | None:
+    holder = s.holders.get(cluster.name)
+    if holder and holder != s.job.meta.key:
+        return f"cluster {cluster.name} is exclusively locked by {holder.name}"
+    if cluster.lock_waits_for and s.kind.gpus:
+        return f"cluster {cluster.name} is about to be exclusively locked by {cluster.lock_waits_for}"
+    return None
+
+
+def _never_fits(s: Snapshot, demand: Demand, clusters: list[ClusterView]) -> Wait:
+    why = "no single cluster has both its GPUs and its slots"
+    for resource, count in demand.requests.items():
+        most = max((each.ceiling.get(resource, 0) for each in clusters), default=0)
         if most < count:
-            need = s.spec.hardware if resource.startswith(s.fleet.queue.gpu_prefix) else f"{count} {resource}"
-            where = f"cluster {sites[0].name} has" if len(sites) == 1 else "the largest quota is"
-            return f"it needs {need}, and {where} {most:g}, so it can never fit until quota grows"
-    return "no single cluster has both its GPUs and its slots"
+            need = s.kind.gpus if resource.startswith(s.fleet.queue.gpu_prefix) else f"{count} {resource}"
+            where = f"cluster {clusters[0].name} has" if len(clusters) == 1 else "the largest quota is"
+            why = f"it needs {need}, and {where} {most:g}, so it can never fit until quota grows"
+    return Wait("NeverFits", f"No quota can hold this job: {why}")
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]

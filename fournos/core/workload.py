@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from fournos.api import Job, JobStatus, child_metadata
+from fournos.api import Job, Policy, child_metadata
 from fournos.core.fleet import QueueConfig
 from hearth.kueue import CLUSTER_LABEL, SLOT_RESOURCE, SLOTS
 from hearth.objects import Json, Meta, dig, quantity, true_condition
 
 # The highest that Kueue can store, so that nothing preempts a lock that is held.
 HELD_LOCK_PRIORITY = 2**31 - 1
+# Tells our own deactivation, which lasts a moment, from a person's.
+PAUSED_ANNOTATION = "fournos.dev/paused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +23,10 @@ class Demand:
     requests: Mapping[str, int] = field(default_factory=dict)
     pin: str = ""
     only: tuple[str, ...] = ()
-    avoid: str = ""
+    avoid: tuple[str, ...] = ()
 
     def allows(self, cluster: str) -> bool:
-        return self.pin in ("", cluster) and (not self.only or cluster in self.only) and cluster != self.avoid
+        return self.pin in ("", cluster) and (not self.only or cluster in self.only) and cluster not in self.avoid
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,10 @@ class Workload:
     eviction: str = ""
     finished: bool = False
     pods_ready: bool = False
+    paused: bool = False
+    # What a LimitRange has made Kueue add to our requests, and whether one has made it refuse them.
+    added_requests: frozenset[str] = frozenset()
+    out_of_range: bool = False
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -54,17 +60,25 @@ class Workload:
         assignments = dig(obj, "status", "admission", "podSetAssignments") or [{}]
         reserved, evicted = true_condition(obj, "QuotaReserved"), true_condition(obj, "Evicted")
         class_name = dig(spec, "priorityClassRef", "name") or ""
+        demand = _read_demand(dig(spec["podSets"][0], "template", "spec") or {})
+        flavors = assignments[0].get("flavors") or {}
+        counted = (dig(obj, "status", "resourceRequests") or [{}])[0].get("resources") or {}
+        conditions = dig(obj, "status", "conditions") or ()
         return cls(
             meta=Meta.of(obj),
-            demand=_read_demand(dig(spec["podSets"][0], "template", "spec") or {}),
+            demand=demand,
             priority=Priority(spec["priority"], class_name) if "priority" in spec else None,
             active=spec.get("active", True),
-            flavor=next(iter((assignments[0].get("flavors") or {}).values()), ""),
+            # The flavors of other resource groups are no clusters.
+            flavor=flavors.get(SLOT_RESOURCE) or next(iter(flavors.values()), ""),
             reserved_at=datetime.fromisoformat(reserved["lastTransitionTime"]) if reserved else None,
             admitted=bool(true_condition(obj, "Admitted")),
             eviction=evicted["reason"] if evicted else "",
             finished=bool(true_condition(obj, "Finished")),
             pods_ready=bool(true_condition(obj, "PodsReady")),
+            paused=dig(obj, "metadata", "annotations", PAUSED_ANNOTATION) == "true",
+            added_requests=frozenset(counted.keys() - demand.requests.keys()),
+            out_of_range=any("LimitRange" in each.get("message", "") for each in conditions),
         )
 
     @property
@@ -77,26 +91,28 @@ class Workload:
         return bool(self.flavor) and self.demand.requests.get(SLOT_RESOURCE, 0) >= SLOTS
 
 
-def demand_of(job: Job, status: JobStatus, rules: QueueConfig) -> Demand:
+def demand_of(job: Job, queue: QueueConfig, now: datetime) -> Demand:
     """Follows from spec and status alone, so a redirect needs no other memory."""
-    spec = job.spec
+    spec, status, gpus = job.spec, job.status, job.kind.gpus
     requests = {SLOT_RESOURCE: SLOTS if job.kind.takes_cluster else 1}
-    if spec.hardware and not spec.lock_only:
-        requests[rules.gpu_prefix + spec.hardware.gpu_type] = spec.hardware.gpu_count
-    if status.redirected_from:
-        return Demand(requests, only=spec.failover.clusters, avoid=status.redirected_from)
-    return Demand(requests, pin=spec.cluster)
+    if gpus:
+        requests[queue.gpu_prefix + gpus.gpu_type] = gpus.gpu_count
+    avoid = tuple(sorted({*status.avoided(now), *filter(None, [status.redirected_from])}))
+    pin = "" if status.redirected_from else spec.cluster
+    if spec.failover.policy is Policy.NEVER and not spec.cluster:
+        pin = status.ran_on or ""  # Its checkpoints are there.
+    return Demand(requests, pin, only=() if pin else spec.failover.clusters, avoid=avoid)
 
 
-def priority_of(job: Job, rules: QueueConfig) -> Priority | None:
+def priority_of(job: Job, queue: QueueConfig) -> Priority | None:
     """None when the job's class has been deleted: its Workload then keeps what it has."""
     name = job.spec.priority
-    if name and name not in rules.priorities:
+    if name and name not in queue.priorities:
         return None
-    if job.spec.lock_only:
+    if job.kind.locks:
         # No class, or Kueue would undo the raise once it is held. And below everyone, so that it preempts nobody.
-        return Priority(rules.priorities[name] if name else min([0, *rules.priorities.values()]))
-    return Priority(rules.priorities[name], name) if name else Priority()
+        return Priority(queue.priorities[name] if name else min([0, *queue.priorities.values()]))
+    return Priority(queue.priorities[name], name) if name else Priority()
 
 
 def manifest(job: Job, queue: str, demand: Demand, priority: Priority) -> Json:
@@ -112,7 +128,7 @@ def queueing_spec(demand: Demand, priority: Priority) -> Json:
     pod: Json = {"restartPolicy": "Never", "containers": [{"name": "quota", "image": "none", "resources": resources}]}
     if demand.pin:
         pod["nodeSelector"] = {CLUSTER_LABEL: demand.pin}
-    limits = {"In": list(demand.only), "NotIn": [demand.avoid] if demand.avoid else []}
+    limits = {"In": list(demand.only), "NotIn": list(demand.avoid)}
     if expressions := [{"key": CLUSTER_LABEL, "operator": op, "values": v} for op, v in limits.items() if v]:
         terms = {"nodeSelectorTerms": [{"matchExpressions": expressions}]}
         pod["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
@@ -136,5 +152,5 @@ def _read_demand(pod: Json) -> Demand:
         requests={resource: int(quantity(count)) for resource, count in requests.items()},
         pin=dig(pod, "nodeSelector", CLUSTER_LABEL) or "",
         only=tuple(limits.get("In", ())),
-        avoid=limits.get("NotIn", [""])[0],
+        avoid=tuple(limits.get("NotIn", ())),
     )

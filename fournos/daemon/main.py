@@ -17,6 +17,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
 from fournos.daemon import logs, preflight
+from fournos.daemon.backends import make_backends
 from fournos.daemon.endpoints import serving
 from fournos.daemon.settings import Settings, StartupError
 from hearth.controller.caches import FleetCaches
@@ -27,7 +28,7 @@ from hearth.kube import errors, kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.controller import ControllerMetrics
 from hearth.kube.events import Recorder
-from hearth.kube.informer import NameInformer
+from hearth.kube.informer import BaseInformer
 from hearth.kube.leader import Election, LeadershipLost
 from hearth.kube.resources import LEASES, NAMESPACES
 
@@ -71,7 +72,7 @@ async def _until_signalled(daemon: "Daemon") -> None:
         await task
 
 
-async def _synced(informers: list[NameInformer[Any]]) -> None:
+async def _synced(informers: list[BaseInformer[Any, Any]]) -> None:
     for informer in informers:
         await informer.synced.wait()
 
@@ -80,7 +81,7 @@ class Daemon:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._registry = CollectorRegistry()
-        self._informers: list[NameInformer[Any]] = []
+        self._informers: list[BaseInformer[Any, Any]] = []
         self._failure = ""
         ProcessCollector(registry=self._registry)
         self._leader = Gauge("fournos_leader", "1 on the replica that writes.", registry=self._registry)
@@ -106,7 +107,7 @@ class Daemon:
         settings, registry = self._settings, self._registry
         fleet = FleetCaches(hub, settings.hearth.namespace, settings.fournos.secrets_namespace)
         caches = JobCaches(hub, fleet, settings.fournos)
-        informers = [*fleet.informers, *caches.informers]
+        informers = caches.informers
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
@@ -124,7 +125,10 @@ class Daemon:
             registry,
             controllers,
         )
-        fournos = Fournos(fleet, caches, credential_store, connect, hub_id, settings, recorder, registry, controllers)
+        backends = partial(make_backends, settings, hub_id, fleet, credential_store, node_cache, connect)
+        fournos = Fournos(
+            fleet, caches, backends, hearth.check_launch, settings.fournos, recorder, registry, controllers
+        )
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.
@@ -152,7 +156,7 @@ class Daemon:
             else:
                 await lead()
 
-    async def _check_hub(self, hub: Client, informers: list[NameInformer[Any]]) -> str:
+    async def _check_hub(self, hub: Client, informers: list[BaseInformer[Any, Any]]) -> str:
         """Returns the id that marks this hub's objects on the targets."""
         own = self._settings.fournos
         try:

@@ -1,39 +1,23 @@
 """Everything that the daemon reads from its environment."""
 
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar
+from typing import Self, TypeVar
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ValidationError
 from pydantic_settings import BaseSettings
 
 from fournos.backends.tekton.manifests import resolve_template
 from fournos.backends.tekton.settings import TektonSettings
+from fournos.controller.settings import FournosSettings
 from hearth.documents import DocumentError
 from hearth.objects import Json
-from hearth.settings import HearthSettings, Seconds, SharedSettings
+from hearth.settings import HearthSettings
 
 S = TypeVar("S", bound=BaseSettings)
 
 
 class StartupError(Exception):
     """The daemon cannot run. The message is one line, with the fix."""
-
-
-class FournosSettings(SharedSettings):
-    target_cluster_domain: str = "cluster.local"
-    hub_id: str = Field("", pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$")
-    kueue_local_queue_name: str = "fournos-queue"
-    http_host: str = "0.0.0.0"
-    http_port: int = Field(8080, ge=0, le=65535)
-    leader_election: bool = True
-    gc_interval_sec: Seconds = 300
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-    log_format: Literal["json", "text"] = "json"
-
-    @field_validator("log_level", "log_format", mode="before")
-    @classmethod
-    def _any_case(cls, value: str) -> str:
-        return value.lower()
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,11 @@ class Link:
         for connection in self._connections.values():
             connection.dead = True
 
+    def drop_silently(self) -> None:
+        """Swallow the open connections' bytes and relay new ones, like a NAT that has lost its table."""
+        for connection in self._connections.values():
+            connection.dead = True
+
     def drip(self) -> None:
         """Pass answers on a byte at a time, which defeats any timeout that is counted for each read."""
         self.state = LinkState.DRIPPING

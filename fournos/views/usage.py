@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
 
-from fournos.api import CLUSTERLESS, Job, Phase
+from fournos.api import CLUSTERLESS, Attempt, Job, Phase
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.workload import Workload
 from hearth.api import Cluster
+from hearth.objects import Key
 
 Tally = Counter[tuple[str, str]]
 
@@ -56,9 +58,13 @@ class GpuUsage:
 class JobCounts:
     def __init__(self) -> None:
         self._placed, self._waiting_or_running = Tally(), Tally()
+        self._stopping: dict[Key, Attempt] = {}
 
-    def update(self, _key: object, old: Job | None, new: Job | None) -> None:
+    def update(self, key: Key, old: Job | None, new: Job | None) -> None:
         """An informer's handler."""
+        self._stopping.pop(key, None)
+        if new and (attempt := new.status.open_attempt) and attempt.ending:
+            self._stopping[key] = attempt
         for job, step in ((old, -1), (new, 1)):
             if job and job.status.phase:
                 status = job.status
@@ -73,6 +79,14 @@ class JobCounts:
         for (phase, cluster), count in self._placed.items():
             counts[phase, cluster if cluster in fleet.clusters or cluster == CLUSTERLESS else ""] += count
         return counts
+
+    def longest_stops(self, fleet: Fleet, now: datetime) -> dict[str, float]:
+        """For each cluster, the seconds that its slowest attempt has been stopping for."""
+        longest = dict.fromkeys(fleet.clusters, 0.0)
+        for attempt in self._stopping.values():
+            seconds = (now - (attempt.ending_at or now)).total_seconds()
+            longest[attempt.cluster] = max(seconds, longest.get(attempt.cluster, 0))
+        return longest
 
     def stranded(self, cluster: ClusterView) -> int:
         """The jobs that wait for it while it is quarantined, or run on it while it is lost."""

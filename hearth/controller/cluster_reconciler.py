@@ -29,9 +29,9 @@ from hearth.controller.quota_reconciler import QuotaReconciler
 from hearth.core import avoidance, health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
-from hearth.kube.informer import NameInformer
+from hearth.kube.informer import Informer
 from hearth.kueue import Flavor
-from hearth.objects import Event, listing, timestamp, with_condition
+from hearth.objects import Event, Key, listing, timestamp, with_condition
 
 J = TypeVar("J", bound=SummarizedJob)
 
@@ -40,7 +40,7 @@ class ClusterReconciler(Generic[J]):
     def __init__(
         self,
         caches: FleetCaches,
-        jobs: NameInformer[J],
+        jobs: Informer[J],
         node_cache: NodeCache,
         node_faults: Mapping[str, tuple[NodeFault, ...]],
         probers: Mapping[str, Prober],
@@ -70,7 +70,8 @@ class ClusterReconciler(Generic[J]):
         cluster, now = self._caches.clusters.get(name), datetime.now(UTC)
         if cluster is None:
             return None
-        lock = self._jobs.get(locks.job_name(name))
+        lock_key = Key(self._jobs.namespace or "", locks.job_name(name))
+        lock = self._jobs.get(lock_key)
         status = locks.report(cluster, self._findings(cluster, now), lock.summary if lock else None, now)
         if cluster.meta.deleting:
             status = self._offboarding(name, status, now)
@@ -86,7 +87,7 @@ class ClusterReconciler(Generic[J]):
         elif cluster.meta.deleting:
             for job in [job for job in self._jobs.values() if job.summary.locks == name]:
                 await self._delete(job)
-        elif locks.job_name(name) not in self._jobs.unreadable:
+        elif lock_key not in self._jobs.unreadable:
             await self._keep_lock(cluster, lock, now)
         deadlines = filter(None, (status.lock_expires_at, *(node.until for node in status.avoided_nodes)))
         return min(((deadline - now).total_seconds() for deadline in deadlines), default=None)
@@ -128,7 +129,7 @@ class ClusterReconciler(Generic[J]):
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)
-        running = [key for key, job in self._jobs.items() if name in (job.summary.runs_on, job.summary.locks)]
+        running = [key.name for key, job in self._jobs.items() if name in (job.summary.runs_on, job.summary.locks)]
         if running:
             reason, message = "Draining", f"Waiting for these jobs to end: {listing(running)}"
         elif flavor and not flavor.quarantined:
@@ -160,7 +161,7 @@ class ClusterReconciler(Generic[J]):
             case locks.Step.CREATE_JOB:
                 await self._jobs.create(locks.job_manifest(cluster, self._jobs.namespace or ""))
             case locks.Step.RENAME_OWNER if job:
-                await self._jobs.patch(job.meta.name, {"spec": {"owner": cluster.spec.owner}})
+                await self._jobs.patch(job.meta.key, {"spec": {"owner": cluster.spec.owner}})
             case locks.Step.DELETE_JOB if job:
                 await self._delete(job)
             case locks.Step.CLEAR_OWNER:

@@ -18,9 +18,9 @@ from hearth.controller.secret_reconciler import SecretReconciler
 from hearth.core import locks
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
-from hearth.kube.informer import NameInformer
+from hearth.kube.informer import Informer, NameInformer
 from hearth.kube.tasks import Tasks
-from hearth.objects import Event
+from hearth.objects import Event, Key
 from hearth.settings import HearthSettings, SharedSettings
 
 # Nodes tend to change together, and every change of quota makes Kueue rewrite all waiting Workloads.
@@ -31,7 +31,7 @@ class Hearth(Generic[J]):
     def __init__(
         self,
         caches: FleetCaches,
-        jobs: NameInformer[J],
+        jobs: Informer[J],
         credential_store: CredentialStore,
         node_cache: NodeCache,
         shared: SharedSettings,
@@ -121,14 +121,14 @@ class Hearth(Generic[J]):
             message = f"It cannot be read, and is left as it is until that is corrected: {unreadable.reason}"
             self._recorder.emit(cache.resource, unreadable.meta, Event("Unreadable", message, warning=True))
 
-    def _job_changed(self, name: str, old: J | None, new: J | None) -> None:
+    def _job_changed(self, key: Key, old: J | None, new: J | None) -> None:
         known = self._node_faults.pop(old.meta.uid, ()) if old else ()
         if new and (faults := new.summary.node_faults):
             self._node_faults[new.meta.uid] = faults
             for fault in set(faults) - set(known):
                 self._clusters.queue.add(fault.cluster)
         for job in filter(None, (old, new)):
-            for cluster in (job.summary.locks, name.removeprefix(locks.JOB_PREFIX)):
+            for cluster in (job.summary.locks, key.name.removeprefix(locks.JOB_PREFIX)):
                 if cluster in self._probers:
                     self._clusters.queue.add(cluster)
             if (host := self._caches.clusters.get(job.summary.runs_on or "")) and host.meta.deleting:

@@ -15,9 +15,9 @@ from hearth.kueue import SLOTS, Quantity
 def forget_missing_workloads():
     converge = admission._converge
 
-    def broken(s, status, demand):
-        decision = converge(s, status, demand)
-        return replace(decision, effects=()) if s.workload is None and status.phase == "Pending" else decision
+    def broken(s, demand):
+        decision = converge(s, demand)
+        return replace(decision, effects=()) if s.workload is None and s.status.phase == "Pending" else decision
 
     admission._converge = broken
 
@@ -37,13 +37,13 @@ def release_without_stopping():
 
     stopped = set()
     NativeBackend.stop, NativeBackend.discard, NativeBackend.observe = stop, nothing, blind_once_stopped
-    Target.attempts_of = lambda *_: set()
+    Target.list_attempts = lambda *_: []
 
 
 def ignore_quarantines():
     ClusterView.out_of_service, ClusterView.takes_work, ClusterView.answers = False, True, True
     quota.hold = lambda *_: None
-    admission._paced = lambda s, workload, refusal: admission.launch.begin(s, s.status, workload.flavor)
+    admission._paced = lambda s, workload, refusal: admission.launch.begin(s, workload.flavor)
 
 
 def count_twice():

@@ -24,10 +24,16 @@ async def daemon(sandbox):
 
 
 @pytest.fixture
-async def world(sandbox, daemon):
+def settings():
+    """The daemon's. A module that needs others has a fixture of this name."""
+    return hub.FAST
+
+
+@pytest.fixture
+async def world(sandbox, daemon, settings):
     """An empty fleet with a running daemon. Afterwards, the daemon's log must show no crash and no token."""
     world = World(sandbox, daemon)
-    await world.set_up()
+    await world.set_up(settings)
     start = len(daemon.log)
     yield world
     log = daemon.log[start:]

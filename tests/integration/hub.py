@@ -19,6 +19,7 @@ TARGET_NS = "fournos-jobs"
 QUEUE = "fournos-queue"
 # Quick verdicts, with a deadline that a busy test machine still meets.
 FAST = {"HEARTH_PROBE_INTERVAL_SEC": "0.2", "HEARTH_PROBE_TIMEOUT_SEC": "1.5", "HEARTH_RECOVERY_THRESHOLD": "3"}
+IMPATIENT = FAST | {f"FOURNOS_{what}_AFTER_SEC": "2" for what in ("UNSCHEDULABLE", "CANNOT_START", "NODE_LOST")}
 
 
 async def tool(name, server, *args, stdin=None):

@@ -9,6 +9,7 @@ import pytest
 from fournos.api import Role, Run
 from fournos.backends.base import Request
 from fournos.backends.native.backend import NativeBackend
+from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
 from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.manifests import run_name
@@ -19,8 +20,10 @@ from fournos.core.effects import StopMode
 from fournos.core.observation import State
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
+from hearth.controller.node_cache import NodeCache
 from hearth.kube.client import Client
 from hearth.kube.errors import Refused
+from hearth.objects import Key
 from hearth.settings import SharedSettings
 from tests import kinds as r
 from tests.builders import run
@@ -31,38 +34,40 @@ from tests.integration.world import World, eventually
 LAUNCHER = (Role.LAUNCHER,)
 
 
-def ignore(*_):
-    pass
+class Deaf:
+    def job_changed(self, *_):
+        pass
+
+    cluster_changed = all_changed = job_changed
 
 
 class Pods:
     def __init__(self, world, caches, credential_store):
         self.world = world
-        self.backend = NativeBackend(
-            Targets(caches, credential_store, Client, TARGET_NS, "contract", ignore), "cluster.local"
-        )
+        scope, nodes = Scope(TARGET_NS, "contract", WORKLOAD), NodeCache(caches, credential_store)
+        self.backend = NativeBackend(Targets(caches, credential_store, Client, scope, nodes, Deaf()), "cluster.local")
 
     async def exit(self, request, succeeded):
-        await self.world.finish("east", request.job_name, 0 if succeeded else 1)
+        await self.world.finish("east", request.job.name, 0 if succeeded else 1)
 
     async def obey(self, request):
         """A simulated pod is gone as soon as it is deleted."""
 
     async def squat(self, request):
-        metadata = {"name": f"{request.job_name}-{request.attempt_uid[:8]}-launcher", "namespace": TARGET_NS}
+        metadata = {"name": f"{request.job.name}-{request.attempt_uid[:8]}-launcher", "namespace": TARGET_NS}
         await self.world.server("east").client.create(
             r.PODS, {"metadata": metadata, "spec": run()["launcher"]["template"]["spec"]}
         )
 
     async def secrets(self, request):
-        return await self.world.on_target("east", r.SECRETS, request.job_name)
+        return await self.world.on_target("east", r.SECRETS, request.job.name)
 
 
 class Pipelines:
     def __init__(self, world, caches, credential_store):
         self.world, settings = world, TektonSettings()
-        copies = SecretCopies(world.hub, credential_store, SECRETS_NS, WORKLOAD, settings)
-        self.backend = TektonBackend(Runs(world.hub, WORKLOAD, ignore, ignore), copies, self._reach, settings)
+        copies = SecretCopies(world.hub, credential_store, SECRETS_NS, settings)
+        self.backend = TektonBackend(Runs(world.hub, WORKLOAD, Deaf()), copies, None, self._reach, settings)
 
     async def _reach(self, cluster):
         assert await self.world.server(cluster).ready()
@@ -77,7 +82,7 @@ class Pipelines:
         await self.world.hub.create(r.PIPELINE_RUNS, {"metadata": {"name": run_name(request), "namespace": WORKLOAD}})
 
     async def secrets(self, request):
-        return await self.world.hub.list(r.SECRETS, WORKLOAD, labels=f"fournos.dev/job-name={request.job_name}")
+        return await self.world.hub.list(r.SECRETS, WORKLOAD, labels=f"fournos.dev/job-name={request.job.name}")
 
 
 @pytest.fixture(scope="module", params=[Pods, Pipelines])
@@ -104,7 +109,9 @@ async def attempt(subject):
     """Prepared, for a job that exists, since the garbage collector would take what an absent one owns."""
     name = f"job-{uuid.uuid4().hex[:6]}"
     owner = (await subject.world.submit(name))["metadata"]["uid"]
-    request = Request(name, owner, str(uuid.uuid4()), 1, "east", run=Run.parse(run()), pipeline="fournos-full")
+    request = Request(
+        Key(WORKLOAD, name), owner, str(uuid.uuid4()), 1, "east", run=Run.parse(run()), pipeline="fournos-full"
+    )
     await subject.backend.prepare(request)
     await eventually(lambda: subject.backend.observe(request).reachable)
     return request
@@ -150,10 +157,10 @@ async def test_another_attempt_is_neither_seen_nor_stopped_but_can_be_discarded(
     successor = replace(attempt, attempt_uid=str(uuid.uuid4()), number=2)
     assert subject.backend.observe(successor).members == ()
     assert await subject.backend.stop(successor, StopMode.AT_ONCE)
-    [trace] = subject.backend.traces(attempt.job_name)
-    assert (trace.attempt_uid, trace.live) == (attempt.attempt_uid, True)
-    await subject.backend.discard(trace)
-    await eventually(lambda: subject.backend.traces(attempt.job_name) == [])
+    [leftover] = subject.backend.list_attempts(attempt.job)
+    assert (leftover.attempt_uid, leftover.live) == (attempt.attempt_uid, True)
+    await subject.backend.discard(attempt.job, leftover)
+    await eventually(lambda: subject.backend.list_attempts(attempt.job) == [])
 
 
 async def test_somebody_elses_namesake_is_never_adopted(subject, attempt):

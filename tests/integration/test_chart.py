@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from fournos.backends.tekton.settings import TektonSettings
-from fournos.daemon.settings import FournosSettings, Settings
+from fournos.controller.settings import FournosSettings
+from fournos.daemon.settings import Settings
 from fournos.sandbox import programs
 from hearth.objects import dig
 from hearth.settings import HearthSettings

@@ -8,7 +8,7 @@ from fournos.sandbox.pod_script import SIGTERM_SECONDS
 from hearth.objects import Resource, dig, true_condition
 from tests import kinds as r
 from tests.builders import gpus, run, template
-from tests.integration.hub import FAST, ROOT, TARGET_NS, WORKLOAD
+from tests.integration.hub import IMPATIENT, ROOT, TARGET_NS, WORKLOAD
 from tests.integration.world import eventually
 
 MANUAL = template(manual=True)
@@ -175,17 +175,16 @@ async def test_a_missing_target_namespace_is_created_at_baseline(world):
     )
     rules = [{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create"]}]
     await east.apply(roles, {"metadata": {"name": "namespace-maker"}, "rules": rules})
-    await world.daemon.restart(FAST | {"FOURNOS_TARGET_NAMESPACE": "made-on-demand"})
+    await world.daemon.restart(IMPATIENT | {"FOURNOS_TARGET_NAMESPACE": "made-on-demand"})
     await world.add_clusters("east")
-    await world.submit("forbidden")
-    await world.job("forbidden", "Failed", "forbidden")
+    await world.submit("train", run=run(template(0)))
+    await world.job("train", "Pending", "forbidden")
 
     subjects = [{"kind": "ServiceAccount", "name": "fournos", "namespace": "fournos-access"}]
     for role in ("namespace-maker", "fournos-jobs"):
         reference = {"apiGroup": rbac, "kind": "ClusterRole", "name": role}
         await east.apply(bindings, {"metadata": {"name": f"wide-{role}"}, "roleRef": reference, "subjects": subjects})
     try:
-        await world.submit("train", run=run(template(0)))
         await world.job("train", "Succeeded")
     finally:
         await east.delete(bindings, "wide-namespace-maker")

@@ -7,7 +7,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from fournos.backends.tekton.settings import TektonSettings
-from fournos.daemon.settings import FournosSettings
+from fournos.controller.settings import FournosSettings
 from hearth.settings import HearthSettings
 from tests.integration.hub import ROOT
 

@@ -67,17 +67,17 @@ async def test_a_silent_watch_reconnects_and_a_bad_object_stops_no_other(sandbox
         informer = NameInformer(
             client, r.CONFIG_MAPS, lambda obj: obj["data"]["n"], "default", labels=f"batch={batch}", watch_seconds=1
         )
-        informer.on_change(lambda *change: changes.append(change))
+        informer.on_change(lambda key, *change: changes.append((key, *change)) if any(change) else None)
         task = asyncio.create_task(informer.run())
         await informer.synced.wait()
         await hub.patch(r.CONFIG_MAPS, f"{batch}-gone", "default", {"data": {"n": "2"}})
         await eventually(lambda: changes, lambda seen: len(seen) == 2)
-        link.silence()
-        link.heal()
+        link.drop_silently()
         await hub.delete(r.CONFIG_MAPS, f"{batch}-gone", "default")
         await eventually(lambda: changes, lambda seen: len(seen) == 3)
         task.cancel()
     assert [change[1:] for change in changes] == [(None, "1"), ("1", "2"), ("2", None)]
+    assert list(informer.unreadable) == [f"{batch}-bad"]
     await link.close()
 
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from fournos.api import FINALIZER, Attempt, Job, JobSpec, JobStatus, Phase, Role
 from fournos.core.fleet import ClusterView, Fleet, QueueConfig
 from fournos.core.observation import Member, Observation, State
@@ -43,11 +45,19 @@ def snapshot(*, east=None, west=None, status=None, workload=None, deleting=False
             finalizers=guarded,
         )
         first = Workload(
-            replace(own, **workload.get("meta", {})), demand_of(job, JobStatus(), RULES), priority_of(job, RULES)
+            replace(own, **workload.get("meta", {})),
+            demand_of(replace(job, status=JobStatus()), RULES, NOW),
+            priority_of(job, RULES),
         )
         workload = replace(first, **{key: value for key, value in workload.items() if key != "meta"})
     return Snapshot(
-        job, NOW, "fresh-uid", fleet, workload, observation=seen or Observation("", reachable=False), **more or {}
+        job,
+        NOW,
+        "fresh-uid",
+        fleet,
+        workload,
+        observation=seen or Observation("", reachable=False),
+        **{"fleet_read_at": NOW} | (more or {}),
     )
 
 
@@ -55,20 +65,33 @@ def reserved(cluster="east", **more):
     return {"flavor": cluster, "admitted": True, "reserved_at": ago(10)} | more
 
 
-def launched(*members, attempt=None, restarts=None, reachable=True, released=False, workload=None, **spec):
-    """A snapshot of an attempt that launched on east ten seconds ago."""
+def launched(*members, attempt=None, status=None, observed=None, reachable=True, released=False, workload=None, **spec):
+    """A snapshot of an attempt that launched on east ten seconds ago, and was read from there just now."""
     fields = {"launched_at": ago(10), "active_since": ago(10)} | (attempt or {})
     current = Attempt(uid="attempt-uid", cluster="east", workload_uid="workload-uid", **fields)
     status = JobStatus(
-        phase=Phase.ADMITTED, cluster="east", attempt=current, start_time=current.launched_at, restarts=restarts
+        phase=Phase.ADMITTED, cluster="east", attempt=current, start_time=current.launched_at, **status or {}
     )
-    seen = Observation("attempt-uid", "east", reachable, not reachable, members, released=released)
+    seen = Observation(
+        "attempt-uid",
+        "east",
+        reachable,
+        not reachable,
+        members,
+        released=released,
+        **{"read_at": NOW} | (observed or {}),
+    )
     return snapshot(status=status, workload=reserved(**workload or {}), seen=seen, **spec)
 
 
 def member(role, state=State.RUNNING, **more):
     live = state in (State.STARTING, State.RUNNING)
-    return Member(role, role, state, **{"ready": state is State.RUNNING, "live": live} | more)
+    return Member(
+        role,
+        role,
+        state,
+        **{"ready": state is State.RUNNING, "live": live, "began": state is not State.STARTING} | more,
+    )
 
 
 def launcher(state=State.RUNNING, **more):
@@ -77,6 +100,11 @@ def launcher(state=State.RUNNING, **more):
 
 def worker(state=State.RUNNING, **more):
     return member(Role.WORKER, state, **more)
+
+
+def cases(**named):
+    """A table whose rows have names."""
+    return [pytest.param(*row if isinstance(row, tuple) else (row,), id=name) for name, row in named.items()]
 
 
 def kinds(decision):

@@ -5,9 +5,11 @@ import pytest
 from fournos.api import JobSpec, JobStatus, Phase
 from fournos.core import validation
 from fournos.core.decide import decide
+from fournos.core.observation import Observation
 from fournos.core.workload import HELD_LOCK_PRIORITY, Demand, Priority, Workload, manifest
+from hearth.objects import Key
 from tests.builders import H100, SLOT, gpus, job_spec, run, template
-from tests.unit.snapshots import NOW, RULES, ago, kinds, reserved, site, snapshot
+from tests.unit.snapshots import NOW, RULES, ago, kinds, launcher, reserved, site, snapshot
 
 QUEUED = JobStatus(phase=Phase.PENDING).with_condition("WorkloadAdmitted", False, "Pending", "", NOW)
 ENGINE = {"executionEngine": {}}
@@ -62,7 +64,14 @@ def test_mistakes_are_named(spec, named):
             ["ReleaseReservation"],
         ),
         ({"workload": {"admitted": True}}, "Failed", []),
-        ({"workload": {"meta": {"owners": ("old",)}}, "more": {"leftovers": True}}, "Pending", []),
+        (
+            {
+                "workload": {"meta": {"owners": ("old",)}},
+                "more": {"leftovers": (Observation("old", members=(launcher(),)),)},
+            },
+            "Pending",
+            ["Discard"],
+        ),
         ({"cluster": "mars"}, "Failed", []),
         ({"cluster": "mars", "status": QUEUED, "failover": {"policy": "Never"}}, "Pending", ["CreateWorkload"]),
         ({"shutdown": "Stop"}, "Stopped", []),
@@ -117,10 +126,16 @@ def test_locks(case, effects, held):
 @pytest.mark.parametrize(
     ("case", "fragments"),
     [
-        ({"more": {"holders": {"east": "boss"}}}, ["exclusively locked by boss", "exclusive access to cluster east"]),
+        (
+            {"more": {"holders": {"east": Key("fournos", "boss")}}},
+            ["exclusively locked by boss", "exclusive access to cluster east"],
+        ),
         ({"exclusive": False}, ["Waiting for 8 h100 GPUs on cluster east"]),
         ({"cluster": None}, ["one of east, west"]),
-        ({"cluster": None, "more": {"holders": {"east": "a", "west": "b"}}}, ["locked by a", "locked by b"]),
+        (
+            {"cluster": None, "more": {"holders": {"east": Key("", "a"), "west": Key("", "b")}}},
+            ["locked by a", "locked by b"],
+        ),
         ({"cluster": None, "east": site("east", "Quarantined"), "west": site("west", gpus=1)}, ["quarantined: east"]),
         ({"cluster": None, "hardware": gpus(9)}, ["No quota can hold", "largest quota is 8"]),
         ({"hardware": gpus(9), "east": replace(site("east"), ceiling={SLOT: 100, H100: 16})}, ["exclusive access"]),
@@ -133,7 +148,7 @@ def test_why_it_waits(case, fragments):
 
 
 @pytest.mark.parametrize(
-    "demand", [Demand({SLOT: 100, H100: 1000}, pin="east"), Demand({SLOT: 1}, only=("b", "a"), avoid="east")]
+    "demand", [Demand({SLOT: 100, H100: 1000}, pin="east"), Demand({SLOT: 1}, only=("b", "a"), avoid=("east", "north"))]
 )
 @pytest.mark.parametrize("priority", [Priority(), Priority(5, "high")])
 def test_a_workload_reads_back_as_it_was_written(demand, priority):

@@ -71,7 +71,7 @@ def test_what_is_created_next(members, case, roles):
         ([launcher(State.SUCCEEDED)], {"workload": {"eviction": "Preempted"}}, "Succeeded", Ending.FINISH),
         ([launcher(State.FAILED)], {}, "Failed", Ending.FINISH),
         ([launcher(State.FAILED)], {"run": run(backoffLimit=1)}, "Stopping", Ending.RESTART),
-        ([launcher(State.FAILED)], {"run": run(backoffLimit=1), "restarts": 1}, "Failed", Ending.FINISH),
+        ([launcher(State.FAILED)], {"run": run(backoffLimit=1), "status": {"restarts": 1}}, "Failed", Ending.FINISH),
         ([launcher(), worker()], GANG, "Failed", Ending.FINISH),
         ([worker(), worker()], GANG, "Failed", Ending.FINISH),
         ([launcher(), worker(), worker(terminating=True)], GANG, "Failed", Ending.FINISH),
@@ -131,7 +131,7 @@ def test_quota_is_kept_until_the_members_are_gone_or_given_up(ending, members, c
     ("east", "seen", "abandoned"),
     [
         (site("east", "Quarantined"), {"cut_off": False}, False),
-        (site("east", None), {"trouble": "429"}, False),
+        (site("east", None), {"error": "429"}, False),
         (site("east", None), {"failing_since": ago(59)}, False),
         (site("east", None), {"failing_since": ago(60)}, True),
         (site("east", None, labelled_unhealthy=True), {"failing_since": NOW}, True),
@@ -151,9 +151,7 @@ def test_a_run_that_fails_on_a_lost_cluster_moves_under_always():
 
 def test_an_old_error_does_not_hide_why_a_pod_is_slow():
     s = launched(launcher(State.STARTING, detail="ImagePullBackOff"))
-    assert (
-        "ImagePullBackOff" in decide(replace(s, observation=replace(s.observation, trouble="timeout"))).status.message
-    )
+    assert "ImagePullBackOff" in decide(replace(s, observation=replace(s.observation, error="timeout"))).status.message
 
 
 def test_the_earliest_deadline_sets_the_next_look():

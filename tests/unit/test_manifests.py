@@ -11,6 +11,7 @@ from fournos.backends.native import shared_objects
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.pods import pod
 from hearth.api import Gpus
+from hearth.objects import Key
 from tests.builders import run, template
 
 LAUNCHER, WORKER_0, WORKER_1 = (
@@ -20,7 +21,14 @@ LAUNCHER, WORKER_0, WORKER_1 = (
 
 def gang(gpu_type="h100", env=None, gpus=None, **spec):
     request = Request(
-        "job", "uid", "0123abcd-uid", 2, "east", env or {}, Hardware(gpu_type=gpu_type, gpu_count=6), gpus
+        Key("fournos", "job"),
+        "uid",
+        "0123abcd-uid",
+        2,
+        "east",
+        env or {},
+        Hardware(gpu_type=gpu_type, gpu_count=6),
+        gpus,
     )
     return Gang(request, Run.parse(run(**{"workers": 2} | spec)), "ns", "hub")
 

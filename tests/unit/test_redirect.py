@@ -1,11 +1,12 @@
 import pytest
 
-from fournos.api import JobStatus, Phase, Redirect
+from fournos.api import Attempt, JobStatus, Phase, Redirect
 from fournos.core.decide import decide
 from hearth.api import Gpus, Health, Inventory
 from tests.unit.snapshots import ago, kinds, reserved, site, snapshot
 
 DEAD = site("east", "Quarantined")
+RAN = JobStatus(attempt=Attempt(cluster="east", launched_at=ago(99), finished_at=ago(9)))
 MOVED = JobStatus(phase=Phase.PENDING, redirected_from="east", redirect_count=1, redirects=(Redirect(origin="east"),))
 
 
@@ -21,7 +22,7 @@ def with_gpus(count, peak):
         {"east": site("east", "Quarantined", cordoned=True, liveness=Health.HEALTHY)},
         {"east": with_gpus(4, peak=8)},
         {"east": DEAD, "failover": {"clusters": ["west"]}},
-        {"east": DEAD, "failover": {"policy": "Always"}, "status": JobStatus(start_time=ago(99))},
+        {"east": DEAD, "failover": {"policy": "Always"}, "status": RAN},
         {"east": DEAD, "failover": {"maxRedirects": 1}, "status": JobStatus(redirect_count=1, redirects_undone=1)},
     ],
 )
@@ -46,7 +47,7 @@ def test_it_moves(case):
         ({"east": DEAD, "failover": {"clusters": ["east"]}}, "in failover.clusters"),
         ({"east": DEAD, "failover": {"policy": "Never"}}, "Never"),
         ({"east": DEAD, "status": JobStatus(redirect_count=3)}, "used up"),
-        ({"east": DEAD, "status": JobStatus(start_time=ago(99))}, "launched before"),
+        ({"east": DEAD, "status": RAN}, "launched before"),
         ({"east": DEAD, "hardware": None}, "no GPU type"),
         ({"east": DEAD, "lockOnly": True, "hardware": {"gpuType": "h100", "gpuCount": 1}}, "lock never moves"),
     ],

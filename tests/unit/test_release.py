@@ -8,8 +8,8 @@ import yaml
 
 from fournos.api import Job, Phase
 from fournos.backends.tekton.settings import TektonSettings
+from fournos.controller.settings import FournosSettings
 from fournos.core.workload import Workload
-from fournos.daemon.settings import FournosSettings
 from hearth.api import Cluster
 from hearth.core.holds import true_groups
 from hearth.kueue import Flavor, Queue, entries

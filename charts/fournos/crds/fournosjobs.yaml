@@ -164,6 +164,7 @@ spec:
                     message: {type: string}
                     until: {type: string, format: date-time}
                     tries: {type: integer}
+                    needsRoom: {type: boolean, description: 'All that it lacked was room, which may appear at any time.'}
                 description: Where it could not start, and why.
               redirectedFrom: {type: string, description: The cluster that the job is being kept away from.}
               redirectCount: {type: integer, description: All redirects so far. It never falls.}

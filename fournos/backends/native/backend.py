@@ -1,32 +1,35 @@
 """The native backend's actions on a target."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 
 import structlog
 
-from fournos.api import ATTEMPT_LABEL, HUB_LABEL, Role
-from fournos.backends.base import Request
-from fournos.backends.native import pods, shared_objects
+from fournos.api import ATTEMPT_LABEL, Role
+from fournos.backends.base import Backend, Request
+from fournos.backends.native import events, pods, shared_objects
 from fournos.backends.native.gang import Gang
-from fournos.backends.native.target import Target
+from fournos.backends.native.refusals import blaming
+from fournos.backends.native.target import Pod, Target
 from fournos.backends.native.targets import Targets
 from fournos.core.effects import StopMode
-from fournos.core.observation import Observation
-from fournos.core.pod_status import has_finished, needs_delete
-from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused, TransientError
+from fournos.core.observation import Observation, State
+from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
-from hearth.objects import Json, Resource, dig
+from hearth.objects import Json, Key, Resource, dig
 
 log = structlog.get_logger()
 
 PODS_AT_ONCE = 16
+# The pods of a gang are alike, so a few of them tell what keeps all.
+PODS_INSPECTED = 4
 
 
-class NativeBackend:
+class NativeBackend(Backend):
     def __init__(self, targets: Targets, cluster_domain: str) -> None:
         self._targets = targets
+        self._scope = targets.scope
         self._cluster_domain = cluster_domain
 
     async def run(self) -> None:
@@ -34,108 +37,145 @@ class NativeBackend:
 
     def observe(self, request: Request) -> Observation:
         try:
-            return self._targets.get(request.cluster).observe(request.job_name, request.attempt_uid)
+            return self._targets.get(request.cluster).observe(request.job, request.attempt_uid)
         except KubeError as error:
-            return Observation(request.attempt_uid, request.cluster, reachable=False, cut_off=True, trouble=str(error))
+            return Observation(request.attempt_uid, request.cluster, reachable=False, cut_off=True, error=str(error))
 
-    def traces(self, job_name: str) -> list[Observation]:
-        return [
-            target.observe(job_name, attempt_uid)
-            for target in self._targets
-            for attempt_uid in target.attempts_of(job_name)
-            if target.reachable
-        ]
+    def list_attempts(self, job: Key) -> list[Observation]:
+        return [attempt for target in self._targets if target.reachable for attempt in target.list_attempts(job)]
+
+    def forget(self, job: Key) -> None:
+        for target in self._targets:
+            target.forget(job)
+
+    def jobs_on(self, cluster: str) -> Iterable[Key] | None:
+        target = self._targets.find(cluster)
+        # Where we may not list pods, there is nothing that we could remove.
+        return target.jobs if target and (target.reachable or isinstance(target.pods.error, Refused)) else None
 
     async def prepare(self, request: Request) -> None:
         target, gang = self._targets.get(request.cluster), self._gang(request)
-        if target.trouble:
-            await self._pods(target, request.attempt_uid)  # If we may not even look, this raises the target's words.
+        if target.error:
+            with blaming(target.name, "to list the job's pods"):
+                await self._refresh(target, request.job, request.attempt_uid)
         config_map = shared_objects.config_map(gang)
-        try:
-            stored = await _create(target, CONFIG_MAPS, config_map)
-        except NotFound:
-            with suppress(AlreadyExists):
-                await _create(target, NAMESPACES, shared_objects.namespace(gang.namespace))
-            stored = await _create(target, CONFIG_MAPS, config_map)
+        with blaming(target.name, f"the ConfigMap {gang.name}"):
+            try:
+                stored = await _create(target, CONFIG_MAPS, config_map)
+            except NotFound:
+                with suppress(AlreadyExists):
+                    await target.client.create(NAMESPACES, shared_objects.namespace(gang.namespace))
+                stored = await _create(target, CONFIG_MAPS, config_map)
         target.config_maps.remember(stored)
-        await _create(target, SECRETS, shared_objects.secret(gang))
-        await _create(target, SERVICES, shared_objects.service(gang))
+        for resource, body in ((SECRETS, shared_objects.secret(gang)), (SERVICES, shared_objects.service(gang))):
+            with blaming(target.name, f"the {resource.kind} {gang.name}"):
+                await _create(target, resource, body)
 
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         target, gang = self._targets.get(request.cluster), self._gang(request)
+        made = {member.name for member in target.observe(request.job, request.attempt_uid).members}
 
         async def create(node: int) -> None:
-            try:
+            with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
                 target.pods.remember(await _create(target, PODS, pods.pod(gang, node)))
-            except NotFound as error:
-                raise Refused(f"Cluster {target.name} refused the Pod {gang.pod_name(node)}: {error}") from None
 
         for role in roles:
-            nodes = [node for node in gang.nodes if gang.role(node) is role and gang.pod_name(node) not in target.pods]
-            await _in_batches(map(create, nodes))
+            due = (node for node in gang.nodes if gang.role(node) is role and gang.pod_name(node) not in made)
+            await _in_batches(map(create, due))
+
+    async def inspect(self, request: Request) -> None:
+        target, job, uid = self._targets.get(request.cluster), request.job, request.attempt_uid
+        await self._refresh(target, job, uid)
+        found = target.pods_of(job, uid)
+        # Nodes that seem to be down, and those whose shutdown may have ended a program that seems to have succeeded.
+        members = [pod.member for pod in found.values() if pod.member.node]
+        doubted = {
+            each.node for each in members if each.node_down_since or (each.state is State.SUCCEEDED and each.live)
+        }
+        await _in_batches(self._targets.node_cache.refresh(target.name, node) for node in doubted)
+        slow = [key for key, pod in found.items() if pod.member.state is State.STARTING and pod.member.node]
+        told = {key.name: await events.ask(target, key, found[key]) for key in slow[:PODS_INSPECTED]}
+        target.told_by_events[job] = {name: answer for name, answer in told.items() if answer}
 
     async def stop(self, request: Request, mode: StopMode) -> bool:
-        target = self._targets.get(request.cluster)
+        target, job, uid = self._targets.get(request.cluster), request.job, request.attempt_uid
+        if not (target.reachable and _live(target.pods_of(job, uid))):
+            await self._refresh(target, job, uid)
+        live = _live(target.pods_of(job, uid))
         # Not 0, which would take the pod out of the API while its containers still run.
-        grace = 1 if mode is StopMode.AT_ONCE else None
-        live = [pod for pod in await self._pods(target, request.attempt_uid) if not has_finished(pod)]
-        await self._delete_pods(target, live, grace)
+        await _delete_pods(target, live, 1 if mode is StopMode.AT_ONCE else None)
         if not live:
             try:
-                await self._delete_shared(target, request.attempt_uid)
+                await self._delete_shared(target, uid)
             except Refused as error:  # Nothing runs, so this must not keep the quota.
-                log.warning("objects are left on the target", job=request.job_name, error=str(error))
+                log.warning("objects are left on the target", job=str(job), error=str(error))
         return not live
 
-    async def discard(self, trace: Observation) -> None:
-        target = self._targets.get(trace.cluster)
-        await self._delete_pods(target, await self._pods(target, trace.attempt_uid), None)
-        await self._delete_shared(target, trace.attempt_uid)
+    async def stop_members(self, request: Request, names: tuple[str, ...]) -> None:
+        target = self._targets.get(request.cluster)
+        found = target.pods_of(request.job, request.attempt_uid)
+        await _delete_pods(target, {key: pod for key, pod in found.items() if key.name in names}, None)
+
+    async def discard(self, job: Key, leftover: Observation) -> None:
+        target, uid = self._targets.get(leftover.cluster), leftover.attempt_uid
+        if leftover.live and not any(pod.needs_delete(None) for pod in target.pods_of(job, uid).values()):
+            return  # They are on their way out, and each one that goes wakes the job.
+        await self._refresh(target, job, uid)
+        await _delete_pods(target, target.pods_of(job, uid), None)
+        await self._delete_shared(target, uid)
 
     def _gang(self, request: Request) -> Gang:
         assert request.run, "only jobs with spec.run come here"
-        return Gang(request, request.run, self._targets.namespace, self._targets.hub, self._cluster_domain)
-
-    def _selector(self, attempt_uid: str) -> str:
-        return f"{HUB_LABEL}={self._targets.hub},{ATTEMPT_LABEL}={attempt_uid}"
-
-    async def _pods(self, target: Target, attempt_uid: str) -> list[Json]:
-        """From the API server, since a cache could miss a pod whose create was never answered."""
-        return await target.client.list(PODS, self._targets.namespace, labels=self._selector(attempt_uid))
-
-    async def _delete_pods(self, target: Target, doomed: list[Json], grace: int | None) -> None:
-        await _in_batches(
-            target.client.delete(PODS, meta["name"], meta["namespace"], uid=meta["uid"], grace_seconds=grace)
-            for meta in (pod["metadata"] for pod in doomed if needs_delete(pod, grace))
+        previous, nodes = request.previous, self._targets.node_cache.nodes(request.cluster) or {}
+        # A template may tolerate the taints of a dead node. One that is alive is only the last choice.
+        suspect = previous.node if previous and previous.cause and previous.cause.is_disruption else None
+        dead = (suspect,) if suspect in nodes and suspect and not nodes[suspect].ready else ()
+        scope = self._scope
+        return Gang(
+            request,
+            request.run,
+            scope.namespace,
+            scope.hub,
+            self._cluster_domain,
+            (*request.avoided_nodes, *dead),
+            suspect,
         )
+
+    async def _refresh(self, target: Target, job: Key, attempt_uid: str) -> None:
+        """A cache could miss a pod whose create was never answered."""
+        await target.pods.refresh_matching(self._scope.selector(attempt_uid), target.pods_of(job, attempt_uid))
 
     async def _delete_shared(self, target: Target, attempt_uid: str) -> None:
         # The ConfigMap goes last: it is how leftovers are found.
         for resource in (SERVICES, SECRETS, CONFIG_MAPS):
-            await target.client.delete_all(resource, self._targets.namespace, labels=self._selector(attempt_uid))
+            await target.client.delete_all(resource, self._scope.namespace, labels=self._scope.selector(attempt_uid))
+
+
+def _live(found: Mapping[Key, Pod]) -> dict[Key, Pod]:
+    return {key: pod for key, pod in found.items() if pod.member.live}
+
+
+async def _delete_pods(target: Target, doomed: Mapping[Key, Pod], grace: int | None) -> None:
+    await _in_batches(
+        target.client.delete(PODS, key.name, key.namespace, uid=pod.uid, grace_seconds=grace)
+        for key, pod in doomed.items()
+        if pod.needs_delete(grace)
+    )
 
 
 async def _create(target: Target, resource: Resource, body: Json) -> Json:
     """Create the object, or find that an earlier try did. A namesake of another attempt is never adopted."""
     meta = body["metadata"]
-    what = f"{resource.kind} {meta['name']}"
     try:
         return await target.client.create(resource, body, strict=True)
     except AlreadyExists:
-        if resource is NAMESPACES:
-            raise
         existing = await target.client.get(resource, meta["name"], meta["namespace"])
         if dig(existing, "metadata", "labels", ATTEMPT_LABEL) != meta["labels"][ATTEMPT_LABEL]:
-            raise Refused(f"The {what} on cluster {target.name} belongs to something else") from None
+            raise Refused("one of that name belongs to something else") from None
         return existing
-    except Refused as error:
-        # A new namespace gets its ServiceAccount a moment after it exists.
-        if 'serviceaccount "default" not found' in str(error):
-            raise TransientError(str(error)) from None
-        raise Refused(f"Cluster {target.name} refused the {what}: {error}") from None
 
 
-async def _in_batches(actions: Iterable[Awaitable[None]]) -> None:
+async def _in_batches(actions: Iterable[Awaitable[object]]) -> None:
     """A few at a time. At a failure no more are begun, and those under way are awaited."""
     pending = iter(actions)
     errors: list[KubeError] = []

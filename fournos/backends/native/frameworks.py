@@ -57,7 +57,7 @@ def _rendezvous_timeouts(gang: Gang) -> str:
 
 
 def _ssh_port(gang: Gang) -> int:
-    container = gang.template(1)["spec"]["containers"][0]
+    container = gang.main_container(1)
     named = (port.get("containerPort") for port in container.get("ports") or () if port.get("name") == "ssh")
     candidates = (*named, dig(container, "readinessProbe", "tcpSocket", "port"), 22)
     return next(port for port in candidates if isinstance(port, int))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fournos.api import HUB_LABEL, JOB_NAME_ANNOTATION, Role, Run
+from fournos.api import HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION, Role, Run
 from fournos.backends.base import Request
 from hearth.objects import Json, shorten
 
@@ -17,11 +17,14 @@ class Gang:
     namespace: str
     hub: str
     cluster_domain: str = "cluster.local"
+    # Machines that no pod may run on, and one that is the last choice.
+    barred_hosts: tuple[str, ...] = ()
+    suspect_host: str | None = None
 
     @cached_property
     def name(self) -> str:
         """Of the Service, the ConfigMap and the Secret. Short enough to leave room for `-worker-511`."""
-        job = self.request.job_name.replace(".", "-")
+        job = self.request.job.name.replace(".", "-")
         return f"{shorten(job if job[0].isalpha() else f'j{job}', 40)}-{self.request.attempt_uid[:8]}"
 
     @property
@@ -46,6 +49,11 @@ class Gang:
     def template(self, node: int) -> Json:
         return self.run.workers.template if node and self.run.workers else self.run.launcher.template
 
+    def main_container(self, node: int) -> Json:
+        """The one that gets the GPUs."""
+        containers: list[Json] = self.template(node)["spec"]["containers"]
+        return next((each for each in containers if each.get("name") == self.run.main_container), containers[0])
+
     def pod_name(self, node: int) -> str:
         return f"{self.name}-worker-{node - 1}" if node else f"{self.name}-launcher"
 
@@ -54,5 +62,8 @@ class Gang:
             "name": name,
             "namespace": self.namespace,
             "labels": self.request.labels | {HUB_LABEL: self.hub},
-            "annotations": {JOB_NAME_ANNOTATION: self.request.job_name},
+            "annotations": {
+                JOB_NAME_ANNOTATION: self.request.job.name,
+                JOB_NAMESPACE_ANNOTATION: self.request.job.namespace,
+            },
         }

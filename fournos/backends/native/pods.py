@@ -2,8 +2,8 @@
 
 import re
 
-from fournos.api import ROLE_LABEL
-from fournos.backends.native import frameworks
+from fournos.api import CONTAINERS_ANNOTATION, ROLE_LABEL
+from fournos.backends.native import frameworks, placement
 from fournos.backends.native.gang import Gang
 from hearth.objects import Json, dig
 
@@ -11,7 +11,6 @@ BARRIER_PORT = 29400
 HOME = "/etc/fournos"
 # Beyond this, the list of addresses is stored once in the ConfigMap and not in every pod.
 MAX_INLINE_ADDRESSES = 32
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def pod(gang: Gang, node: int) -> Json:
@@ -19,7 +18,7 @@ def pod(gang: Gang, node: int) -> Json:
     spec: Json = template["spec"]
     gpus = gang.gpus_per_pod if node in gang.working_nodes else 0
 
-    main, *sidecars = spec["containers"]
+    main = original = gang.main_container(node)
     if node and gang.run.framework.is_mpi:
         main = frameworks.mpi_worker(gang, main)
     if gpus:
@@ -27,7 +26,8 @@ def pod(gang: Gang, node: int) -> Json:
         main = main | {
             "resources": resources | {"limits": (resources.get("limits") or {}) | {_gpu_resource(gang): gpus}}
         }
-        spec = spec | _placement(gang, spec)
+        spec = placement.on_gpu_nodes(spec, _gpu_resource(gang), gang.request.gpus)
+    spec = placement.away_from(spec, gang.barred_hosts, gang.suspect_host)
     if gang.run.framework.is_mpi:
         # Intel MPI and MPICH call the launcher by its short name.
         dns = spec.get("dnsConfig") or {}
@@ -40,7 +40,9 @@ def pod(gang: Gang, node: int) -> Json:
         "hostname": name,
         "subdomain": gang.name,
         "restartPolicy": "Never",  # An attempt restarts as a whole or not at all.
-        "containers": [_container(gang, node, each, mounts, gpus > 0) for each in (main, *sidecars)],
+        "containers": [
+            _container(gang, node, main if each is original else each, mounts, gpus > 0) for each in spec["containers"]
+        ],
         "volumes": [*(spec.get("volumes") or ()), *volumes.values()],
     }
     if spec.get("initContainers"):
@@ -48,6 +50,8 @@ def pod(gang: Gang, node: int) -> Json:
 
     metadata = gang.metadata(name)
     metadata["labels"][ROLE_LABEL] = gang.role(node)
+    deciding = gang.run.main_container or ",".join(each.get("name", "") for each in spec["containers"])
+    metadata["annotations"][CONTAINERS_ANNOTATION] = deciding
     for field in ("labels", "annotations"):
         metadata[field] = (dig(template, "metadata", field) or {}) | metadata[field]
     return {"metadata": metadata, "spec": spec}
@@ -58,28 +62,6 @@ def _gpu_resource(gang: Gang) -> str:
     if request.gpus:
         return request.gpus.resource
     return "amd.com/gpu" if request.hardware and re.match(r"mi\d", request.hardware.gpu_type) else "nvidia.com/gpu"
-
-
-def _placement(gang: Gang, spec: Json) -> Json:
-    """Steer the pod to nodes with its type of GPU, within whatever the template demands."""
-    toleration = {"key": _gpu_resource(gang), "operator": "Exists", "effect": "NoSchedule"}
-    placement: Json = {"tolerations": [*(spec.get("tolerations") or ()), toleration]}
-    if selectors := gang.request.gpus.selectors if gang.request.gpus else ():
-        affinity = spec.get("affinity") or {}
-        theirs = dig(affinity, "nodeAffinity", _REQUIRED, "nodeSelectorTerms") or [{}]
-        terms = [
-            term | {"matchExpressions": [*(term.get("matchExpressions") or ()), *map(_expression, selector.items())]}
-            for term in theirs
-            for selector in selectors
-        ]
-        node_affinity = (affinity.get("nodeAffinity") or {}) | {_REQUIRED: {"nodeSelectorTerms": terms}}
-        placement["affinity"] = affinity | {"nodeAffinity": node_affinity}
-    return placement
-
-
-def _expression(label: tuple[str, str]) -> Json:
-    key, value = label
-    return {"key": key, "operator": "In", "values": [value]} if value else {"key": key, "operator": "DoesNotExist"}
 
 
 def _volumes(gang: Gang) -> dict[str, Json]:
@@ -116,14 +98,14 @@ def _container(gang: Gang, node: int, container: Json, mounts: list[Json], has_g
 def _environment(gang: Gang, node: int, own: list[Json], has_gpus: bool) -> list[Json]:
     """Ours come first, so that the template's can refer to them. It may override all but the gang's identity."""
     request = gang.request
-    defaults = {"PYTHONPATH": f"{HOME}/python"} | frameworks.environment(gang, node) | dict(request.env)
-    if "PYTHONPATH" in request.env:
-        defaults["PYTHONPATH"] += f":{HOME}/python"
+    defaults = frameworks.environment(gang, node) | dict(request.env)
+    if gang.run.set_python_path:
+        defaults["PYTHONPATH"] = ":".join(filter(None, (request.env.get("PYTHONPATH"), f"{HOME}/python")))
     if not has_gpus:
         defaults["NVIDIA_VISIBLE_DEVICES"] = ""  # Or a CUDA image would see all of the node's.
     identity = _literals(
         {
-            "FOURNOS_JOB_NAME": request.job_name,
+            "FOURNOS_JOB_NAME": request.job.name,
             "FOURNOS_CLUSTER": request.cluster,
             "FOURNOS_ATTEMPT": str(request.number),
             "FOURNOS_NODE_INDEX": str(node),
@@ -139,7 +121,7 @@ def _environment(gang: Gang, node: int, own: list[Json], has_gpus: bool) -> list
         else {"valueFrom": {"configMapKeyRef": {"name": gang.name, "key": "addresses"}}}
     )
     theirs = {variable["name"]: variable for variable in own if variable["name"] not in identity}
-    if path := dig(theirs, "PYTHONPATH", "value"):
+    if gang.run.set_python_path and (path := dig(theirs, "PYTHONPATH", "value")):
         theirs["PYTHONPATH"] = {"value": f"{path}:{HOME}/python"}
     ours = {name: source for name, source in (_literals(defaults) | identity).items() if name not in theirs}
     return [{"name": name} | source for name, source in (ours | theirs).items()]

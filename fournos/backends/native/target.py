@@ -1,66 +1,133 @@
 """What this hub has on one target cluster, kept current by watches."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
-from fournos.api import ATTEMPT_LABEL, HUB_LABEL, JOB_NAME_ANNOTATION
-from fournos.core.observation import Member, Observation
-from fournos.core.pod_status import member
+from fournos.api import ATTEMPT_LABEL, HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION
+from fournos.backends.base import Listener
+from fournos.core import nodes, pod_status
+from fournos.core.observation import Failure, Member, Observation, State
+from hearth.controller.node_cache import NodeCache
 from hearth.kube.client import Client
-from hearth.kube.informer import NameInformer
+from hearth.kube.informer import Informer
 from hearth.kube.resources import CONFIG_MAPS, PODS
-from hearth.objects import Json, dig
+from hearth.objects import Json, Key
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
-    """A pod, or the ConfigMap that is an attempt's first object and its last."""
+class Scope:
+    """Which objects on a target are this hub's."""
 
-    job_name: str
+    namespace: str
+    hub: str
+    # The namespace of a job whose objects name none.
+    workload_namespace: str
+
+    def selector(self, attempt_uid: str = "") -> str:
+        return f"{HUB_LABEL}={self.hub}" + (f",{ATTEMPT_LABEL}={attempt_uid}" if attempt_uid else "")
+
+    def owner_of(self, obj: Json) -> "Owner":
+        annotations = obj["metadata"].get("annotations") or {}
+        namespace = annotations.get(JOB_NAMESPACE_ANNOTATION, self.workload_namespace)
+        return Owner(Key(namespace, annotations.get(JOB_NAME_ANNOTATION, "")), obj["metadata"]["labels"][ATTEMPT_LABEL])
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    job: Key
     attempt_uid: str
-    member: Member | None = None
 
-    @classmethod
-    def of(cls, obj: Json) -> "Part":
-        job_name = dig(obj, "metadata", "annotations", JOB_NAME_ANNOTATION) or ""
-        return cls(job_name, obj["metadata"]["labels"][ATTEMPT_LABEL], member(obj) if "spec" in obj else None)
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    owner: Owner
+    uid: str
+    member: Member
+    # The grace period that it is being deleted with.
+    grace: int | None = None
+
+    def needs_delete(self, grace: int | None) -> bool:
+        """Whether a DELETE with this grace period would bring its end any closer."""
+        if self.grace is None:
+            return True
+        # The API server marks such a pod and then removes it. If the connection breaks between the two, it stays.
+        half_deleted = self.grace == 0 and not self.member.finalizers
+        return half_deleted or (grace is not None and self.grace > grace)
 
 
 class Target:
-    def __init__(
-        self, name: str, client: Client, namespace: str, hub: str, on_change: Callable[[str | None], None]
-    ) -> None:
-        """`on_change` gets a job's name, or None when the news concerns the whole cluster."""
+    def __init__(self, name: str, client: Client, scope: Scope, node_cache: NodeCache, listener: Listener) -> None:
         self.name = name
         self.client = client
-        self.pods = NameInformer(client, PODS, Part.of, namespace, labels=f"{HUB_LABEL}={hub}")
-        self.config_maps = NameInformer(client, CONFIG_MAPS, Part.of, namespace, labels=f"{HUB_LABEL}={hub}")
-        self._by_job = [each.grouped(lambda part: part.job_name, on_change) for each in (self.pods, self.config_maps)]
+        self.pods = Informer(client, PODS, self._read_pod, scope.namespace, labels=scope.selector())
+        # A ConfigMap is an attempt's first object and its last.
+        self.config_maps = Informer(client, CONFIG_MAPS, scope.owner_of, scope.namespace, labels=scope.selector())
+        # By job and pod name: what keeps it from starting, where only its Events tell.
+        self.told_by_events: dict[Key, dict[str, Failure | str]] = {}
+        self._scope = scope
+        self._node_cache = node_cache
+        # By job and pod name: the last word of pods that are being deleted or gone, while their attempt is open.
+        self._departed: dict[Key, dict[str, Pod]] = {}
+        self.pods.on_change(self._remember)
+        self._pods_by_job = self.pods.grouped(lambda pod: pod.owner.job, listener.job_changed)
+        self._pods_by_node = self.pods.grouped(lambda pod: pod.member.node, lambda _: None)
+        self._owners_by_job = self.config_maps.grouped(lambda owner: owner.job, listener.job_changed)
         for informer in (self.pods, self.config_maps):
-            informer.on_state(lambda: on_change(None))
+            informer.on_state(lambda: listener.cluster_changed(name))
 
     @property
     def reachable(self) -> bool:
         return all(informer.synced.is_set() and not informer.error for informer in (self.pods, self.config_maps))
 
     @property
-    def trouble(self) -> str:
-        return str(self.pods.error or self.config_maps.error or "")
+    def error(self) -> str | None:
+        error = self.pods.error or self.config_maps.error
+        return str(error) if error else None
 
     @property
-    def job_names(self) -> set[str]:
-        return {name for groups in self._by_job for name in groups}
+    def jobs(self) -> set[Key]:
+        return {*self._pods_by_job, *self._owners_by_job}
 
-    def attempts_of(self, job_name: str) -> set[str]:
-        return {part.attempt_uid for part in self._parts(job_name)}
+    def jobs_on_node(self, node: str) -> set[Key]:
+        return {pod.owner.job for pod in self._pods_by_node.get(node, {}).values()}
 
-    def observe(self, job_name: str, attempt_uid: str) -> Observation:
-        if not self.reachable:
-            return Observation(attempt_uid, self.name, reachable=False, cut_off=True, trouble=self.trouble)
-        parts = self._parts(job_name)
-        members = [part.member for part in parts if part.member and part.attempt_uid == attempt_uid]
-        return Observation(attempt_uid, self.name, members=tuple(sorted(members, key=lambda each: each.name)))
+    def pods_of(self, job: Key, attempt_uid: str) -> dict[Key, Pod]:
+        """Those that exist, each judged together with its node."""
+        pods = self._pods_by_job.get(job, {})
+        return {key: self._with_node(pod) for key, pod in pods.items() if pod.owner.attempt_uid == attempt_uid}
+
+    def list_attempts(self, job: Key) -> list[Observation]:
+        """A pod that has been written off on a dead node is left for Kubernetes to remove."""
+        uids = {owner.attempt_uid for owner in self._owners_by_job.get(job, {}).values()}
+        pods = list(map(self._with_node, self._pods_by_job.get(job, {}).values()))
+        uids |= {
+            pod.owner.attempt_uid
+            for pod in pods
+            if pod.member.live or not (pod.member.node_down_since and pod.member.terminating)
+        }
+        return [
+            Observation(uid, self.name, members=tuple(pod.member for pod in pods if pod.owner.attempt_uid == uid))
+            for uid in uids
+        ]
+
+    def observe(self, job: Key, attempt_uid: str) -> Observation:
+        departed = self._departed.setdefault(job, {})
+        unreadable = (
+            each for each in self.pods.unreadable.values() if each.meta.labels.get(ATTEMPT_LABEL) == attempt_uid
+        )
+        error = next((f"the pod {each.meta.name} cannot be read: {each.reason}" for each in unreadable), self.error)
+        if error or not self.reachable:
+            return Observation(attempt_uid, self.name, reachable=False, cut_off=True, error=error)
+        pods = {key.name: pod for key, pod in self.pods_of(job, attempt_uid).items()}
+        pods |= {name: self._with_node(pod) for name, pod in departed.items() if pod.owner.attempt_uid == attempt_uid}
+        told = self.told_by_events.get(job, {})
+        members = (_explained(pods[name].member, told.get(name)) for name in sorted(pods))
+        return Observation(attempt_uid, self.name, members=tuple(members))
+
+    def forget(self, job: Key) -> None:
+        self._departed.pop(job, None)
+        self.told_by_events.pop(job, None)
 
     def distrust(self) -> None:
         """Drop the connections, which may be dead without saying so, and look at everything afresh."""
@@ -76,5 +143,28 @@ class Target:
         finally:
             await self.client.close()
 
-    def _parts(self, job_name: str) -> list[Part]:
-        return [part for groups in self._by_job for part in groups.get(job_name, {}).values()]
+    def _read_pod(self, obj: Json) -> Pod:
+        meta = obj["metadata"]
+        return Pod(
+            self._scope.owner_of(obj), meta["uid"], pod_status.member(obj), meta.get("deletionGracePeriodSeconds")
+        )
+
+    def _with_node(self, pod: Pod) -> Pod:
+        member = nodes.with_node(pod.member, self._node_cache.nodes(self.name), datetime.now(UTC))
+        return pod if member is pod.member else replace(pod, member=member)
+
+    def _remember(self, key: Key, old: Pod | None, new: Pod | None) -> None:
+        """A result that was once seen stands, whatever is done to the pod afterwards."""
+        departed = self._departed.get(old.owner.job) if old else None
+        if old is None or departed is None or (new and not new.member.terminating) or key in self.pods.unreadable:
+            return
+        before, now = departed.get(key.name, old).member, (new or old).member
+        last = before if before.state in (State.SUCCEEDED, State.FAILED) else now
+        member = replace(last, terminating=True, live=new is not None and now.live, grace_ends=now.grace_ends)
+        departed[key.name] = replace(old, member=replace(member, began=before.began or now.began))
+
+
+def _explained(member: Member, told: Failure | str | None) -> Member:
+    if told is None or member.state is not State.STARTING or member.detail:
+        return member
+    return replace(member, detail=told) if isinstance(told, str) else replace(member, detail=told.message, failure=told)

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from fournos.backends.native.target import Target
+from fournos.backends.base import Listener
+from fournos.backends.native.target import Scope, Target
 from hearth.api import Cluster, Health
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
+from hearth.controller.node_cache import NodeCache
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError, Refused, Unreachable
@@ -20,16 +22,16 @@ class Targets:
         caches: FleetCaches,
         credential_store: CredentialStore,
         connect: Callable[[Credentials], Client],
-        namespace: str,
-        hub: str,
-        on_change: Callable[[str, str | None], None],
+        scope: Scope,
+        node_cache: NodeCache,
+        listener: Listener,
     ) -> None:
-        self.namespace = namespace
-        self.hub = hub
+        self.scope = scope
+        self.node_cache = node_cache
         self._caches = caches
         self._credential_store = credential_store
         self._connect = connect
-        self._on_change = on_change
+        self._listener = listener
         self._open: dict[str, tuple[Target, asyncio.Future[None]]] = {}
         self._tasks = Tasks()
 
@@ -38,6 +40,7 @@ class Targets:
 
     async def run(self) -> None:
         self._caches.secrets.on_change(self._secret_changed)
+        self.node_cache.on_change(self._node_changed)
         await self._tasks.run(lambda: self._caches.clusters.on_change(self._cluster_changed, replay=True))
 
     def find(self, name: str) -> Target | None:
@@ -55,7 +58,7 @@ class Targets:
             raise error if cluster else Refused(str(error)) from None
         if name not in self._open:
             client = self._connect(credentials)
-            target = Target(name, client, self.namespace, self.hub, lambda job: self._on_change(name, job))
+            target = Target(name, client, self.scope, self.node_cache, self._listener)
             self._open[name] = target, self._tasks.start(target.watch)
         target = self._open[name][0]
         if target.client.credentials is not credentials:
@@ -80,7 +83,14 @@ class Targets:
         for name in {*self._open, *self._caches.clusters}:
             if self._credential_store.secret_name(name) == secret:
                 self._sync(name)
-                self._on_change(name, None)
+                self._listener.cluster_changed(name)
+
+    def _node_changed(self, cluster: str, node: str | None) -> None:
+        if node is None:
+            self._listener.cluster_changed(cluster)
+        elif target := self.find(cluster):
+            for job in target.jobs_on_node(node):
+                self._listener.job_changed(job)
 
     def _sync(self, name: str) -> None:
         with suppress(KubeconfigError, Refused, Unreachable):
@@ -92,5 +102,5 @@ class Targets:
         if name in self._open:
             target, task = self._open.pop(name)
             task.cancel()
-            for job_name in target.job_names:
-                self._on_change(name, job_name)
+            for job in target.jobs:
+                self._listener.job_changed(job)

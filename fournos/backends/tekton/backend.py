@@ -1,28 +1,36 @@
 """The Tekton backend's actions on the hub. The PipelineRun is the attempt's launcher, and its only member."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
-from fournos.api import Role, is_labelled_ours
-from fournos.backends.base import Request
+from fournos.api import Job, Role, is_labelled_ours
+from fournos.backends.base import Backend, Request
 from fournos.backends.tekton import manifests
 from fournos.backends.tekton.manifests import PIPELINE_RUNS, PIPELINES
+from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import PipelineRun, Runs
 from fournos.backends.tekton.secrets import SecretCopies
 from fournos.backends.tekton.settings import TektonSettings
 from fournos.core.effects import StopMode
-from fournos.core.observation import Observation
+from fournos.core.observation import Observation, Resolution, RunLink
 from hearth.kube.errors import Refused, TransientError
+from hearth.objects import Key, Meta, Resource
 
 CANCEL_GRACEFULLY, CANCEL_NOW = "CancelledRunFinally", "Cancelled"
 
 
-class TektonBackend:
+class TektonBackend(Backend):
     def __init__(
-        self, runs: Runs, copies: SecretCopies, reach: Callable[[str], Awaitable[None]], settings: TektonSettings
+        self,
+        runs: Runs,
+        copies: SecretCopies,
+        resolver: Resolver,
+        reach: Callable[[str], Awaitable[None]],
+        settings: TektonSettings,
     ) -> None:
         """`reach` raises unless the cluster answers."""
         self._runs = runs
         self._copies = copies
+        self._resolver = resolver
         self._reach = reach
         self._settings = settings
 
@@ -32,22 +40,32 @@ class TektonBackend:
     def observe(self, request: Request) -> Observation:
         informer = self._runs.pipeline_runs
         self._runs.needed.set()
-        run = informer.get(manifests.run_name(request))
+        key = _key(request)
+        run, unreadable = informer.get(key), informer.unreadable.get(key)
         runs = [run] if run and run.attempt_uid == request.attempt_uid else []
         return Observation(
             request.attempt_uid,
             request.cluster,
-            reachable=informer.synced.is_set(),
+            reachable=informer.synced.is_set() and not unreadable,
             members=tuple(run.member for run in runs),
-            trouble="" if informer.synced.is_set() else self._runs.absence,
+            error=f"The PipelineRun cannot be read: {unreadable.reason}" if unreadable else self._runs.absence,
             condition="PipelineRunReady",
-            links=self._links(runs[0].meta.name) if runs else {},
+            link=self._link(key) if runs else None,
         )
 
-    def traces(self, job_name: str) -> list[Observation]:
+    def list_attempts(self, job: Key) -> list[Observation]:
         """A finished run is a record, not a leftover: it stays until its job goes."""
-        runs = [run for run in self._runs.of_job(job_name) if run.member.live and run.attempt_uid]
+        runs = [run for run in self._runs.of_job(job) if run.member.live and run.attempt_uid]
         return [Observation(run.attempt_uid, run.cluster, members=(run.member,)) for run in runs]
+
+    def hub_objects(self) -> Iterable[tuple[Resource, Meta, Key]]:
+        return [(PIPELINE_RUNS, run.meta, run.job) for run in self._runs.pipeline_runs.values()]
+
+    async def resolve(self, job: Job) -> Resolution:
+        return await self._resolver.resolve(job.meta, job.spec.pipeline, job.spec.secret_refs)
+
+    async def inspect(self, request: Request) -> None:
+        await self._runs.pipeline_runs.refresh(_key(request))
 
     async def prepare(self, request: Request) -> None:
         if absence := await self._runs.look():
@@ -57,16 +75,16 @@ class TektonBackend:
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         existing = await self._find(request)
         if existing and existing.attempt_uid == request.attempt_uid:
-            await self._runs.pipeline_runs.refresh(existing.meta.name)
+            await self._runs.pipeline_runs.refresh(existing.meta.key)
             return
-        if existing and not (is_labelled_ours(existing.meta) and existing.job_name == request.job_name):
+        if existing and not (is_labelled_ours(existing.meta) and existing.job == request.job):
             raise Refused(f"The PipelineRun {existing.meta.name} belongs to something else")
         if existing:
             await self._delete(existing)
             raise TransientError(f"the PipelineRun {existing.meta.name} of an earlier job is being removed")
         keys = await self._copies.make(request)
-        run = manifests.pipeline_run(request, self._runs.namespace, keys, self._settings)
-        pipeline = await self._runs.hub.find(PIPELINES, request.pipeline, self._runs.namespace)
+        run = manifests.pipeline_run(request, request.job.namespace, keys, self._settings)
+        pipeline = await self._runs.hub.find(PIPELINES, request.pipeline, request.job.namespace)
         try:
             await self._runs.pipeline_runs.create(manifests.with_task_timeouts(run, pipeline))
         except Refused as error:
@@ -86,16 +104,16 @@ class TektonBackend:
             wanted := CANCEL_NOW if mode is StopMode.AT_ONCE else CANCEL_GRACEFULLY,
         ):
             patch = {"metadata": {"uid": run.meta.uid}, "spec": {"status": wanted}}
-            await self._runs.pipeline_runs.patch(run.meta.name, patch)
+            await self._runs.pipeline_runs.patch(run.meta.key, patch)
         return False
 
-    async def discard(self, trace: Observation) -> None:
-        for member in trace.members:
-            if (run := self._runs.pipeline_runs.get(member.name)) and run.attempt_uid == trace.attempt_uid:
+    async def discard(self, job: Key, leftover: Observation) -> None:
+        for run in self._runs.of_job(job):
+            if run.attempt_uid == leftover.attempt_uid:
                 await self._delete(run)
 
     async def _find(self, request: Request) -> PipelineRun | None:
-        found = await self._runs.hub.find(PIPELINE_RUNS, manifests.run_name(request), self._runs.namespace)
+        found = await self._runs.hub.find(PIPELINE_RUNS, manifests.run_name(request), request.job.namespace)
         return PipelineRun.of(found) if found else None
 
     async def _delete(self, run: PipelineRun) -> None:
@@ -106,7 +124,12 @@ class TektonBackend:
                 PIPELINE_RUNS, run.meta.name, run.meta.namespace, uid=run.meta.uid, propagation=propagation
             )
 
-    def _links(self, run: str) -> dict[str, str | None]:
+    def _link(self, run: Key) -> RunLink:
         dashboard = self._settings.tekton_dashboard_url.rstrip("/")
-        url = f"{dashboard}/#/namespaces/{self._runs.namespace}/pipelineruns/{run}" if dashboard else None
-        return {"pipeline_run": run, "dashboard_url": url}
+        return RunLink(
+            run.name, f"{dashboard}/#/namespaces/{run.namespace}/pipelineruns/{run.name}" if dashboard else None
+        )
+
+
+def _key(request: Request) -> Key:
+    return Key(request.job.namespace, manifests.run_name(request))

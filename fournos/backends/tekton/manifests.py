@@ -19,7 +19,7 @@ CLUSTERLESS_KUBECONFIG = "fournos-clusterless-placeholder"
 
 
 def run_name(request: Request) -> str:
-    return shorten(request.job_name if request.number == 1 else f"{request.job_name}-{request.attempt_uid[:8]}")
+    return shorten(request.job.name if request.number == 1 else f"{request.job.name}-{request.attempt_uid[:8]}")
 
 
 def copy_name(job_name: str, ref: str) -> str:
@@ -32,7 +32,7 @@ def resolve_job_name(job_name: str) -> str:
 
 def pipeline_run(request: Request, namespace: str, keys: Mapping[str, Sequence[str]], settings: TektonSettings) -> Json:
     """`keys` has the keys of each secretRef's Secret."""
-    job, labels = request.job_name, request.labels
+    job, labels = request.job.name, request.labels
     params = {
         "fjob-name": job,
         "fournos-workload-namespace": namespace,

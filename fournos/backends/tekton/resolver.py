@@ -11,7 +11,7 @@ from fournos.backends.tekton.settings import TektonSettings
 from fournos.core.observation import Resolution
 from hearth.kube.errors import AlreadyExists, Refused, TransientError
 from hearth.kube.resources import BATCH_JOBS
-from hearth.objects import OBJECT_NAME, Json, Meta, dig
+from hearth.objects import OBJECT_NAME, Json, Key, Meta, dig
 
 RESOLVE_IMAGE_ANNOTATION = "fournos.dev/resolve-image"
 
@@ -32,12 +32,12 @@ class Resolver:
         except TimeoutError:
             raise TransientError("the resolve Jobs have not been listed yet") from None
         name = manifests.resolve_job_name(job.name)
-        resolver = self._runs.resolve_jobs.get(name)
+        resolver = self._runs.resolve_jobs.get(Key(job.namespace, name))
         running = Resolution(None, "Resolving", f"Resolving the job's requirements in the Job {name}")
         if resolver is None:
             return await self._start(job, pipeline) or running
         if resolver.meta.owners and job.uid not in resolver.meta.owners:
-            if not (is_labelled_ours(resolver.meta) and resolver.job_name == job.name):
+            if not (is_labelled_ours(resolver.meta) and resolver.job == job.key):
                 return Resolution(False, "Failed", f"Resolution failed: the Job {name} belongs to something else")
             await self._runs.hub.delete(BATCH_JOBS, name, job.namespace, uid=resolver.meta.uid)
             return Resolution(None, "Resolving", f"Waiting for the Job {name} of an earlier job to go")
@@ -63,7 +63,7 @@ class Resolver:
         try:
             await self._runs.resolve_jobs.create(body)
         except AlreadyExists:
-            await self._runs.resolve_jobs.refresh(body["metadata"]["name"])
+            await self._runs.resolve_jobs.refresh(Key(job.namespace, body["metadata"]["name"]))
         except Refused as error:
             return Resolution(False, "Failed", f"Resolution failed: the hub refused the resolve Job: {error}")
         return None

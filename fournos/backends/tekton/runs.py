@@ -1,21 +1,20 @@
 """PipelineRuns and resolve Jobs on the hub. Tekton is optional, so they are watched only once it is there."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_ANNOTATION, JOB_NAME_LABEL, Role
-from fournos.backends.base import Wake
+from fournos.backends.base import Listener
 from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from fournos.core.observation import Member, State
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, KubeError, NotFound
-from hearth.kube.informer import NameInformer
+from hearth.kube.informer import Informer
 from hearth.kube.resources import BATCH_JOBS
 from hearth.kueue import CLUSTER_LABEL, MANAGED_BY_LABEL, MANAGER
-from hearth.objects import Json, Meta, dig, true_condition
+from hearth.objects import Json, Key, Meta, dig, true_condition
 from hearth.redaction import redact_text
 
 RETRY_SECONDS = 5
@@ -24,7 +23,7 @@ RETRY_SECONDS = 5
 @dataclass(frozen=True, slots=True)
 class PipelineRun:
     meta: Meta
-    job_name: str
+    job: Key
     attempt_uid: str
     cluster: str
     member: Member
@@ -45,11 +44,11 @@ class PipelineRun:
         live = state is State.RUNNING
         return cls(
             meta=meta,
-            job_name=annotations.get(JOB_NAME_ANNOTATION) or meta.labels.get(JOB_NAME_LABEL, meta.name),
+            job=Key(meta.namespace, annotations.get(JOB_NAME_ANNOTATION) or meta.labels.get(JOB_NAME_LABEL, meta.name)),
             # The openshift-psap operator knew no attempts: its one run goes by its job's UID.
             attempt_uid=meta.labels.get(ATTEMPT_LABEL) or next(iter(meta.owners), ""),
             cluster=annotations.get(CLUSTER_LABEL, ""),
-            member=Member(meta.name, Role.LAUNCHER, state, live, meta.deleting, live, detail),
+            member=Member(meta.name, Role.LAUNCHER, state, live, meta.deleting, live, detail, began=True),
             cancellation=dig(obj, "spec", "status") or "",
         )
 
@@ -57,7 +56,7 @@ class PipelineRun:
 @dataclass(frozen=True, slots=True)
 class ResolveJob:
     meta: Meta
-    job_name: str
+    job: Key
     complete: bool
     failure: str
 
@@ -67,30 +66,33 @@ class ResolveJob:
         owners = (ref["name"] for ref in obj["metadata"].get("ownerReferences") or () if ref["kind"] == "FournosJob")
         failure = redact_text(failed.get("message") or failed.get("reason") or "no reason given") if failed else ""
         return cls(
-            meta, next(owners, meta.name.removesuffix("-resolve")), bool(true_condition(obj, "Complete")), failure
+            meta,
+            Key(meta.namespace, next(owners, meta.name.removesuffix("-resolve"))),
+            bool(true_condition(obj, "Complete")),
+            failure,
         )
 
 
 class Runs:
-    def __init__(self, hub: Client, namespace: str, wake: Wake, wake_all: Callable[[], None]) -> None:
+    def __init__(self, hub: Client, namespace: str, listener: Listener) -> None:
         self.hub = hub
         self.namespace = namespace
-        self.pipeline_runs = NameInformer(
+        self.pipeline_runs = Informer(
             hub, PIPELINE_RUNS, PipelineRun.of, namespace, labels=f"{MANAGED_BY_LABEL}={MANAGER}", max_pause=30
         )
-        self.resolve_jobs = NameInformer(hub, BATCH_JOBS, ResolveJob.of, namespace, max_pause=30)
+        self.resolve_jobs = Informer(hub, BATCH_JOBS, ResolveJob.of, namespace, max_pause=30)
         # Why pipelines cannot run, as of the last look.
-        self.absence = ""
+        self.absence: str | None = None
         # Set on behalf of a job that has a run. Without one, a hub that lacks Tekton is not asked again.
         self.needed = asyncio.Event()
-        self._wake_all = wake_all
+        self._listener = listener
         self._found = asyncio.Event()
-        self._by_job = self.pipeline_runs.grouped(lambda run: run.job_name, wake)
-        self.pipeline_runs.on_state(wake_all)
-        self.resolve_jobs.grouped(lambda job: job.job_name, wake)
+        self._by_job = self.pipeline_runs.grouped(lambda run: run.job, listener.job_changed)
+        self.pipeline_runs.on_state(listener.all_changed)
+        self.resolve_jobs.grouped(lambda job: job.job, listener.job_changed)
 
-    def of_job(self, job_name: str) -> list[PipelineRun]:
-        return list(self._by_job.get(job_name, {}).values())
+    def of_job(self, job: Key) -> list[PipelineRun]:
+        return list(self._by_job.get(job, {}).values())
 
     async def run(self) -> None:
         self.needed.set()
@@ -101,7 +103,7 @@ class Runs:
                 await self.look()
             if not self._found.is_set():
                 # Jobs that still need it will say so again.
-                self._wake_all()
+                self._listener.all_changed()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(RETRY_SECONDS):
                         await self._found.wait()
@@ -109,10 +111,10 @@ class Runs:
             group.create_task(self.pipeline_runs.run())
             group.create_task(self.resolve_jobs.run())
 
-    async def look(self, *, afresh: bool = False) -> str:
+    async def look(self, *, afresh: bool = False) -> str | None:
         """Ask the hub whether pipelines can run. Returns why not."""
         if self._found.is_set() and not self.pipeline_runs.error and not afresh and not self.absence:
-            return ""
+            return None
         before = self.absence
         try:
             for resource in (PIPELINE_RUNS, BATCH_JOBS):
@@ -122,11 +124,11 @@ class Runs:
         except Forbidden:
             self.absence = "Fournos may not use Tekton on the hub; install the chart with tekton.enabled=true"
         else:
-            self.absence = ""
+            self.absence = None
             self._found.set()
             self.needed.set()
             if self.pipeline_runs.error:
                 self.pipeline_runs.restart()
         if self.absence != before:
-            self._wake_all()
+            self._listener.all_changed()
         return self.absence

@@ -14,13 +14,10 @@ VAULT_LABEL = "fournos.dev/vault-entry"
 
 
 class SecretCopies:
-    def __init__(
-        self, hub: Client, credential_store: CredentialStore, source: str, destination: str, settings: TektonSettings
-    ) -> None:
+    def __init__(self, hub: Client, credential_store: CredentialStore, source: str, settings: TektonSettings) -> None:
         self._hub = hub
         self._credential_store = credential_store
         self._source = source
-        self._destination = destination
         self._settings = settings
 
     async def vault_entry(self, ref: str) -> Json:
@@ -50,18 +47,19 @@ class SecretCopies:
 
     async def remove(self, request: Request) -> None:
         """By label, and by name for the copies that the openshift-psap operator made."""
-        selector = f"{JOB_NAME_LABEL}={shorten(request.job_name)}"
+        selector = f"{JOB_NAME_LABEL}={shorten(request.job.name)}"
         copies = {
-            each["metadata"]["name"]: each for each in await self._hub.list(SECRETS, self._destination, labels=selector)
+            each["metadata"]["name"]: each
+            for each in await self._hub.list(SECRETS, request.job.namespace, labels=selector)
         }
-        for name in {copy_name(request.job_name, ref) for ref in ("kubeconfig", *request.secret_refs)} - copies.keys():
+        for name in {copy_name(request.job.name, ref) for ref in ("kubeconfig", *request.secret_refs)} - copies.keys():
             if request.attempt_uid == request.job_uid and (
-                found := await self._hub.find(SECRETS, name, self._destination)
+                found := await self._hub.find(SECRETS, name, request.job.namespace)
             ):
                 copies[name] = found
         for meta in map(Meta.of, copies.values()):
             if request.job_uid in meta.owners:
-                await self._hub.delete(SECRETS, meta.name, self._destination, uid=meta.uid)
+                await self._hub.delete(SECRETS, meta.name, request.job.namespace, uid=meta.uid)
 
     async def _read(self, name: str) -> Json:
         secret = await self._hub.find(SECRETS, name, self._source)
@@ -70,16 +68,16 @@ class SecretCopies:
         return secret
 
     async def _copy(self, request: Request, ref: str, source: Json, labels: dict[str, str]) -> None:
-        name, data = copy_name(request.job_name, ref), source.get("data") or {}
-        if existing := await self._hub.find(SECRETS, name, self._destination):
+        name, data = copy_name(request.job.name, ref), source.get("data") or {}
+        if existing := await self._hub.find(SECRETS, name, request.job.namespace):
             meta = Meta.of(existing)
             # A copy for an earlier job of this name may not have been collected yet.
-            is_predecessors = is_labelled_ours(meta) and meta.labels.get(JOB_NAME_LABEL) == shorten(request.job_name)
+            is_predecessors = is_labelled_ours(meta) and meta.labels.get(JOB_NAME_LABEL) == shorten(request.job.name)
             if request.job_uid not in meta.owners and not (is_predecessors and meta.owners):
-                raise Refused(f"Secret {name} in namespace {self._destination} belongs to something else")
+                raise Refused(f"Secret {name} in namespace {request.job.namespace} belongs to something else")
             if request.job_uid in meta.owners and (existing.get("data") or {}) == data:
                 return
-            await self._hub.delete(SECRETS, name, self._destination, uid=meta.uid)
-        metadata = child_metadata(name, self._destination, request.job_name, request.job_uid)
+            await self._hub.delete(SECRETS, name, request.job.namespace, uid=meta.uid)
+        metadata = child_metadata(name, request.job.namespace, request.job.name, request.job_uid)
         metadata["labels"] |= labels
         await self._hub.create(SECRETS, {"metadata": metadata, "data": data})

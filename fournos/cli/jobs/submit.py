@@ -93,7 +93,7 @@ class Batch:
             return problem.message
         if job.kind.resolves and (absence := await preflight.tekton_problem(self._client)):
             return absence
-        if fleet and job.kind.gpus and not large_enough(fleet, demand_of(job, job.status, fleet.queue)):
+        if fleet and job.kind.gpus and not large_enough(fleet, demand_of(job, fleet.queue, job.meta.created)):
             warn(f"job {job.meta.name} would wait until quota grows: none holds {job.kind.gpus}")
         return None
 

@@ -1,0 +1,39 @@
+"""The settings that the Fournos loop and its process read from the environment."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from fournos.core.snapshot import Patience
+from hearth.settings import Seconds, SharedSettings
+
+
+class FournosSettings(SharedSettings):
+    target_cluster_domain: str = "cluster.local"
+    hub_id: str = Field("", pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$")
+    kueue_local_queue_name: str = "fournos-queue"
+    http_host: str = "0.0.0.0"
+    http_port: int = Field(8080, ge=0, le=65535)
+    leader_election: bool = True
+    gc_interval_sec: Seconds = 300
+    unschedulable_after_sec: Seconds = 30
+    cannot_start_after_sec: Seconds = 120
+    node_lost_after_sec: Seconds = 30
+    default_disruption_limit: int | None = Field(None, ge=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] = "json"
+
+    @field_validator("log_level", "log_format", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.lower()
+
+    @property
+    def patience(self) -> Patience:
+        return Patience(
+            unschedulable=timedelta(seconds=self.unschedulable_after_sec),
+            cannot_start=timedelta(seconds=self.cannot_start_after_sec),
+            node_lost=timedelta(seconds=self.node_lost_after_sec),
+            default_disruption_limit=self.default_disruption_limit,
+        )

@@ -1,0 +1,122 @@
+"""What follows from an attempt's end. A program never runs twice unless its owner has allowed it."""
+
+from dataclasses import replace
+
+from fournos.api import AvoidedCluster, Cause, Ending, JobStatus, Phase
+from fournos.core import ending, nodes, startup
+from fournos.core.observation import Failure
+from fournos.core.snapshot import Decision, Snapshot
+
+# A cluster is avoided for twice as long after each try, this many times.
+DOUBLINGS = 4
+MAX_ANSWER = 400
+
+
+def succeed(s: Snapshot, message: str) -> Decision:
+    status = mirror(s, ending.record(s, Ending.FINISH, Cause.SUCCEEDED, message), True, "Succeeded", message)
+    return ending.end(s, status, Phase.SUCCEEDED, message)
+
+
+def of(s: Snapshot, failure: Failure) -> Decision:
+    s = _note(s, failure)
+    if failure.cause.prevents_start and not s.attempt.began:
+        return ending.begin(_avoid_cluster(s, failure), Ending.REQUEUE, failure.cause, failure.message)
+    if failure.cause.prevents_start:
+        return _disrupt(_avoid_cluster(s, failure), failure)
+    if failure.cause.is_disruption:
+        return _disrupt(s, failure)
+    if failure.cause is Cause.INVALID:
+        return give_up(s, failure)
+    if failure.cause is Cause.PROGRAM_FAILED and has_disruptions_left(s) and s.kind.workers and s.observation.live:
+        # A program notices a dead peer long before Kubernetes does. A pod that does not stop gives its node away.
+        return ending.begin(s, Ending.REVIEW, failure.cause, failure.message)
+    return back_off(s, failure)
+
+
+def review(s: Snapshot) -> Decision | None:
+    """A second look at an attempt that is stopping, with what its stopping has shown."""
+    attempt = s.attempt
+    if s.is_called_off or not attempt.cause:
+        return None
+    failure = Failure(attempt.cause, attempt.reason or "", attempt.node or "", bool(attempt.node_at_fault))
+    if attempt.ending is Ending.REVIEW and ending.has_stopped(s):
+        dead = nodes.stranded(s.observation)
+        return of(s, nodes.loss_of(dead)) if dead else back_off(s, failure)
+    if attempt.ending is Ending.REQUEUE and attempt.could_not_start and startup.has_begun(s):
+        return _disrupt(_note(s, failure), failure)  # It started after all, just as we gave up on it.
+    return None
+
+
+def back_off(s: Snapshot, failure: Failure, advice: str = "") -> Decision:
+    """Restart at the expense of backoffLimit, or fail."""
+    s, restarts, limit = _note(s, failure), s.status.restarts or 0, s.kind.backoff_limit
+    if restarts < limit:
+        return _restart(s.with_status(replace(s.status, restarts=restarts + 1)), failure)
+    spent = f"Gave up after {s.attempt.number} attempts (backoffLimit is {limit}). " if limit else ""
+    return give_up(s, failure, spent + advice)
+
+
+def give_up(s: Snapshot, failure: Failure, preface: str = "") -> Decision:
+    status = ending.record(_note(s, failure), Ending.FINISH, failure.cause, failure.message)
+    return ending.fail(s, mirror(s, status, False, "Failed", failure.message), preface + failure.message)
+
+
+def has_disruptions_left(s: Snapshot) -> bool:
+    own = s.kind.disruption_limit
+    limit = s.patience.default_disruption_limit if own is None else own
+    return s.kind.restartable and (s.status.disruptions or 0) < (limit or 0)
+
+
+def survives_disruption(s: Snapshot) -> bool:
+    may_back_off = s.kind.disruption_limit is None and (s.status.restarts or 0) < s.kind.backoff_limit
+    return has_disruptions_left(s) or may_back_off
+
+
+def mirror(s: Snapshot, status: JobStatus, holds: bool | None, reason: str, message: str) -> JobStatus:
+    """Tell a pipeline's clients of its run."""
+    seen = s.observation
+    if seen.link:
+        status = replace(status, pipeline_run=seen.link.name, dashboard_url=seen.link.dashboard_url)
+    if seen.condition and s.attempt.launched_at:
+        status = status.with_condition(seen.condition, holds, reason, message, s.now)
+    return status
+
+
+def _disrupt(s: Snapshot, failure: Failure) -> Decision:
+    is_free, limit = has_disruptions_left(s), s.kind.disruption_limit
+    s = s.with_status(replace(s.status, disruptions=(s.status.disruptions or 0) + 1))
+    if is_free:
+        return _restart(s, failure)
+    if limit is not None:
+        return give_up(s, failure, f"Disrupted ({failure.cause}), and run.disruptionLimit ({limit}) is used up. ")
+    advice = f"Disrupted ({failure.cause}); run.disruptionLimit would let it restart. " * s.kind.restartable
+    return back_off(s, failure, advice)
+
+
+def _restart(s: Snapshot, failure: Failure) -> Decision:
+    return ending.begin(s, Ending.RESTART, failure.cause, failure.message)
+
+
+def _note(s: Snapshot, failure: Failure) -> Snapshot:
+    is_own_choice = failure.cause is Cause.NODE_REJECTED and s.kind.names_node
+    at_fault = failure.node_at_fault and not is_own_choice
+    began = startup.has_begun(s)
+    return s.with_attempt(
+        replace(s.attempt, node=failure.node or None, node_at_fault=at_fault or None, began=began or None)
+    )
+
+
+def avoiding(s: Snapshot, failure: Failure) -> JobStatus:
+    """The status that keeps the job off its cluster: for a moment if it only lacked room, else for long."""
+    others = {each.name: each for each in s.status.avoided_clusters or ()}
+    before = others.pop(s.attempt.cluster, None)
+    tries = before.tries + 1 if before else 1
+    first = s.patience.unschedulable if failure.needs_room else 5 * s.patience.cannot_start
+    until = s.stamp + first * 2 ** min(tries - 1, DOUBLINGS)
+    answer = failure.message.partition("\n")[0][:MAX_ANSWER].rstrip(".")
+    avoided = AvoidedCluster(s.attempt.cluster, failure.cause, answer, until, tries, failure.needs_room)
+    return replace(s.status, avoided_clusters=(*others.values(), avoided))
+
+
+def _avoid_cluster(s: Snapshot, failure: Failure) -> Snapshot:
+    return s.with_status(avoiding(s, failure))

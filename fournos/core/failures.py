@@ -1,0 +1,51 @@
+"""Whether an attempt has lost a member, and to what. Losing any of them loses the attempt."""
+
+from dataclasses import replace
+
+from fournos.api import Cause, Role
+from fournos.core import nodes, startup
+from fournos.core.observation import Failure, Member, State
+from fournos.core.snapshot import Snapshot
+
+
+def find(s: Snapshot) -> Failure | None:
+    """One member's death takes the others along, so whatever came from outside is the cause."""
+    lost = sorted(filter(_is_lost, s.observation.members), key=lambda member: member.role is Role.WORKER)
+    found = list(map(_failure_of, lost))
+    found += filter(None, [_missing(s)])
+    if not found:
+        return None
+    if told := next((each for each in found if each.node_at_fault), None):
+        return told
+    if dead := nodes.stranded(s.observation):
+        return nodes.loss_of(dead)
+    if outside := next((each for each in found if each.cause is not Cause.PROGRAM_FAILED), None):
+        return outside
+    # The launcher's words first, and those of the worker that it may have died of.
+    shown = found[: 2 if lost and lost[0].role is Role.LAUNCHER else 1]
+    return replace(found[0], message="\n".join(each.message for each in shown))
+
+
+def _is_lost(member: Member) -> bool:
+    return member.state is State.FAILED or (member.terminating and member.state is not State.SUCCEEDED)
+
+
+def _failure_of(member: Member) -> Failure:
+    if member.state is State.FAILED:
+        return member.failure or Failure(Cause.PROGRAM_FAILED, member.detail)
+    if member.failure and member.failure.cause.is_disruption:
+        return member.failure
+    return Failure(Cause.EVICTED, f"The {member.role} {member.name} was lost: it has been deleted", member.node)
+
+
+def _missing(s: Snapshot) -> Failure | None:
+    seen, attempt = s.observation, s.attempt
+    if Role.LAUNCHER in attempt.created and seen.launcher is None:
+        return Failure(Cause.EVICTED, "The launcher was lost: it has been deleted")
+    gone_in_peace = set(attempt.succeeded_workers or ()) - {worker.index for worker in seen.workers}
+    if Role.WORKER in attempt.created and (missing := s.kind.workers - len(seen.workers) - len(gone_in_peace)) > 0:
+        return Failure(Cause.EVICTED, f"A worker was lost: {missing} of {s.kind.workers} have been deleted")
+    early = next((worker for worker in seen.workers if worker.state is State.SUCCEEDED), None)
+    if early and startup.launcher_waits(s.kind, seen):
+        return Failure(Cause.PROGRAM_FAILED, f"The worker {early.name} exited before the launcher could start")
+    return None

@@ -1,0 +1,53 @@
+"""Puts the backends together. No other module knows their insides."""
+
+from collections.abc import Callable
+
+from fournos.api import BackendName
+from fournos.backends.base import Backend, Listener
+from fournos.backends.native.backend import NativeBackend
+from fournos.backends.native.target import Scope
+from fournos.backends.native.targets import Targets
+from fournos.backends.tekton.backend import TektonBackend
+from fournos.backends.tekton.resolver import Resolver
+from fournos.backends.tekton.runs import Runs
+from fournos.backends.tekton.secrets import SecretCopies
+from fournos.daemon.settings import Settings
+from hearth.controller.caches import FleetCaches
+from hearth.controller.credential_store import CredentialStore
+from hearth.controller.node_cache import NodeCache
+from hearth.controller.probe import probe
+from hearth.kube.client import Client
+from hearth.kube.credentials import Credentials
+from hearth.kube.errors import Unreachable
+
+
+def make_backends(
+    settings: Settings,
+    hub_id: str,
+    fleet: FleetCaches,
+    store: CredentialStore,
+    node_cache: NodeCache,
+    connect: Callable[[Credentials], Client],
+    listener: Listener,
+) -> dict[BackendName, Backend]:
+    own, hub = settings.fournos, fleet.clusters.client
+
+    async def reach(cluster: str) -> None:
+        """A pipeline creates nothing on its cluster, so a probe shows that it has not just died."""
+        if cluster in fleet.clusters:
+            result = await probe(store.credentials(cluster), settings.hearth.probe_timeout_sec)
+            if result and result.cause:
+                raise Unreachable(result.message)
+
+    scope = Scope(own.target_namespace, hub_id, own.workload_namespace)
+    runs, copies = (
+        Runs(hub, own.workload_namespace, listener),
+        SecretCopies(hub, store, own.secrets_namespace, settings.tekton),
+    )
+    resolver = Resolver(runs, copies, settings.resolve_template, settings.tekton)
+    return {
+        BackendName.NATIVE: NativeBackend(
+            Targets(fleet, store, connect, scope, node_cache, listener), own.target_cluster_domain
+        ),
+        BackendName.TEKTON: TektonBackend(runs, copies, resolver, reach, settings.tekton),
+    }
