@@ -2,20 +2,31 @@
 
 import asyncio
 import gc
+import inspect
 import sys
 
-from benchmarks import nodes, queueing, reaction
+from benchmarks import fit, nodes, queueing, reaction
 from benchmarks.rig import rig
 
 PARTS = {
     part.__name__: part
-    for part in (reaction.reactions, reaction.probes, nodes.heartbeats, queueing.thousand, queueing.ten_thousand)
+    for part in (
+        fit.fits,
+        reaction.reactions,
+        reaction.probes,
+        nodes.heartbeats,
+        queueing.thousand,
+        queueing.ten_thousand,
+    )
 }
 
 
 async def main(names):
     print("| What | Measured | Floor | Target | |\n|---|---|---|---|---|")
     for name in names:
+        if not inspect.iscoroutinefunction(PARTS[name]):
+            PARTS[name]()
+            continue
         async with rig() as fresh:
             await PARTS[name](fresh)
 
