@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import lru_cache
 
 from hearth.api import GPU_DISCOVERED, ClusterStatus, Gpus, Inventory, LostNode
 from hearth.core.nodes import Node
@@ -37,8 +36,13 @@ class NodeGpus:
     vendor: str
     label: str
     product: str
-    dividers: dict[str, str]
+    # The values of _DIVIDERS' labels, in their order.
+    divider_values: tuple[str, ...]
     usable: int
+
+    @property
+    def dividers(self) -> dict[str, str]:
+        return dict(zip(_DIVIDERS, self.divider_values, strict=True))
 
     @property
     def divided_by(self) -> set[str]:
@@ -54,7 +58,6 @@ class NodeGpus:
         return short_name(product)
 
 
-@lru_cache(1024)
 def short_name(product: str) -> str:
     """The type that jobs ask for: `NVIDIA-A100-SXM4-80GB` is `a100`, `Tesla-T4-SHARED` is `t4shared`."""
     words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRANDS]
@@ -66,13 +69,13 @@ def short_name(product: str) -> str:
 
 def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
     """A node that is not Ready, cordoned or avoided still shows its type, with no usable GPU."""
-    labels, usable = node.labels, node.ready and not node.unschedulable and not avoided
+    labels, usable = node.pool_labels, node.ready and not node.unschedulable and not avoided
     found = []
     for vendor, candidates in _PRODUCT_LABELS.items():
-        label = next((key for key in candidates if labels.get(key)), "")
+        label = next(filter(labels.get, candidates), "")
         count = int(node.allocatable.get(f"{vendor}.com/gpu", 0))
         if label or count:
-            dividers = {key: labels.get(key, "") for key in _DIVIDERS}
+            dividers = tuple([labels.get(key, "") for key in _DIVIDERS])
             found.append(NodeGpus(vendor, label, labels.get(label, ""), dividers, count if usable else 0))
     return found
 
@@ -81,14 +84,16 @@ def take_inventory(nodes: list[NodeGpus], previous: Inventory | None) -> Invento
     """Add the nodes up. A type that has gone stays listed at zero, so that its jobs know what they lost."""
     by_type: dict[str, list[NodeGpus]] = defaultdict(list)
     dividing: dict[str, set[str]] = defaultdict(set)
-    for node in nodes:
+    # Thousands of nodes come in a few shapes.
+    alike = Counter(nodes)
+    for node in alike:
         if gpu_type := node.gpu_type if node.product else "":
             by_type[gpu_type].append(node)
             dividing[node.product] |= node.divided_by
 
     result = {gpus.short_name: replace(gpus, count=0, node_count=0) for gpus in (previous.gpus if previous else ())}
     for gpu_type, members in by_type.items():
-        count = sum(node.usable for node in members)
+        count = sum(node.usable * alike[node] for node in members)
         selectors = {
             ((node.label, node.product), *((key, node.dividers[key]) for key in sorted(dividing[node.product])))
             for node in members
@@ -96,9 +101,9 @@ def take_inventory(nodes: list[NodeGpus], previous: Inventory | None) -> Invento
         result[gpu_type] = Gpus(
             short_name=gpu_type,
             vendor=members[0].vendor,
-            model=Counter(sorted(node.product for node in members)).most_common(1)[0][0],
+            model=Counter(sorted(node.product for node in members for _ in range(alike[node]))).most_common(1)[0][0],
             count=count,
-            node_count=sum(node.usable > 0 for node in members),
+            node_count=sum(alike[node] for node in members if node.usable),
             peak=max(count, result[gpu_type].peak if gpu_type in result else 0),
             selectors=tuple(map(dict, sorted(selectors))),
         )

@@ -30,6 +30,11 @@ class Node:
     # In cores, bytes and pieces.
     allocatable: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def pool_labels(self) -> Mapping[str, str]:
+        """Quicker than `labels`, for questions that are not about the host name."""
+        return self.labels.shared if type(self.labels) is Labels else self.labels
+
 
 @dataclass(frozen=True, slots=True)
 class Labels(Mapping[str, str]):
