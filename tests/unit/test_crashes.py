@@ -1,235 +1,196 @@
-"""The pure policies in a simulated world, where the daemon may crash between any two writes."""
+"""The real job controller in a simulated fleet, where anything may fail and the daemon may crash after any write."""
 
-import itertools
-from dataclasses import replace
-from datetime import timedelta
+from collections import Counter
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from fournos.api import FINALIZER, Job, JobSpec, JobStatus, Role, Shutdown
-from fournos.core import effects, ending
-from fournos.core.decide import decide, is_current
-from fournos.core.fleet import Fleet
-from fournos.core.observation import Observation, State
-from fournos.core.snapshot import Snapshot
+from fournos.api import ATTEMPT_LABEL, Job, JobStatus, Phase, Policy, Role
+from fournos.core.pod_status import has_finished
 from fournos.core.workload import Workload
 from hearth.api import Health
-from hearth.objects import Meta
-from tests.builders import job_spec, run
-from tests.unit.snapshots import NOW, RULES, member, site
+from tests.builders import gpus, job_spec, run
+from tests.unit.simulation.cluster import NODES, OBSTACLES, Outcome
+from tests.unit.simulation.hub import NAMESPACE
+from tests.unit.simulation.world import CLUSTERS, World
 
-CLUSTERS = ("east", "west")
+NAME = "train"
 SPECS = st.builds(
     job_spec,
     cluster=st.sampled_from(["east", None]),
-    failover=st.fixed_dictionaries(
-        {"policy": st.sampled_from(["Never", "Pending", "Always"]), "lostAfterSeconds": st.just(1)}
-    ),
+    hardware=st.just(gpus(6)),
+    failover=st.fixed_dictionaries({"policy": st.sampled_from(list(Policy)), "lostAfterSeconds": st.just(10)}),
     run=st.builds(
         run,
         workers=st.integers(0, 2),
+        framework=st.sampled_from(["Plain", "Torch"]),
         backoffLimit=st.integers(0, 1),
+        disruptionLimit=st.sampled_from([None, 1, 3]),
         launcherCreationPolicy=st.sampled_from(["AtStartup", "WaitForWorkersReady"]),
     ),
 )
-NEXT = {
-    Health.HEALTHY: [Health.SUSPECT],
-    Health.SUSPECT: [Health.QUARANTINED, Health.QUARANTINED, Health.HEALTHY],
-    Health.QUARANTINED: [Health.RECOVERING],
-    Health.RECOVERING: [Health.HEALTHY, Health.QUARANTINED],
-}
+# From the middle of a pass to beyond the eviction of a dead node's pods.
+PAUSES = st.sampled_from([0, 0.03, 0.2, 1, 2, 5, 5, 15, 40, 130, 400])
+A_CLUSTER = st.sampled_from(("east", *CLUSTERS))
+A_NODE = st.sampled_from(NODES)
+ANY = st.integers(0, 5)
 
 
 class OneJobOverTime(RuleBasedStateMachine):
-    @initialize(spec=SPECS, passes=st.integers(0, 10))
-    def submit(self, spec, passes):
-        self.now, self.uids = NOW, map(str, itertools.count())
-        self.clusters = {name: site(name) for name in CLUSTERS}
-        self.job = Job(Meta("train", uid="job", generation=1), JobSpec.parse(spec), JobStatus())
-        self.workload = None
-        # By (cluster, attempt, role, index).
-        self.pods = {}
-        # What the daemon knows only in memory.
-        self.prepared, self.released = set(), set()
-        self.go_on(passes)
+    world = None
 
-    # The daemon
-
-    @rule(writes=st.integers(0, 3))
-    def reconcile_and_crash(self, writes):
-        self.reconcile(writes)
-        self.prepared, self.released = set(), set()
-
-    @rule(passes=st.integers(1, 6))
-    def go_on(self, passes):
-        for _ in range(passes):
-            self.kueue_admits()
-            self.reconcile()
-
-    def reconcile(self, writes=99):
-        self.now += timedelta(seconds=1)
-        stale = [key for key in self.pods if self.answers(key[0]) and not is_current(self.job, key[1])]
-        leftovers = any(self.pods[key].live for key in stale)
-        steps = [lambda key=key: self.delete_pod(key) for key in stale]
-        if self.job:
-            s = Snapshot(
-                self.job,
-                self.now,
-                next(self.uids),
-                Fleet(dict(self.clusters), RULES),
-                self.workload,
-                leftovers=leftovers,
-            )
-            decision = decide(replace(s, observation=self.observe()))
-            steps += [lambda: self.commit(decision.status)] * (decision.status != self.job.status)
-            steps += [lambda effect=effect: self.apply(effect, s.status.attempt) for effect in decision.effects]
-        elif self.workload and not leftovers:
-            steps += [lambda effect=effect: self.apply(effect, None) for effect in ending.drop(self.workload)]
-        for step in steps[:writes]:
-            step()
-
-    def answers(self, cluster):
-        return self.clusters[cluster].liveness in (Health.HEALTHY, Health.RECOVERING)
-
-    def observe(self):
-        attempt = self.job.status.attempt
-        if not attempt or not self.answers(attempt.cluster):
-            return Observation("", reachable=False, cut_off=True)
-        members = tuple(pod for key, pod in self.pods.items() if key[1] == attempt.uid)
-        return Observation(
-            attempt.uid, members=members, prepared=attempt.uid in self.prepared, released=attempt.uid in self.released
+    @initialize(spec=SPECS, watch_lag=st.sampled_from([0.005, 0.5]), pause=PAUSES)
+    def submit(self, spec, watch_lag, pause):
+        world = self.world = World(watch_lag)
+        self.submitted = Job.of(
+            world.hub.create("fournosjobs", {"metadata": {"name": NAME, "namespace": NAMESPACE}, "spec": spec})
         )
+        self.status = JobStatus()
+        self.preemptions, self.was_harmed = 0, False
+        world.after_each_change(world.hub, "fournosjobs", self.check_status)
+        for plural in ("workloads", "fournosclusters"):
+            world.after_each_change(world.hub, plural, self.check_programs)
+        for cluster in world.clusters.values():
+            world.after_each_change(cluster.api, "pods", self.check_launch)
+            world.after_each_change(cluster.api, "pods", self.check_programs)
+        self.wait(pause)
 
-    def commit(self, status):
-        assert status.redirect_count - self.job.status.redirect_count in (0, 1)
-        assert status.phase == self.job.status.phase or not self.job.status.ended
-        self.job = replace(self.job, status=status)
+    @property
+    def job(self):
+        return (obj := self.world.hub.find("fournosjobs", NAME)) and Job.of(obj)
 
-    def apply(self, effect, attempt):
-        match effect:
-            case effects.MarkJob(finalizer, holds):
-                labels = {"fournos.dev/exclusive-cluster": holds} if holds else {}
-                self.job = with_meta(self.job, finalizers=(FINALIZER,) * finalizer, labels=labels)
-            case effects.CreateWorkload(demand, priority):
-                meta = Meta("train", uid=next(self.uids), owners=("job",))
-                self.workload = Workload(meta, demand, priority)
-            case effects.ReshapeWorkload(demand, priority):
-                assert not self.workload.flavor and not self.workload.meta.deleting
-                self.workload = replace(self.workload, demand=demand, priority=priority)
-            case effects.SetFinalizer(guarded):
-                self.workload = with_meta(self.workload, finalizers=(FINALIZER,) * guarded)
-            case effects.DeleteWorkload():
-                self.delete_workload()
-            case effects.SetPodsReady():
-                self.workload = replace(self.workload, pods_ready=True)
-            case effects.ReleaseReservation():
-                self.workload = replace(self.workload, flavor="", admitted=False, reserved_at=None, pods_ready=False)
-            case effects.Prepare() if self.answers(attempt.cluster):
-                self.prepared.add(attempt.uid)
-            case effects.Launch(roles):
-                self.launch(attempt, roles)
-            case effects.Stop() if self.answers(attempt.cluster):
-                live = [key for key, pod in self.pods.items() if key[1] == attempt.uid and pod.live]
-                self.released |= set() if live else {attempt.uid}
-                for key in live:
-                    self.delete_pod(key)
+    @property
+    def workload(self):
+        return (obj := self.world.hub.find("workloads", NAME)) and Workload.of(obj)
 
-    def launch(self, attempt, roles):
-        assert self.job.status.attempt.launched_at, "the launch is stored first"
-        assert self.clusters[attempt.cluster].health is Health.HEALTHY
-        for role in roles:
-            for index in range(self.job.kind.workers if role is Role.WORKER else 1):
-                self.pods.setdefault((attempt.cluster, attempt.uid, role, index), member(role))
+    def wait(self, seconds):
+        daemon, before = self.world.daemon, self.world.daemon.requests
+        self.world.wait(seconds)
+        assert daemon.requests - before < 150 + seconds, "the daemon spins"
 
-    def delete_pod(self, key):
-        if self.pods[key].live:
-            self.pods[key] = replace(self.pods[key], terminating=True)
-        else:
-            del self.pods[key]
+    # What may happen
 
-    # Everybody else
+    @rule(writes=st.integers(0, 8), downtime=st.sampled_from([0, 3, 60]), pause=PAUSES)
+    def the_daemon_crashes(self, writes, downtime, pause):
+        self.world.crash_after(writes, downtime)
+        self.wait(pause)
 
-    @rule()
-    def kueue_admits(self):
-        workload = self.workload
-        if workload and not workload.flavor:
-            for name in (
-                name for name in CLUSTERS if workload.demand.allows(name) and not self.clusters[name].labelled_unhealthy
-            ):
-                self.workload = replace(workload, flavor=name, admitted=True, reserved_at=self.now, eviction="")
-                return
+    @rule(name=A_CLUSTER, pause=PAUSES)
+    def a_cluster_is_cut_off_or_returns(self, name, pause):
+        self.world.set_reachable(name, not self.world.clusters[name].api.reachable)
+        self.wait(pause)
 
-    @rule()
-    def kueue_preempts(self):
-        if self.workload and self.workload.flavor:
-            self.workload = replace(self.workload, eviction="Preempted")
+    @rule(name=A_CLUSTER, node=A_NODE, fault=st.sampled_from(["kill", "shut_down", "delete_node"]), pause=PAUSES)
+    def a_node_fails(self, name, node, fault, pause):
+        self.was_harmed = True
+        getattr(self.world.clusters[name], fault)(node)
+        self.wait(pause)
 
-    @rule()
-    def delete_workload(self):
-        self.workload = self.workload and with_meta(self.workload, deleting=True)
+    @rule(name=A_CLUSTER, node=A_NODE, pause=PAUSES)
+    def a_node_rejects_pods(self, name, node, pause):
+        self.was_harmed |= self.submitted.kind.workers > 0  # The rest of the gang may start.
+        self.world.clusters[name].reject_pods(node)
+        self.wait(pause)
 
-    @rule(name=st.sampled_from(("east", *CLUSTERS)), choices=st.lists(st.integers(0, 5), min_size=1, max_size=2))
-    def probes_come_in(self, name, choices):
-        for choice in choices:
-            now = self.clusters[name].health
-            health = NEXT[now][choice % len(NEXT[now])]
-            unswept = any(key[0] == name and not is_current(self.job, key[1]) for key in self.pods)
-            if not (now is Health.RECOVERING and health is Health.HEALTHY and unswept):
-                self.clusters[name] = site(name, health)
+    @rule(name=A_CLUSTER, obstacle=st.sampled_from(OBSTACLES), pause=PAUSES)
+    def pods_cannot_start(self, name, obstacle, pause):
+        self.was_harmed |= self.submitted.kind.workers > 0 or obstacle in ("failing pull", "missing Secret")
+        self.world.clusters[name].obstruct(obstacle)
+        self.wait(pause)
 
-    @rule(choice=st.integers(0, 9), state=st.sampled_from([State.SUCCEEDED, State.FAILED]))
-    def a_pod_exits(self, choice, state):
-        if live := [key for key, pod in self.pods.items() if pod.live and not pod.terminating]:
-            key = live[choice % len(live)]
-            self.pods[key] = member(key[2], state, detail="exited")
+    @rule(name=A_CLUSTER, pause=PAUSES)
+    def a_cluster_is_repaired(self, name, pause):
+        self.world.clusters[name].heal()
+        self.wait(pause)
 
-    @rule()
-    def terminating_pods_go(self):
-        self.pods = {key: pod for key, pod in self.pods.items() if not pod.terminating}
+    @rule(deleted=st.booleans(), pause=PAUSES)
+    def the_quota_is_taken_back(self, deleted, pause):
+        if workload := self.workload:
+            self.preemptions += bool(workload.flavor)
+            if deleted:
+                self.world.hub.delete("workloads", NAME)
+            elif workload.flavor:
+                self.world.kueue.evict(NAME, "Preempted")
+        self.wait(pause)
 
-    @rule(how=st.integers(0, 7))
-    def the_user_may_give_up(self, how):
+    @rule(choice=ANY, how=st.sampled_from(["is evicted", "fails", "finishes"]), pause=PAUSES)
+    def a_program_ends(self, choice, how, pause):
+        if running := [program for program in self.world.programs if not program.outcome]:
+            program = running[choice % len(running)]
+            cluster = self.world.clusters[program.cluster]
+            self.was_harmed |= how != "finishes" or program.role == Role.WORKER
+            cluster.evict(program) if how == "is evicted" else cluster.exit(program, int(how == "fails"))
+        self.wait(pause)
+
+    @rule(how=st.integers(0, 7), pause=PAUSES)
+    def the_user_may_give_up(self, how, pause):
         if self.job and how == 7:
-            self.job = with_meta(self.job, deleting=True)
+            self.world.hub.delete("fournosjobs", NAME)
         elif self.job and how == 6:
-            self.job = replace(self.job, spec=replace(self.job.spec, shutdown=Shutdown.STOP))
+            self.world.hub.patch("fournosjobs", NAME, {"spec": {"shutdown": "Stop"}})
+        self.wait(pause)
 
-    # What must hold
+    # What must hold after every write
 
-    @invariant()
-    def no_pod_runs_on_a_healthy_cluster_without_quota(self):
-        live = {
-            key[:2] for key, pod in self.pods.items() if pod.live and self.clusters[key[0]].health is Health.HEALTHY
-        }
-        assert len(live) <= 1
-        assert all(self.workload and self.workload.flavor == cluster for cluster, _ in live)
+    def check_status(self, _, obj):
+        before, status = self.status, Job.of(obj).status if obj else self.status
+        self.status = status
+        assert status.phase == before.phase or not before.ended, "a job's end is final"
+        assert status.redirect_count - before.redirect_count in (0, 1)
+        assert min(status.redirect_count, 10) == len(status.redirects or ())
+        assert status.phase is not Phase.FAILED or self.was_harmed, f"it failed for no reason: {status.message}"
+        if status.phase is Phase.SUCCEEDED:
+            ends = [(each.attempt, each.role, each.outcome) for each in self.world.programs]
+            assert (status.attempt.uid, Role.LAUNCHER, Outcome.FINISHED) in ends, "interrupted work counts as done"
 
-    @invariant()
-    def the_count_matches_the_history(self):
-        status = self.job.status if self.job else JobStatus()
-        assert status.redirect_count == len(status.redirects or ())
+    def check_launch(self, old, pod):
+        if old is None:
+            launched = [each.uid for each in self.status.attempts if each.launched_at]
+            assert pod["metadata"]["labels"][ATTEMPT_LABEL] in launched, "the launch is stored first"
+
+    def check_programs(self, *_):
+        world, kind = self.world, self.submitted.kind
+        healthy = [name for name in CLUSTERS if world.hearths[name].health is Health.HEALTHY]
+        live = {(each.cluster, each.attempt) for name in healthy for each in world.clusters[name].running}
+        assert len(live) <= 1, "two attempts run at once"
+        assert all(self.workload and self.workload.flavor == name for name, _ in live), "it runs without quota"
+
+        # The ranks of Torch do no work before all of them have started.
+        starts = Counter(each.attempt for each in world.programs)
+        runs = sum(count > kind.workers * kind.starts_together for count in starts.values())
+        may_move = self.submitted.spec.failover.policy is Policy.ALWAYS
+        moves = may_move * sum(hearth.quarantines for hearth in world.hearths.values())
+        allowed = 1 + kind.backoff_limit + (kind.disruption_limit or 0) + self.preemptions + moves
+        assert runs <= allowed, "the program ran more often than its owner allowed"
 
     def teardown(self):
-        """Once the faults stop, the job ends and leaves nothing."""
-        for _ in range(40):
-            for name in (name for name in CLUSTERS if self.clusters[name].health is not Health.HEALTHY):
-                self.probes_come_in(name, [2 if self.clusters[name].health is Health.SUSPECT else 0])
-            self.go_on(1)
-            self.terminating_pods_go()
-            for key in (key for key, pod in self.pods.items() if key[2] is Role.LAUNCHER and pod.live):
-                self.pods[key] = member(Role.LAUNCHER, State.SUCCEEDED)
-        assert self.job is None or (self.job.status.ended and not self.job.meta.finalizers)
+        if self.world:
+            try:
+                self.check_that_it_ends_and_leaves_nothing()
+            finally:
+                self.world.close()
+
+    def check_that_it_ends_and_leaves_nothing(self):
+        world = self.world
+        world.crash_after(None, 0)
+        for name, cluster in world.clusters.items():
+            world.set_reachable(name, True)
+            cluster.heal()
+        # Longer than any cluster is avoided.
+        for seconds in (70, 70, 700, 10_000, 70):
+            self.wait(seconds)
+            for program in (each for each in world.programs if each.role == Role.LAUNCHER and not each.outcome):
+                world.clusters[program.cluster].exit(program, 0)
+        self.wait(70)
+        assert self.job is None or (self.status.ended and not self.job.meta.finalizers), self.status.message
         assert self.workload is None
-        assert not any(pod.live for pod in self.pods.values())
-
-
-def with_meta(obj, **changes):
-    """As the API server does it: an object that is being deleted goes with its last finalizer."""
-    meta = replace(obj.meta, **changes)
-    return None if meta.deleting and not meta.finalizers else replace(obj, meta=meta)
+        for name, cluster in world.clusters.items():
+            assert world.hearths[name].health is Health.HEALTHY
+            # The finished pods of its last attempt stay with the job, for their logs.
+            assert all(self.job and has_finished(pod) for pod in cluster.api.list("pods"))
+            assert not any(map(cluster.api.list, ("configmaps", "secrets", "services")))
 
 
 TestOneJobOverTime = OneJobOverTime.TestCase
-TestOneJobOverTime.settings = settings(max_examples=100, stateful_step_count=40)
+TestOneJobOverTime.settings = settings(max_examples=100, stateful_step_count=12)

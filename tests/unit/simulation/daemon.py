@@ -1,0 +1,95 @@
+"""One life of the real job controller and native backend. A crash leaves nothing of it but what it has written."""
+
+import asyncio
+import sys
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from prometheus_client import CollectorRegistry
+
+from fournos.api import BackendName
+from fournos.backends.native.backend import NativeBackend
+from fournos.backends.native.target import Scope
+from fournos.backends.native.targets import Targets
+from fournos.controller import reconciler
+from fournos.controller.caches import JobCaches
+from fournos.controller.manager import Fournos
+from fournos.controller.settings import FournosSettings
+from hearth.controller import node_cache
+from hearth.controller.caches import FleetCaches
+from hearth.kube.controller import ControllerMetrics
+from hearth.kube.events import Recorder
+from hearth.kube.informer import BaseInformer
+from tests.unit.simulation.hub import NAMESPACE
+from tests.unit.simulation.link import Link
+
+SETTINGS = FournosSettings(workload_namespace=NAMESPACE, gc_interval_sec=86400)
+
+
+class Daemon:
+    def __init__(self, hub, targets, watch_lag, on_crash):
+        self.alive, self.watch_lag, self.requests = True, watch_lag, 0
+        # How many more writes it gets through before it crashes.
+        self.writes_left = None
+        self._hub, self._targets, self._on_crash = hub, targets, on_crash
+        self.task = hub.clock.loop.create_task(self._run())
+
+    def connect(self, server):
+        return Link(server, self)
+
+    def sends(self, method):
+        """The request takes effect even if it is the last."""
+        self.requests += 1
+        if method != "GET" and self.writes_left:
+            self.writes_left -= 1
+            if not self.writes_left:
+                self._on_crash()
+
+    def kill(self):
+        self.alive = False
+        self.task.cancel()
+
+    async def _run(self):
+        hub, registry = self.connect(self._hub), CollectorRegistry()
+        fleet = FleetCaches(hub, NAMESPACE, NAMESPACE)
+        caches = JobCaches(hub, fleet, SETTINGS)
+        credentials = SimpleNamespace(credentials=self._targets.__getitem__, secret_name=str)
+        nodes = node_cache.NodeCache(fleet, credentials)
+
+        def make_backends(listener):
+            scope = Scope(SETTINGS.target_namespace, "hub", NAMESPACE)
+            targets = Targets(fleet, credentials, self.connect, scope, nodes, listener)
+            return {BackendName.NATIVE: NativeBackend(targets, SETTINGS.target_cluster_domain)}
+
+        metrics = ControllerMetrics(registry)
+        fournos = Fournos(fleet, caches, make_backends, lambda _: None, SETTINGS, Recorder(hub), registry, metrics)
+        async with asyncio.TaskGroup() as group:
+            for informer in caches.informers:
+                group.create_task(informer.run())
+            for informer in caches.informers:
+                await informer.synced.wait()
+            group.create_task(nodes.run())
+            group.create_task(fournos.run())
+
+
+@contextmanager
+def simulated_surroundings(clock, connect):
+    """Replace what the daemon takes from the machine: the time, random UIDs, and the node informers' own client."""
+    uids = (f"{number:08x}-attempt" for number in count(1))
+    with ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            is_ours = name.startswith(("fournos.controller.", "fournos.backends.native."))
+            if is_ours and vars(module).get("datetime") is datetime:
+                stack.enter_context(patch.object(module, "datetime", _telling(clock)))
+        stack.enter_context(patch.object(reconciler, "uuid", SimpleNamespace(uuid4=lambda: next(uids))))
+        stack.enter_context(patch.object(node_cache, "Client", lambda server, **_: connect(server)))
+        # Renewing idle watches would be most of the work.
+        stack.enter_context(patch.dict(BaseInformer.__init__.__kwdefaults__, watch_seconds=86400))
+        yield
+
+
+def _telling(clock):
+    return type("datetime", (datetime,), {"now": staticmethod(clock.now)})
