@@ -70,14 +70,16 @@ def test_the_daemon_reads_what_the_values_say(monkeypatch):
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
-        ({"replicaCount": 3}, "replicaCount"),
-        ({"settings": {"HEARTH_PROBE_INTERVAL": 1}}, "HEARTH_PROBE_INTERVAL"),
-        ({"settings": {"HEARTH_NAMESPACE": "x"}}, "HEARTH_NAMESPACE"),
-        ({"settings": {"HEARTH_PROBE_INTERVAL_SEC": "soon"}}, "HEARTH_PROBE_INTERVAL_SEC"),
-        ({"settings": {"FOURNOS_LOG_LEVEL": "verbose"}}, "FOURNOS_LOG_LEVEL"),
-        ({"resources": {"limit": {"memory": "1Gi"}}}, "limit"),
-        ({"namespaces": {"workload": "Not_A_Name"}}, "workload"),
-        ({"leaderElection": False}, "set replicas=1"),
+        pytest.param({"replicaCount": 3}, "replicaCount", id="unknown_value"),
+        pytest.param({"settings": {"HEARTH_PROBE_INTERVAL": 1}}, "HEARTH_PROBE_INTERVAL", id="unknown_setting"),
+        pytest.param({"settings": {"HEARTH_NAMESPACE": "x"}}, "HEARTH_NAMESPACE", id="setting_that_the_chart_owns"),
+        pytest.param(
+            {"settings": {"HEARTH_PROBE_INTERVAL_SEC": "soon"}}, "HEARTH_PROBE_INTERVAL_SEC", id="word_for_a_number"
+        ),
+        pytest.param({"settings": {"FOURNOS_LOG_LEVEL": "verbose"}}, "FOURNOS_LOG_LEVEL", id="unknown_log_level"),
+        pytest.param({"resources": {"limit": {"memory": "1Gi"}}}, "limit", id="misspelt_resources"),
+        pytest.param({"namespaces": {"workload": "Not_A_Name"}}, "workload", id="bad_namespace"),
+        pytest.param({"leaderElection": False}, "set replicas=1", id="replicas_without_an_election"),
     ],
 )
 def test_wrong_values_are_refused(values, complaint):
