@@ -8,7 +8,7 @@ from fournos.core.effects import Launch
 from fournos.core.observation import State
 from hearth.api import Health
 from tests.builders import gpus, run
-from tests.unit.snapshots import NOW, ago, kinds, launched, launcher, site, worker
+from tests.unit.snapshots import NOW, ago, cases, kinds, launched, launcher, site, worker
 
 BOTH = (Role.WORKER, Role.LAUNCHER)
 WAITING = {"run": run(workers=2, launcherCreationPolicy="WaitForWorkersReady")}
@@ -19,16 +19,21 @@ ALWAYS = {"failover": {"policy": "Always", "lostAfterSeconds": 60}}
 
 @pytest.mark.parametrize(
     ("case", "prepared", "launches", "effects"),
-    [
-        ({}, False, False, ["Prepare"]),
-        ({}, True, True, []),
-        ({"reachable": False}, True, False, ["Prepare"]),
-        ({"workload": {"meta": {"finalizers": ()}}}, True, False, ["SetFinalizer", "Prepare"]),
-        ({"east": site("east", "Suspect")}, True, False, []),
-        ({"east": site("east", "Quarantined")}, True, False, []),
-        ({"workload": {"eviction": "Preempted"}}, True, False, []),
-        ({"shutdown": "Stop"}, True, False, []),
-    ],
+    cases(
+        unprepared=({}, False, False, ["Prepare"]),
+        prepared=({}, True, True, []),
+        unreachable=({"reachable": False}, True, False, ["Prepare"]),
+        workload_lacks_its_finalizer=(
+            {"workload": {"meta": {"finalizers": ()}}},
+            True,
+            False,
+            ["SetFinalizer", "Prepare"],
+        ),
+        suspect=({"east": site("east", "Suspect")}, True, False, []),
+        quarantined=({"east": site("east", "Quarantined")}, True, False, []),
+        preempted=({"workload": {"eviction": "Preempted"}}, True, False, []),
+        stopped=({"shutdown": "Stop"}, True, False, []),
+    ),
 )
 def test_the_launch_is_stored_before_anything_runs(case, prepared, launches, effects):
     s = launched(attempt={"launched_at": None}, **case)
@@ -38,24 +43,24 @@ def test_the_launch_is_stored_before_anything_runs(case, prepared, launches, eff
 
 @pytest.mark.parametrize(
     ("members", "case", "roles"),
-    [
-        ([], {}, (Role.LAUNCHER,)),
-        ([], {"run": run(workers=2)}, BOTH),
-        ([], WAITING, (Role.WORKER,)),
-        ([worker()], WAITING, (Role.WORKER,)),
-        ([worker(), worker(ready=False)], WAITING, None),
-        ([worker(), worker(terminating=True)], WAITING, None),
-        ([worker(), worker()], WAITING, (Role.LAUNCHER,)),
-        ([worker(), worker(), launcher(State.STARTING)], WAITING, None),
-        ([worker(), worker()], WAITING | {"east": site("east", "Suspect")}, None),
-        ([worker(), worker()], WAITING | {"east": site("east", "Recovering")}, None),
-        (
+    cases(
+        lone_launcher=([], {}, (Role.LAUNCHER,)),
+        all_at_once=([], {"run": run(workers=2)}, BOTH),
+        workers_first=([], WAITING, (Role.WORKER,)),
+        a_worker_is_missing=([worker()], WAITING, (Role.WORKER,)),
+        a_worker_is_not_ready=([worker(), worker(ready=False)], WAITING, None),
+        a_worker_is_terminating=([worker(), worker(terminating=True)], WAITING, None),
+        workers_are_ready=([worker(), worker()], WAITING, (Role.LAUNCHER,)),
+        all_exist=([worker(), worker(), launcher(State.STARTING)], WAITING, None),
+        cluster_is_suspect=([worker(), worker()], WAITING | {"east": site("east", "Suspect")}, None),
+        cluster_is_recovering=([worker(), worker()], WAITING | {"east": site("east", "Recovering")}, None),
+        cluster_is_only_cordoned=(
             [worker(), worker()],
             WAITING | {"east": site("east", "Quarantined", liveness=Health.HEALTHY)},
             (Role.LAUNCHER,),
         ),
-        ([], {"reachable": False}, None),
-    ],
+        unreachable=([], {"reachable": False}, None),
+    ),
 )
 def test_what_is_created_next(members, case, roles):
     effects = decide(launched(*members, **case)).effects
@@ -64,39 +69,74 @@ def test_what_is_created_next(members, case, roles):
 
 @pytest.mark.parametrize(
     ("members", "case", "phase", "ending"),
-    [
-        ([launcher(), worker(), worker()], GANG, "Running", None),
-        ([launcher(), worker(State.SUCCEEDED), worker()], GANG, "Running", None),
-        ([launcher(State.SUCCEEDED), worker(State.FAILED)], GANG, "Succeeded", Ending.FINISH),
-        ([launcher(State.SUCCEEDED)], {"workload": {"eviction": "Preempted"}}, "Succeeded", Ending.FINISH),
-        ([launcher(State.FAILED)], {}, "Failed", Ending.FINISH),
-        ([launcher(State.FAILED)], {"run": run(backoffLimit=1)}, "Stopping", Ending.RESTART),
-        ([launcher(State.FAILED)], {"run": run(backoffLimit=1), "status": {"restarts": 1}}, "Failed", Ending.FINISH),
-        ([launcher(), worker()], GANG, "Failed", Ending.FINISH),
-        ([worker(), worker()], GANG, "Failed", Ending.FINISH),
-        ([launcher(), worker(), worker(terminating=True)], GANG, "Failed", Ending.FINISH),
-        ([worker(), worker(State.SUCCEEDED)], WAITING, "Failed", Ending.FINISH),
-        ([launcher(State.STARTING)], {"run": run(startupTimeoutSeconds=10)}, "Failed", Ending.FINISH),
-        (
+    cases(
+        all_run=([launcher(), worker(), worker()], GANG, "Running", None),
+        a_worker_finishes_early=([launcher(), worker(State.SUCCEEDED), worker()], GANG, "Running", None),
+        launcher_decides=([launcher(State.SUCCEEDED), worker(State.FAILED)], GANG, "Succeeded", Ending.FINISH),
+        success_beats_preemption=(
+            [launcher(State.SUCCEEDED)],
+            {"workload": {"eviction": "Preempted"}},
+            "Succeeded",
+            Ending.FINISH,
+        ),
+        launcher_fails=([launcher(State.FAILED)], {}, "Failed", Ending.FINISH),
+        restarts=([launcher(State.FAILED)], {"run": run(backoffLimit=1)}, "Stopping", Ending.RESTART),
+        backoff_used_up=(
+            [launcher(State.FAILED)],
+            {"run": run(backoffLimit=1), "status": {"restarts": 1}},
+            "Failed",
+            Ending.FINISH,
+        ),
+        worker_is_gone=([launcher(), worker()], GANG, "Failed", Ending.FINISH),
+        launcher_is_gone=([worker(), worker()], GANG, "Failed", Ending.FINISH),
+        worker_is_being_deleted=([launcher(), worker(), worker(terminating=True)], GANG, "Failed", Ending.FINISH),
+        worker_exits_before_the_launcher_exists=([worker(), worker(State.SUCCEEDED)], WAITING, "Failed", Ending.FINISH),
+        startup_timeout=([launcher(State.STARTING)], {"run": run(startupTimeoutSeconds=10)}, "Failed", Ending.FINISH),
+        startup_clock_restarts_after_an_outage=(
             [launcher(State.STARTING)],
             {"run": run(startupTimeoutSeconds=10), "east": site("east", recovered_at=ago(5))},
             "Admitted",
             None,
         ),
-        ([launcher()], {"run": run(startupTimeoutSeconds=10)}, "Running", None),
-        ([launcher()], {"run": run(activeDeadlineSeconds=10, backoffLimit=9)}, "Failed", Ending.FINISH),
-        ([launcher()], {"workload": {"eviction": "Preempted"}}, "Stopping", Ending.REQUEUE),
-        ([launcher()], {"workload": {"meta": {"deleting": True}}}, "Stopping", Ending.REQUEUE),
-        ([launcher()], {"workload": {"meta": {"uid": "another"}}}, "Stopping", Ending.REQUEUE),
-        ([launcher()], {"shutdown": "Stop"}, "Stopping", Ending.SHUTDOWN),
-        ([], GANG | {"reachable": False}, "Admitted", None),
-        ([], LOST | {"workload": {"eviction": "Preempted"}, "run": run(activeDeadlineSeconds=1)}, "Admitted", None),
-        ([], LOST | ALWAYS, "Stopping", Ending.RELOCATE),
-        ([], LOST | {"failover": {"policy": "Always", "lostAfterSeconds": 61}}, "Admitted", None),
-        ([], LOST | ALWAYS | {"west": site("west", gpus=1)}, "Admitted", None),
-        ([], ALWAYS | {"east": site("east", "Recovering"), "reachable": False}, "Admitted", None),
-        ([launcher()], ALWAYS | {"east": site("east", "Quarantined", liveness=Health.HEALTHY)}, "Running", None),
-    ],
+        started_in_time=([launcher()], {"run": run(startupTimeoutSeconds=10)}, "Running", None),
+        deadline_never_restarts=(
+            [launcher()],
+            {"run": run(activeDeadlineSeconds=10, backoffLimit=9)},
+            "Failed",
+            Ending.FINISH,
+        ),
+        preempted=([launcher()], {"workload": {"eviction": "Preempted"}}, "Stopping", Ending.REQUEUE),
+        workload_deleted=([launcher()], {"workload": {"meta": {"deleting": True}}}, "Stopping", Ending.REQUEUE),
+        workload_replaced=([launcher()], {"workload": {"meta": {"uid": "another"}}}, "Stopping", Ending.REQUEUE),
+        stopped=([launcher()], {"shutdown": "Stop"}, "Stopping", Ending.SHUTDOWN),
+        unreachable_is_not_absent=([], GANG | {"reachable": False}, "Admitted", None),
+        no_verdict_while_lost=(
+            [],
+            LOST | {"workload": {"eviction": "Preempted"}, "run": run(activeDeadlineSeconds=1)},
+            "Admitted",
+            None,
+        ),
+        lost_under_always=([], LOST | ALWAYS, "Stopping", Ending.RELOCATE),
+        not_lost_for_long_enough=(
+            [],
+            LOST | {"failover": {"policy": "Always", "lostAfterSeconds": 61}},
+            "Admitted",
+            None,
+        ),
+        lost_with_nowhere_to_go=([], LOST | ALWAYS | {"west": site("west", gpus=1)}, "Admitted", None),
+        recovering_is_not_lost=(
+            [],
+            ALWAYS | {"east": site("east", "Recovering"), "reachable": False},
+            "Admitted",
+            None,
+        ),
+        cordoned_is_not_lost=(
+            [launcher()],
+            ALWAYS | {"east": site("east", "Quarantined", liveness=Health.HEALTHY)},
+            "Running",
+            None,
+        ),
+    ),
 )
 def test_how_an_attempt_ends(members, case, phase, ending):
     decision = decide(launched(*members, **{"hardware": gpus(2)} | case))
@@ -106,17 +146,23 @@ def test_how_an_attempt_ends(members, case, phase, ending):
 
 @pytest.mark.parametrize(
     ("ending", "members", "case", "closed", "effects"),
-    [
-        (Ending.REQUEUE, [launcher()], {}, None, ["Stop"]),
-        (Ending.REQUEUE, [], {}, None, ["Stop"]),
-        (Ending.REQUEUE, [launcher()], {"released": True}, None, ["Stop"]),
-        (Ending.REQUEUE, [], {"released": True}, "seen", []),
-        (Ending.REQUEUE, [], LOST, None, []),
-        (Ending.SHUTDOWN, [], {"east": site("east", "Suspect"), "reachable": False}, None, ["Stop"]),
-        (Ending.SHUTDOWN, [], LOST, "abandoned", []),
-        (Ending.RELOCATE, [], LOST, "abandoned", []),
-        (Ending.RELOCATE, [launcher()], LOST | {"reachable": True}, None, ["Stop"]),
-    ],
+    cases(
+        still_runs=(Ending.REQUEUE, [launcher()], {}, None, ["Stop"]),
+        gone_only_in_the_cache=(Ending.REQUEUE, [], {}, None, ["Stop"]),
+        released_but_seen_running=(Ending.REQUEUE, [launcher()], {"released": True}, None, ["Stop"]),
+        released=(Ending.REQUEUE, [], {"released": True}, "seen", []),
+        requeue_waits_for_a_lost_cluster=(Ending.REQUEUE, [], LOST, None, []),
+        stop_waits_for_a_suspect_cluster=(
+            Ending.SHUTDOWN,
+            [],
+            {"east": site("east", "Suspect"), "reachable": False},
+            None,
+            ["Stop"],
+        ),
+        stop_gives_up_a_lost_cluster=(Ending.SHUTDOWN, [], LOST, "abandoned", []),
+        relocation_gives_up_a_lost_cluster=(Ending.RELOCATE, [], LOST, "abandoned", []),
+        relocation_stops_what_it_can_reach=(Ending.RELOCATE, [launcher()], LOST | {"reachable": True}, None, ["Stop"]),
+    ),
 )
 def test_quota_is_kept_until_the_members_are_gone_or_given_up(ending, members, case, closed, effects):
     decision = decide(launched(*members, attempt={"ending": ending}, **case))
