@@ -197,7 +197,15 @@ for i in range({rounds}):
     assert (job.folder / "rounds").read_text().split() == [str(i) for i in range(rounds) for _ in range(3)]
 
 
-@pytest.mark.parametrize(("lose", "silently"), [("wait", False), ("go", False), ("leave", False), ("go", True)])
+@pytest.mark.parametrize(
+    ("lose", "silently"),
+    [
+        pytest.param("wait", False, id="wait_is_lost"),
+        pytest.param("go", False, id="go_is_lost"),
+        pytest.param("leave", False, id="leave_is_lost"),
+        pytest.param("go", True, id="go_is_lost_silently"),
+    ],
+)
 async def test_a_lost_message_neither_strands_a_node_nor_counts_for_the_next_barrier(job, lose, silently):
     job.count = 3
     script = "for i in 1 2; do echo $i >> rounds; fournos-barrier --timeout 60 || exit; done"
@@ -240,9 +248,11 @@ async def test_a_node_that_gave_up_is_neither_blamed_nor_counted(job):
 @pytest.mark.parametrize(
     ("name", "env", "reason"),
     [
-        ("train", {}, "node 0 is at barrier 'load'"),
-        ("load", {"FOURNOS_BARRIER_TOKEN": "attempt-twö"}, "belongs to another job or attempt"),
-        ("load", {"FOURNOS_NODE_COUNT": "3"}, "its job has 2 nodes"),
+        pytest.param("train", {}, "node 0 is at barrier 'load'", id="another_name"),
+        pytest.param(
+            "load", {"FOURNOS_BARRIER_TOKEN": "attempt-twö"}, "belongs to another job or attempt", id="another_token"
+        ),
+        pytest.param("load", {"FOURNOS_NODE_COUNT": "3"}, "its job has 2 nodes", id="another_size"),
     ],
 )
 async def test_a_node_of_another_barrier_is_told_why_and_does_not_count(job, name, env, reason):
@@ -301,14 +311,21 @@ def test_the_timeout_carries_the_missing_indexes(pod_env):
 @pytest.mark.parametrize(
     ("env", "arguments", "message"),
     [
-        ({"FOURNOS_NODE_COUNT": ""}, {}, "FOURNOS_NODE_COUNT is not set"),
-        ({"FOURNOS_NODE_INDEX": "2"}, {}, "FOURNOS_NODE_INDEX must be a whole number from 0 to 1, not '2'"),
-        ({"FOURNOS_BARRIER_PORT": "http"}, {}, "FOURNOS_BARRIER_PORT must be a whole number"),
-        ({"FOURNOS_BARRIER_TOKEN": ""}, {}, "FOURNOS_BARRIER_TOKEN is not set"),
-        ({}, {"name": ""}, "the name must be"),
-        ({}, {"name": 30}, "the name must be"),
-        ({}, {"timeout": 0}, "the timeout must be"),
-        ({}, {"timeout": float("nan")}, "the timeout must be"),
+        pytest.param({"FOURNOS_NODE_COUNT": ""}, {}, "FOURNOS_NODE_COUNT is not set", id="no_count"),
+        pytest.param(
+            {"FOURNOS_NODE_INDEX": "2"},
+            {},
+            "FOURNOS_NODE_INDEX must be a whole number from 0 to 1, not '2'",
+            id="index_out_of_range",
+        ),
+        pytest.param(
+            {"FOURNOS_BARRIER_PORT": "http"}, {}, "FOURNOS_BARRIER_PORT must be a whole number", id="port_is_a_word"
+        ),
+        pytest.param({"FOURNOS_BARRIER_TOKEN": ""}, {}, "FOURNOS_BARRIER_TOKEN is not set", id="no_token"),
+        pytest.param({}, {"name": ""}, "the name must be", id="empty_name"),
+        pytest.param({}, {"name": 30}, "the name must be", id="name_is_a_number"),
+        pytest.param({}, {"timeout": 0}, "the timeout must be", id="zero_timeout"),
+        pytest.param({}, {"timeout": float("nan")}, "the timeout must be", id="nan_timeout"),
     ],
 )
 def test_bad_input_is_named(pod_env, monkeypatch, env, arguments, message):
