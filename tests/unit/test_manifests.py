@@ -13,6 +13,7 @@ from fournos.backends.native.pods import pod
 from hearth.api import Gpus
 from hearth.objects import Key
 from tests.builders import run, template
+from tests.unit.snapshots import cases
 
 LAUNCHER, WORKER_0, WORKER_1 = (
     f"job-0123abcd-{name}.job-0123abcd.ns.svc" for name in ("launcher", "worker-0", "worker-1")
@@ -43,24 +44,24 @@ def env(gang, node):
 
 @pytest.mark.parametrize(
     ("spec", "limits", "publishes", "hostfile"),
-    [
-        ({"workers": 0}, [6], True, None),
-        ({}, [None, 3, 3], True, None),
-        ({"framework": "Torch"}, [2, 2, 2], True, None),
-        (
+    cases(
+        lone_launcher=({"workers": 0}, [6], True, None),
+        plain=({}, [None, 3, 3], True, None),
+        torch=({"framework": "Torch"}, [2, 2, 2], True, None),
+        open_mpi=(
             {"framework": "OpenMPI", "slotsPerWorker": 3},
             [None, 3, 3],
             False,
             f"{WORKER_0} slots=3\n{WORKER_1} slots=3\n",
         ),
-        ({"framework": "IntelMPI"}, [None, 3, 3], False, f"{WORKER_0}:1\n{WORKER_1}:1\n"),
-        (
+        intel_mpi=({"framework": "IntelMPI"}, [None, 3, 3], False, f"{WORKER_0}:1\n{WORKER_1}:1\n"),
+        mpich_with_a_working_launcher=(
             {"framework": "MPICH", "runLauncherAsWorker": True},
             [2, 2, 2],
             True,
             f"job-0123abcd-launcher:1\n{WORKER_0}:1\n{WORKER_1}:1\n",
         ),
-    ],
+    ),
 )
 def test_who_works(spec, limits, publishes, hostfile):
     g = gang(**spec)
@@ -72,8 +73,8 @@ def test_who_works(spec, limits, publishes, hostfile):
 
 @pytest.mark.parametrize(
     ("framework", "node", "expected"),
-    [
-        (
+    cases(
+        identity=(
             "Plain",
             2,
             {
@@ -83,20 +84,24 @@ def test_who_works(spec, limits, publishes, hostfile):
                 "FOURNOS_BARRIER_TOKEN": None,
             },
         ),
-        (
+        addresses=(
             "Plain",
             0,
             {"FOURNOS_NODE_0_ADDRESS": LAUNCHER, "FOURNOS_NODE_ADDRESSES": f"{LAUNCHER},{WORKER_0},{WORKER_1}"},
         ),
-        ("Torch", 1, {"PET_NNODES": "3", "PET_NPROC_PER_NODE": "2", "PET_NODE_RANK": "1", "PET_MASTER_ADDR": LAUNCHER}),
-        (
+        torch=(
+            "Torch",
+            1,
+            {"PET_NNODES": "3", "PET_NPROC_PER_NODE": "2", "PET_NODE_RANK": "1", "PET_MASTER_ADDR": LAUNCHER},
+        ),
+        open_mpi=(
             "OpenMPI",
             0,
             dict.fromkeys(["OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"], "/etc/mpi/hostfile"),
         ),
-        ("IntelMPI", 0, {"I_MPI_HYDRA_HOST_FILE": "/etc/mpi/hostfile", "I_MPI_PERHOST": "1"}),
-        ("MPICH", 0, {"HYDRA_HOST_FILE": "/etc/mpi/hostfile"}),
-    ],
+        intel_mpi=("IntelMPI", 0, {"I_MPI_HYDRA_HOST_FILE": "/etc/mpi/hostfile", "I_MPI_PERHOST": "1"}),
+        mpich=("MPICH", 0, {"HYDRA_HOST_FILE": "/etc/mpi/hostfile"}),
+    ),
 )
 def test_environment(framework, node, expected):
     assert env(gang(framework=framework), node).items() >= expected.items()
@@ -134,7 +139,9 @@ def test_the_template_overrides_defaults_but_not_identity_and_env_stays_text():
     assert g.run.launcher.template == before
 
 
-@pytest.mark.parametrize(("ports", "port"), [([], 22), ([{"name": "ssh", "containerPort": 2222}], 2222)])
+@pytest.mark.parametrize(
+    ("ports", "port"), cases(default_port=([], 22), named_port=([{"name": "ssh", "containerPort": 2222}], 2222))
+)
 def test_an_mpi_worker_serves_ssh(ports, port):
     g = gang(framework="OpenMPI", worker=template(containers=[{"name": "m", "ports": ports}]))
     assert (main(g, 1)["command"][0], main(g, 1)["readinessProbe"]["tcpSocket"]) == ("/usr/sbin/sshd", {"port": port})
