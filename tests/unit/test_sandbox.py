@@ -47,7 +47,14 @@ def started(code):
         yield process
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number",
+    [
+        pytest.param(signal.SIGINT, id="SIGINT"),
+        pytest.param(signal.SIGTERM, id="SIGTERM"),
+        pytest.param(signal.SIGKILL, id="SIGKILL"),
+    ],
+)
 def test_children_and_grandchildren_end_with_their_parent(number):
     with started(PARENT) as parent:
         parent.send_signal(number)
@@ -65,7 +72,10 @@ async def test_a_child_that_exits_early_is_reported_with_its_log(tmp_path):
             await process.until(never)
 
 
-@pytest.mark.parametrize(("killed", "content"), [(False, "half"), (True, "whole")])
+@pytest.mark.parametrize(
+    ("killed", "content"),
+    [pytest.param(False, "half", id="first_finishes"), pytest.param(True, "whole", id="first_is_killed")],
+)
 def test_a_second_installer_takes_the_first_ones_result_or_starts_afresh(killed, content):
     with ThreadPoolExecutor() as thread, started(INSTALLER) as first:
         second = thread.submit(cache.entry, "tool", "v1", lambda folder: (folder / "whole").touch())
@@ -82,13 +92,13 @@ def test_an_unknown_program_is_refused_with_the_choices():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["up", "--clusters", "East"], "'East' cannot name a cluster"),
-        (["up", "--clusters", ""], "'' cannot name a cluster"),
-        (["up", "--clusters", "a,a"], "'a' is named twice"),
-        (["up", "--clusters", "hub"], "is the hub's name"),
-        (["status"], "no sandbox is running"),
-        (["cut", "east"], "no sandbox is running"),
-        (["node", "kill", "east", "east-0"], "no sandbox is running"),
+        pytest.param(["up", "--clusters", "East"], "'East' cannot name a cluster", id="upper_case_name"),
+        pytest.param(["up", "--clusters", ""], "'' cannot name a cluster", id="empty_name"),
+        pytest.param(["up", "--clusters", "a,a"], "'a' is named twice", id="name_twice"),
+        pytest.param(["up", "--clusters", "hub"], "is the hub's name", id="named_hub"),
+        pytest.param(["status"], "no sandbox is running", id="status_without_a_sandbox"),
+        pytest.param(["cut", "east"], "no sandbox is running", id="cut_without_a_sandbox"),
+        pytest.param(["node", "kill", "east", "east-0"], "no sandbox is running", id="node_kill_without_a_sandbox"),
     ],
 )
 def test_the_command_fails_in_one_line(arguments, message):
