@@ -117,6 +117,7 @@ class ClusterSpec(Model):
     ttl: Annotated[Duration, Doc("How long the lock lasts once it is held, such as 30m, 4h or 2d.")] = ""
     gpu_discovery_interval: Annotated[Duration, Doc("How often all nodes are listed afresh.", default="5m")] = "5m"
     manage_quota: Annotated[bool, Doc("Keep the quota equal to the GPUs. False leaves it to you.", default=True)] = True
+    pod_patch: Annotated[Json | None, Doc("A patch to every job's pod templates here. Lists merge by name.")] = None
     hardware: Annotated[Json | None, Doc("Accepted for older manifests, and ignored. See status.hardware.")] = None
 
 

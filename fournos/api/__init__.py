@@ -12,6 +12,8 @@ from fournos.api.labels import (
     JOB_NAME_ANNOTATION,
     JOB_NAME_LABEL,
     JOB_NAMESPACE_ANNOTATION,
+    PACKED_LABEL,
+    PROPAGATE_LABEL,
     ROLE_LABEL,
     child_metadata,
     is_labelled_ours,

@@ -26,6 +26,8 @@ class Kind:
     immovable: str | None = None
     # Whether a step on the hub completes its spec before it is queued.
     resolves: bool = False
+    # What it runs on its cluster, if we make its pods there.
+    pods: Run | None = None
     workers: int = 0
     launcher_waits: bool = False
     # Whether its program does no work before all of its pods have met.
@@ -60,10 +62,13 @@ def _pods(kind: Kind, run: Run) -> Kind:
         kind,
         summary=f"a launcher{workers} ({run.framework})",
         backend=BackendName.NATIVE,
+        pods=run,
         workers=run.worker_count,
         launcher_waits=run.launcher_creation_policy is CreationPolicy.WAIT_FOR_WORKERS,
         starts_together=run.framework is not Framework.PLAIN and run.worker_count > 0,
-        names_node=any(dig(template, "spec", "nodeName") for template in run.templates.values()),
+        names_node=any(
+            dig(each, "spec", "nodeName") or each.get("nodeName") for each in (run.templates | run.patches).values()
+        ),
         restartable=True,
         backoff_limit=run.backoff_limit,
         disruption_limit=run.disruption_limit,

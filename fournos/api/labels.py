@@ -8,6 +8,10 @@ ATTEMPT_LABEL = "fournos.dev/attempt-uid"
 ROLE_LABEL = "fournos.dev/role"
 HUB_LABEL = "fournos.dev/hub"
 EXCLUSIVE_LABEL = "fournos.dev/exclusive-cluster"
+# On a pod that takes only a part of its node's GPUs.
+PACKED_LABEL = "fournos.dev/packed"
+# On a user's Secret or ConfigMap that may be copied to the cluster where a job runs.
+PROPAGATE_LABEL = "fournos.dev/propagate"
 # A label value is cut to 63 characters, so the whole name travels as an annotation with the same key.
 JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"

@@ -96,6 +96,9 @@ class Run(Model):
     active_deadline_seconds: Annotated[
         Positive | None, Doc("Fail the job this long after its launch, restarts included. By default, never.")
     ] = None
+    overrides: Annotated[
+        dict[str, Json] | None, Doc("By cluster, a patch to the pod templates. Lists merge by name.", maxProperties=64)
+    ] = None
 
     @property
     def worker_count(self) -> int:
@@ -114,6 +117,11 @@ class Run(Model):
         """By the path of their field."""
         workers = {"run.workers.template": self.workers.template} if self.workers else {}
         return {"run.launcher.template": self.launcher.template} | workers
+
+    @property
+    def patches(self) -> dict[str, Json]:
+        """The overrides, by the path of their field."""
+        return {f"run.overrides.{cluster[:63]}": patch for cluster, patch in (self.overrides or {}).items()}
 
 
 @dataclass(frozen=True, slots=True)

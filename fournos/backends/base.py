@@ -11,7 +11,7 @@ from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure, Observation, Resolution
 from hearth.api import Gpus
 from hearth.kube.errors import KubeError
-from hearth.objects import Key, Meta, Resource
+from hearth.objects import Json, Key, Meta, Resource
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,7 @@ class Request:
     # The cluster's GPUs of the requested type, when they have been discovered.
     gpus: Gpus | None = None
     avoided_nodes: tuple[str, ...] = ()
+    pod_patch: Json | None = None
     # The attempt before this one.
     previous: Attempt | None = None
     run: Run | None = None
@@ -47,6 +48,7 @@ class Request:
             hardware=hardware,
             gpus=cluster.inventory.of_type(hardware.gpu_type) if cluster.inventory and hardware else None,
             avoided_nodes=cluster.avoided_nodes,
+            pod_patch=cluster.pod_patch,
             previous=job.status.past_attempts[-1] if job.status.past_attempts else None,
             run=spec.run,
             pipeline=spec.pipeline,

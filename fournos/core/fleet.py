@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from fournos.api import Hardware
+from fournos.core import patches
 from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, Cluster, Health, Inventory
 from hearth.core.holds import true_groups
 from hearth.kueue import Flavor, LocalQueue, Queue, Quota, entries
+from hearth.objects import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,7 @@ class ClusterView:
     recovered_at: datetime | None = None
     lock_waits_for: str = ""
     inventory: Inventory | None = None
+    pod_patch: Json | None = None
     # By resource, with nothing held back: the nominal quota, and the most that borrowing could make of it.
     quota: Mapping[str, float] = field(default_factory=dict)
     ceiling: Mapping[str, float] = field(default_factory=dict)
@@ -140,6 +143,8 @@ def _view(
     labelled = bool(flavor and flavor.quarantined)
     if cluster is None:
         return ClusterView(name, labelled_unhealthy=labelled, quota=quota, ceiling=ceiling)
+    refusal = cluster.status.cannot_launch and cluster.status.condition(CAN_LAUNCH).message
+    bad_patch = cluster.spec.pod_patch and patches.malformed(f"Cluster {name}: podPatch", cluster.spec.pod_patch)
     return ClusterView(
         name,
         labelled_unhealthy=labelled,
@@ -147,12 +152,13 @@ def _view(
         liveness=cluster.status.liveness,
         cordoned=cluster.spec.cordoned,
         leaving=cluster.meta.deleting,
-        cannot_launch=cluster.status.condition(CAN_LAUNCH).message if cluster.status.cannot_launch else None,
+        cannot_launch=refusal or bad_patch or None,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),
         quarantined_at=cluster.status.quarantined_at,
         recovered_at=cluster.status.recovered_at,
         lock_waits_for=cluster.spec.owner if cluster.lock_waits else "",
         inventory=cluster.status.hardware,
+        pod_patch=None if bad_patch else cluster.spec.pod_patch,
         quota=quota,
         ceiling=ceiling,
     )

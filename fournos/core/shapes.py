@@ -70,6 +70,12 @@ class Toleration(Model):
         )
 
 
+_DEFAULT_TOLERATIONS = (
+    Toleration("node.kubernetes.io/not-ready", "Exists", effect="NoExecute"),
+    Toleration("node.kubernetes.io/unreachable", "Exists", effect="NoExecute"),
+)
+
+
 @dataclass(frozen=True, slots=True)
 class PodShape:
     requests: tuple[tuple[str, float], ...] = ()
@@ -113,19 +119,13 @@ def accepts(shape: PodShape, node: Node) -> bool:
 
 def shape_of(pod_spec: Json) -> PodShape:
     requests, name = pod_requests(pod_spec), dig(pod_spec, "nodeName")
-    # Admission adds the first two to every pod, and on managed clusters one for each extended resource.
-    added = (
-        *(
-            Toleration(f"node.kubernetes.io/{key}", "Exists", effect="NoExecute")
-            for key in ("not-ready", "unreachable")
-        ),
-        *(Toleration(resource, "Exists", effect="NoSchedule") for resource in sorted(requests) if "/" in resource),
-    )
+    # Admission adds these on managed clusters.
+    extended = (Toleration(resource, "Exists", effect="NoSchedule") for resource in sorted(requests) if "/" in resource)
     return PodShape(
         requests=tuple(sorted(requests.items())),
         node_selector=_node_selector(pod_spec),
         terms=_terms(pod_spec),
-        tolerations=(*_tolerations(pod_spec), *added),
+        tolerations=(*_tolerations(pod_spec), *_DEFAULT_TOLERATIONS, *extended),
         node_name=name if isinstance(name, str) else "",
     )
 
@@ -148,10 +148,9 @@ def _node_selector(spec: Json) -> tuple[Requirement, ...]:
 
 
 def _terms(spec: Json) -> tuple[Term, ...]:
+    written = dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
     try:
-        terms = (
-            _Rules.parse({"terms": dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")}).terms or ()
-        )
+        terms = _Rules.parse({"terms": written}).terms or ()
     except ValidationError:
         return ()
     rules = sum(len(term.match_expressions) + len(term.match_fields) or 1 for term in terms)

@@ -43,13 +43,17 @@ class _NodeSelector(_Part):
     node_selector_terms: list[_Term] | None = None
 
 
-class _NodeAffinity(_Part):
-    required_during_scheduling_ignored_during_execution: _NodeSelector | None = None
+class _Preferences(_Part):
     preferred_during_scheduling_ignored_during_execution: list[Json] | None = None
+
+
+class _NodeAffinity(_Preferences):
+    required_during_scheduling_ignored_during_execution: _NodeSelector | None = None
 
 
 class _Affinity(_Part):
     node_affinity: _NodeAffinity | None = None
+    pod_affinity: _Preferences | None = None
 
 
 class _DnsConfig(_Part):
@@ -75,6 +79,10 @@ class _Template(_Part):
     spec: _PodSpec
 
 
+def is_gpu(resource: str) -> bool:
+    return bool(_GPU_RESOURCE.fullmatch(resource))
+
+
 def mistakes(field: str, template: Json, main_container: str) -> Iterator[str]:
     try:
         pod = _Template.model_validate(template).spec
@@ -90,5 +98,5 @@ def mistakes(field: str, template: Json, main_container: str) -> Iterator[str]:
     if any(len(name) > _MAX_RESOURCE_NAME for name in asked):
         yield f"{field} has a resource name of more than {_MAX_RESOURCE_NAME} characters"
         return
-    for name in sorted(filter(_GPU_RESOURCE.fullmatch, asked)):
+    for name in sorted(filter(is_gpu, asked)):
         yield f"{field} asks for GPUs of its own ({name}); remove that and set hardware.gpuCount"

@@ -7,7 +7,7 @@ from typing import Any
 
 from fournos.api import Job, JobSpec, Run
 from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
-from fournos.core import templates
+from fournos.core import patches, templates
 from fournos.core.fleet import Fleet
 from hearth.documents import is_deeper
 from hearth.objects import OBJECT_NAME, dig, listing
@@ -29,6 +29,7 @@ def check(job: Job, fleet: Fleet | None) -> Problem | None:
     gpu_type_is_final = not job.kind.resolves and not fleet.queue.discovering
     found = (
         unknown_pin(spec, fleet) or unknown_failover_cluster(spec, fleet),
+        unknown_override(job, fleet),
         unknown_priority(spec, fleet),
         unknown_gpu_type(job, fleet) if gpu_type_is_final else None,
     )
@@ -47,6 +48,11 @@ def unknown_pin(spec: JobSpec, fleet: Fleet) -> Problem | None:
 def unknown_failover_cluster(spec: JobSpec, fleet: Fleet) -> Problem | None:
     problems = (_unknown_cluster("failover.clusters", name, fleet) for name in spec.failover.clusters)
     return next(filter(None, problems), None)
+
+
+def unknown_override(job: Job, fleet: Fleet) -> Problem | None:
+    names = (job.kind.pods and job.kind.pods.overrides) or ()
+    return next(filter(None, (_unknown_cluster("run.overrides", name[:63], fleet) for name in names)), None)
 
 
 def unknown_priority(spec: JobSpec, fleet: Fleet) -> Problem | None:
@@ -70,13 +76,14 @@ def _unknown_cluster(field: str, name: str, fleet: Fleet) -> Problem | None:
 
 
 def _past_limits(spec: JobSpec) -> Iterator[str]:
-    pods = spec.run.templates if spec.run else {}
-    for field, value in (pods | {"executionEngine": spec.execution_engine}).items():
+    pods, overrides = (spec.run.templates, spec.run.patches) if spec.run else ({}, {})
+    for field, value in (pods | overrides | {"executionEngine": spec.execution_engine}).items():
         if is_deeper(value, MAX_DEPTH):
             yield f"{field} is nested more than {MAX_DEPTH} levels deep"
             return
     lists = (dig(template, "spec", field) for template in pods.values() for field in ("containers", "initContainers"))
     copies = max(1, sum(len(containers) for containers in lists if isinstance(containers, list)))
+    copies += len(pods) * max((patches.added_containers(each) for each in overrides.values()), default=0)
     size = len(json.dumps(spec.to_json())) + (copies - 1) * len(json.dumps(spec.env or {}))
     if size > MAX_SPEC_BYTES:
         yield (
@@ -118,3 +125,6 @@ def _run_mistakes(spec: JobSpec, run: Run) -> Iterator[str]:
         )
     for field, template in run.templates.items():
         yield from templates.mistakes(field, template, run.main_container)
+    known = patches.container_names(*run.templates.values())
+    for field, patch in run.patches.items():
+        yield from patches.override_mistakes(field, patch, known)

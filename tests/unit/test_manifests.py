@@ -160,3 +160,32 @@ def test_steering_narrows_the_templates_own_affinity():
     ours = [{"key": "product", "operator": "In", "values": ["MI210"]}, {"key": "shared", "operator": "DoesNotExist"}]
     assert spec["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"] == [{"matchExpressions": [zone, *ours]}]
     assert spec["containers"][0]["resources"]["limits"] == {"amd.com/gpu": 3}
+
+
+@pytest.mark.parametrize(
+    ("own", "policy", "port"),
+    [
+        pytest.param({}, None, 22, id="the pod network"),
+        pytest.param({"hostNetwork": True}, "ClusterFirstWithHostNet", 2222, id="the host's network"),
+        pytest.param({"hostNetwork": True, "dnsPolicy": "Default"}, "Default", 2222, id="a policy of its own"),
+    ],
+)
+def test_names_resolve_and_ssh_has_a_port_on_any_network(own, policy, port):
+    g = gang(framework="OpenMPI", worker=template(**own))
+    assert pod(g, 1)["spec"].get("dnsPolicy") == policy
+    assert main(g, 1)["args"][-1] == str(port)
+    assert main(g, 1).get("ports") == ([{"name": "ssh", "containerPort": port}] if own else None)
+    assert f"-p {port} " in env(g, 0)["OMPI_MCA_plm_rsh_args"]
+
+
+def test_pods_know_their_gpu_type_and_are_not_consolidated_unless_they_ask():
+    key = "karpenter.sh/do-not-disrupt"
+    g = gang(worker=template() | {"metadata": {"annotations": {key: "false"}}})
+    assert [pod(g, node)["metadata"]["annotations"][key] for node in (0, 1)] == ["true", "false"]
+    assert env(g, 1)["FOURNOS_GPU_TYPE"] == "h100"
+
+
+@pytest.mark.parametrize(("per_node", "packed"), [(3, [False, False]), (8, [False, True])], ids=["whole", "part"])
+def test_only_pods_with_a_part_of_a_node_are_packed(per_node, packed):
+    g = gang(gpus=Gpus("h100", count=2 * per_node, node_count=2))
+    assert ["podAffinity" in pod(g, node)["spec"].get("affinity", {}) for node in (0, 1)] == packed

@@ -44,6 +44,8 @@ spec:
               gpuDiscoveryInterval: {type: string, description: How often all nodes are listed afresh., pattern: '^[0-9]{1,6}[smhd]$',
                 default: 5m}
               manageQuota: {type: boolean, description: Keep the quota equal to the GPUs. False leaves it to you., default: true}
+              podPatch: {type: object, x-kubernetes-preserve-unknown-fields: true, description: A patch to every job's pod
+                  templates here. Lists merge by name.}
               hardware: {type: object, x-kubernetes-preserve-unknown-fields: true, description: 'Accepted for older manifests,
                   and ignored. See status.hardware.'}
             default: {}

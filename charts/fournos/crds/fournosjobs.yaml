@@ -123,6 +123,11 @@ spec:
                       to start. Default 1200.}
                   activeDeadlineSeconds: {type: integer, format: int32, minimum: 1, description: 'Fail the job this long after
                       its launch, restarts included. By default, never.'}
+                  overrides:
+                    type: object
+                    additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    description: By cluster, a patch to the pod templates. Lists merge by name.
+                    maxProperties: 64
                 description: Run a launcher, and perhaps workers, as pods on the cluster.
               ttlSecondsAfterFinished: {type: integer, format: int32, minimum: 0, description: Delete the job this long after
                   it has ended.}

@@ -9,6 +9,8 @@ from hearth.objects import Json, dig
 MPI_HOME = "/etc/mpi"
 HOSTFILE = f"{MPI_HOME}/hostfile"
 SSH = f"{MPI_HOME}/ssh"
+# On the host's network, port 22 belongs to the node's own sshd.
+HOST_NETWORK_SSH_PORT = 2222
 TORCH_PORT = 29500
 TORCH_RENDEZVOUS_SECONDS = 900  # torchrun's own default
 
@@ -43,10 +45,16 @@ def mpi_worker(gang: Gang, container: Json) -> Json:
     """The worker's main container, serving ssh and Ready only once it does."""
     port = _ssh_port(gang)
     defaults: Json = {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1}}
-    if not container.get("command") and not container.get("args"):
+    if _runs_our_sshd(container):
         # sshd refuses keys in a mounted Secret, whose folder anyone may write to, unless StrictModes is off.
         defaults |= {"command": ["/usr/sbin/sshd", "-De"], "args": ["-o", "StrictModes=no", "-p", str(port)]}
+        if gang.template(1)["spec"].get("hostNetwork"):
+            defaults["ports"] = [{"name": "ssh", "containerPort": port}]  # The scheduler then keeps two of them apart.
     return container | {field: value for field, value in defaults.items() if not container.get(field)}
+
+
+def _runs_our_sshd(container: Json) -> bool:
+    return not container.get("command") and not container.get("args")
 
 
 def _rendezvous_timeouts(gang: Gang) -> str:
@@ -57,9 +65,15 @@ def _rendezvous_timeouts(gang: Gang) -> str:
 
 
 def _ssh_port(gang: Gang) -> int:
-    container = gang.main_container(1)
+    worker = gang.nodes[-1]
+    container = gang.main_container(worker)
+    shares_host = gang.template(worker)["spec"].get("hostNetwork") and _runs_our_sshd(container)
     named = (port.get("containerPort") for port in container.get("ports") or () if port.get("name") == "ssh")
-    candidates = (*named, dig(container, "readinessProbe", "tcpSocket", "port"), 22)
+    candidates = (
+        *named,
+        dig(container, "readinessProbe", "tcpSocket", "port"),
+        HOST_NETWORK_SSH_PORT if shares_host else 22,
+    )
     return next(port for port in candidates if isinstance(port, int))
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from fournos.api import HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION, Role, Run
 from fournos.backends.base import Request
+from fournos.core import pod_specs
 from hearth.objects import Json, shorten
 
 
@@ -37,22 +38,26 @@ class Gang:
 
     @property
     def gpus_per_pod(self) -> int:
-        return self.request.hardware.gpu_count // self.run.working_pods if self.request.hardware else 0
+        return pod_specs.gpu_count(self.run, Role.WORKER, self.request.hardware)
 
     @cached_property
     def addresses(self) -> list[str]:
         return [f"{self.pod_name(node)}.{self.name}.{self.namespace}.svc" for node in self.nodes]
 
+    @cached_property
+    def templates(self) -> dict[Role, Json]:
+        """After the patches, for the roles that have pods."""
+        cluster, patch = self.request.cluster, self.request.pod_patch
+        return {role: pod_specs.template_on(self.run, role, cluster, patch) for role in map(self.role, self.nodes[:2])}
+
     def role(self, node: int) -> Role:
         return Role.WORKER if node else Role.LAUNCHER
 
     def template(self, node: int) -> Json:
-        return self.run.workers.template if node and self.run.workers else self.run.launcher.template
+        return self.templates[self.role(node)]
 
     def main_container(self, node: int) -> Json:
-        """The one that gets the GPUs."""
-        containers: list[Json] = self.template(node)["spec"]["containers"]
-        return next((each for each in containers if each.get("name") == self.run.main_container), containers[0])
+        return pod_specs.main_container(self.template(node)["spec"], self.run)
 
     def pod_name(self, node: int) -> str:
         return f"{self.name}-worker-{node - 1}" if node else f"{self.name}-launcher"

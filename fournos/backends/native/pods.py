@@ -2,9 +2,11 @@
 
 import re
 
-from fournos.api import CONTAINERS_ANNOTATION, ROLE_LABEL
-from fournos.backends.native import frameworks, placement
+from fournos.api import CONTAINERS_ANNOTATION, PACKED_LABEL, ROLE_LABEL
+from fournos.backends.native import frameworks
 from fournos.backends.native.gang import Gang
+from fournos.core import affinity, pod_specs
+from hearth.api import Gpus
 from hearth.objects import Json, dig
 
 BARRIER_PORT = 29400
@@ -14,20 +16,19 @@ MAX_INLINE_ADDRESSES = 32
 
 
 def pod(gang: Gang, node: int) -> Json:
-    template, name = gang.template(node), gang.pod_name(node)
-    spec: Json = template["spec"]
-    gpus = gang.gpus_per_pod if node in gang.working_nodes else 0
+    request, role, name = gang.request, gang.role(node), gang.pod_name(node)
+    template, gpus = gang.template(node), pod_specs.gpu_count(gang.run, role, request.hardware)
+    spec = pod_specs.with_gpus(template["spec"], gang.run, role, request.hardware, request.gpus)
+    spec = affinity.away_from(spec, gang.barred_hosts, gang.suspect_host)
+    is_small = gpus > 0 and not _fills_a_node(gpus, request.gpus)
+    if is_small:
+        spec = affinity.packed(spec)
+    if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
+        spec = spec | {"dnsPolicy": "ClusterFirstWithHostNet"}  # Or the gang's names would not resolve.
 
-    main = original = gang.main_container(node)
+    main = original = pod_specs.main_container(spec, gang.run)
     if node and gang.run.framework.is_mpi:
         main = frameworks.mpi_worker(gang, main)
-    if gpus:
-        resources = main.get("resources") or {}
-        main = main | {
-            "resources": resources | {"limits": (resources.get("limits") or {}) | {_gpu_resource(gang): gpus}}
-        }
-        spec = placement.on_gpu_nodes(spec, _gpu_resource(gang), gang.request.gpus)
-    spec = placement.away_from(spec, gang.barred_hosts, gang.suspect_host)
     if gang.run.framework.is_mpi:
         # Intel MPI and MPICH call the launcher by its short name.
         dns = spec.get("dnsConfig") or {}
@@ -48,20 +49,25 @@ def pod(gang: Gang, node: int) -> Json:
     if spec.get("initContainers"):
         spec["initContainers"] = [_container(gang, node, each, mounts, gpus > 0) for each in spec["initContainers"]]
 
-    metadata = gang.metadata(name)
-    metadata["labels"][ROLE_LABEL] = gang.role(node)
-    deciding = gang.run.main_container or ",".join(each.get("name", "") for each in spec["containers"])
-    metadata["annotations"][CONTAINERS_ANNOTATION] = deciding
-    for field in ("labels", "annotations"):
-        metadata[field] = (dig(template, "metadata", field) or {}) | metadata[field]
-    return {"metadata": metadata, "spec": spec}
+    return {"metadata": _metadata(gang, node, is_small), "spec": spec}
 
 
-def _gpu_resource(gang: Gang) -> str:
-    request = gang.request
-    if request.gpus:
-        return request.gpus.resource
-    return "amd.com/gpu" if request.hardware and re.match(r"mi\d", request.hardware.gpu_type) else "nvidia.com/gpu"
+def _fills_a_node(count: int, gpus: Gpus | None) -> bool:
+    return gpus is not None and 0 < gpus.count == count * gpus.node_count
+
+
+def _metadata(gang: Gang, node: int, is_small: bool) -> Json:
+    metadata, theirs = gang.metadata(gang.pod_name(node)), gang.template(node).get("metadata") or {}
+    labels = {ROLE_LABEL: gang.role(node)} | ({PACKED_LABEL: "true"} if is_small else {})
+    # A container that the administrator adds is an injected one, and decides nothing.
+    users = pod_specs.template_on(gang.run, gang.role(node), gang.request.cluster, None)["spec"]["containers"]
+    deciding = {CONTAINERS_ANNOTATION: gang.run.main_container or ",".join(each.get("name", "") for each in users)}
+    # Karpenter would evict a pod, and so end its whole gang, to save a node.
+    defaults = {"karpenter.sh/do-not-disrupt": "true"}
+    return metadata | {
+        "labels": (theirs.get("labels") or {}) | metadata["labels"] | labels,
+        "annotations": defaults | (theirs.get("annotations") or {}) | metadata["annotations"] | deciding,
+    }
 
 
 def _volumes(gang: Gang) -> dict[str, Json]:
@@ -113,6 +119,7 @@ def _environment(gang: Gang, node: int, own: list[Json], has_gpus: bool) -> list
             "FOURNOS_NODE_0_ADDRESS": gang.addresses[0],
             "FOURNOS_BARRIER_PORT": str(BARRIER_PORT),
         }
+        | ({"FOURNOS_GPU_TYPE": request.hardware.gpu_type} if request.hardware else {})
     )
     identity["FOURNOS_BARRIER_TOKEN"] = {"valueFrom": {"secretKeyRef": {"name": gang.name, "key": "barrier-token"}}}
     identity["FOURNOS_NODE_ADDRESSES"] = (

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from fournos.api import PACKED_LABEL
+from fournos.core.shapes import REQUIRED
 from hearth.api import Gpus
+from hearth.core.nodes import HOSTNAME_LABEL
 from hearth.objects import Json, dig
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -25,16 +27,27 @@ def away_from(spec: Json, barred: Sequence[str], suspect: str | None) -> Json:
     return spec
 
 
+def packed(spec: Json) -> Json:
+    """Prefer the nodes that other small pods use, of any team, so that whole nodes stay free."""
+    term = {"labelSelector": {"matchLabels": {PACKED_LABEL: "true"}}, "namespaceSelector": {}}
+    preference = {"weight": 100, "podAffinityTerm": term | {"topologyKey": HOSTNAME_LABEL}}
+    theirs = dig(spec, "affinity", "podAffinity", _PREFERRED) or ()
+    # The scheduler spreads the pods of one Service unless they have a constraint. This one selects no pod.
+    no_spreading = {"maxSkew": 1, "topologyKey": HOSTNAME_LABEL, "whenUnsatisfiable": "ScheduleAnyway"}
+    spec = spec | {"topologySpreadConstraints": spec.get("topologySpreadConstraints") or [no_spreading]}
+    return _with(spec, _PREFERRED, [*theirs, preference], "podAffinity")
+
+
 def _require(spec: Json, field: str, choices: list[list[Json]]) -> Json:
     """A node must meet one of the template's terms, and one of these choices."""
-    theirs = dig(spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms") or [{}]
+    theirs = dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms") or [{}]
     terms = [term | {field: [*(term.get(field) or ()), *choice]} for term in theirs for choice in choices]
-    return _with(spec, _REQUIRED, {"nodeSelectorTerms": terms})
+    return _with(spec, REQUIRED, {"nodeSelectorTerms": terms})
 
 
-def _with(spec: Json, field: str, value: object) -> Json:
+def _with(spec: Json, field: str, value: object, kind: str = "nodeAffinity") -> Json:
     affinity = spec.get("affinity") or {}
-    return spec | {"affinity": affinity | {"nodeAffinity": (affinity.get("nodeAffinity") or {}) | {field: value}}}
+    return spec | {"affinity": affinity | {kind: (affinity.get(kind) or {}) | {field: value}}}
 
 
 def _has_label(label: tuple[str, str]) -> Json:
