@@ -41,6 +41,19 @@ metadata: {name: fournos-discovery}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fournos-discovery}
 subjects: [{kind: ServiceAccount, name: fournos, namespace: fournos-access}]
 ---
+# This shows every pod's spec to the hub, with the values in its `env`. To withhold that, leave out this role and its binding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: fournos-outside-pods}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]} # optional: what pods from outside the queue hold looks free
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: fournos-outside-pods}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fournos-outside-pods}
+subjects: [{kind: ServiceAccount, name: fournos, namespace: fournos-access}]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: fournos-jobs}

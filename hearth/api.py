@@ -1,9 +1,10 @@
 """The FournosCluster resource."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Annotated, Protocol, Self
+from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import Field
 
@@ -24,6 +25,7 @@ HEALTHY = "Healthy"
 KUBECONFIG_VALID = "KubeconfigValid"
 GPU_DISCOVERED = "GPUDiscovered"
 NODES_WATCHED = "NodesWatched"
+PODS_WATCHED = "PodsWatched"
 CAN_LAUNCH = "CanLaunch"
 QUOTA_SYNCED = "QuotaSynced"
 LOCKED = "Locked"
@@ -57,6 +59,22 @@ def duration(text: str) -> timedelta:
 Duration = Annotated[str, Doc("A number and one of the units s, m, h and d.", pattern="^[0-9]{1,6}[smhd]$")]
 
 
+Selectors = Annotated[tuple[dict[str, str], ...], Doc("The label sets of their nodes. An empty value means absent.")]
+LabelValue = Annotated[str, Doc("", maxLength=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
+
+
+@dataclass(frozen=True, slots=True)
+class GpuSize(Model):
+    """The GPUs of one type that have the same memory."""
+
+    memory_gb: Annotated[int, Field(alias="memoryGB"), Doc("As the card is sold.")]
+    count: int = 0
+    node_count: int = 0
+    peak: int = 0
+    selectors: Selectors = ()
+    per_node: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Gpus(Model):
     """All the GPUs of one type in one cluster."""
@@ -67,13 +85,32 @@ class Gpus(Model):
     count: int = 0
     node_count: int = 0
     peak: Annotated[int, Doc("The highest count seen.")] = 0
-    selectors: Annotated[
-        tuple[dict[str, str], ...], Doc("The label sets of the nodes with this type. An empty value means absent.")
-    ] = ()
+    selectors: Selectors = ()
+    per_node: Annotated[int, Doc("The most on one node.")] = 0
+    least_memory_gb: Annotated[
+        int | None, Field(alias="leastMemoryGB"), Doc("What each of them has at least. Unset if any is unknown.")
+    ] = None
+    sizes: Annotated[tuple[GpuSize, ...], Doc("Those whose memory is known, the smallest first.")] = ()
 
     @property
     def resource(self) -> str:
         return f"{self.vendor}.com/gpu"
+
+    def at_least(self, gb: int) -> "Gpus":
+        """Only the cards that are known to have this much memory. Without any, there is no selector and no peak."""
+        if gb <= (self.least_memory_gb or 0):
+            return self
+        sizes = tuple(size for size in self.sizes if size.memory_gb >= gb)
+        return replace(
+            self,
+            count=sum(size.count for size in sizes),
+            node_count=sum(size.node_count for size in sizes),
+            peak=min(self.peak, sum(size.peak for size in sizes)),
+            selectors=tuple(selector for size in sizes for selector in size.selectors),
+            per_node=max((size.per_node for size in sizes), default=0),
+            least_memory_gb=sizes[0].memory_gb if sizes else None,
+            sizes=sizes,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +147,30 @@ class LostNode(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Room(Model):
+    gpu_type: str
+    free: Annotated[int, Doc("The GPUs that a new job could get.")]
+    largest_pod: Annotated[int, Doc("The most of them on one node.")]
+
+
+@dataclass(frozen=True, slots=True)
+class AutoscaledPool(Model):
+    gpu_type: Annotated[str, Doc("The type that jobs ask for, such as h100.", maxLength=63, pattern="^[a-z0-9]+$")]
+    gpus_per_node: Annotated[int, Doc("", minimum=1, maximum=1024)]
+    max_nodes: Annotated[int, Doc("The most that the autoscaler will start.", minimum=0, maximum=100_000)]
+    node_selector: Annotated[
+        dict[str, LabelValue], Doc("Labels that the autoscaler knows before a node has booted.", minProperties=1)
+    ]
+    gpu_memory_gb: Annotated[
+        int | None, Field(alias="gpuMemoryGB"), Doc("Default: what its nodes or its type tell.", minimum=1)
+    ] = None
+    vendor: Annotated[Literal["nvidia", "amd"] | None, Doc("Default: what its nodes or its type tell.")] = None
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return all(labels.get(key) == value for key, value in self.node_selector.items())
+
+
+@dataclass(frozen=True, slots=True)
 class ClusterSpec(Model):
     kubeconfig_secret: Annotated[str, Doc("The Secret whose key `kubeconfig` reaches the cluster.")] = ""
     cordoned: Annotated[bool, Doc("Quarantine the cluster by hand. Its running jobs go on.")] = False
@@ -118,6 +179,9 @@ class ClusterSpec(Model):
     gpu_discovery_interval: Annotated[Duration, Doc("How often all nodes are listed afresh.", default="5m")] = "5m"
     manage_quota: Annotated[bool, Doc("Keep the quota equal to the GPUs. False leaves it to you.", default=True)] = True
     pod_patch: Annotated[Json | None, Doc("A patch to every job's pod templates here. Lists merge by name.")] = None
+    autoscaled: Annotated[
+        tuple[AutoscaledPool, ...], Doc("Node pools whose GPUs count before their nodes exist.", maxItems=64)
+    ] = ()
     hardware: Annotated[Json | None, Doc("Accepted for older manifests, and ignored. See status.hardware.")] = None
 
 
@@ -129,8 +193,10 @@ class ClusterStatus(Model):
     recovered_at: Annotated[datetime | None, Doc("When it last came back from a quarantine.")] = None
     flaps: Annotated[int, Doc("Quarantines in a row soon after a recovery. Each lengthens the next recovery.")] = 0
     kubeconfig_status: Annotated[KubeconfigStatus | None, Doc("Valid if it worked at the last probe.")] = None
-    hardware: Annotated[Inventory | None, Doc("The GPUs on Ready, schedulable nodes that are not avoided.")] = None
+    hardware: Annotated[Inventory | None, Doc("The GPUs of usable nodes and of autoscaled pools.")] = None
     gpu_summary: Annotated[str | None, Doc("The usable GPUs in one line.")] = None
+    # The Fournos loop writes it. Hearth only carries it along.
+    room: Annotated[tuple[Room, ...] | None, Doc("What is free now, by GPU type. Unset while unknown.")] = None
     avoided_nodes: Annotated[tuple[AvoidedNode, ...], Doc("Faulty nodes that every job keeps off for now.")] = ()
     node_records: Annotated[tuple[NodeRecord, ...], Doc("What is remembered of the nodes' recent faults.")] = ()
     lost_nodes: Annotated[tuple[LostNode, ...], Doc("The GPU nodes that are not Ready: the latest twenty.")] = ()
@@ -165,6 +231,10 @@ class Cluster:
         spec, status = obj.get("spec") or {}, obj.get("status") or {}
         forgiven = (dig(obj, "metadata", "annotations", FORGIVE_ANNOTATION) or "").replace(",", " ").split()
         return cls(Meta.of(obj), ClusterSpec.parse(spec), ClusterStatus.parse(status), frozenset(forgiven))
+
+    @property
+    def without_room(self) -> Self:
+        return replace(self, status=replace(self.status, room=None))
 
     @property
     def lock_waits(self) -> bool:

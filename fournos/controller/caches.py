@@ -1,7 +1,7 @@
 """The informers on the hub that describe jobs, and the views that are derived from them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -35,6 +35,7 @@ class JobCaches:
         self.gpu_prefix = settings.gpu_resource_prefix
         self._fleet, self._outdated = Fleet(), True
         self._fleet_handlers: list[Callable[[Fleet, Fleet], None]] = []
+        self._read_handlers: list[Callable[[], Awaitable[None]]] = []
         self.workloads.on_change(self._track_holder)
         self._fleet_informers: list[BaseInformer[Any, Any]] = [
             fleet.clusters,
@@ -53,6 +54,10 @@ class JobCaches:
     def on_fleet_change(self, handler: Callable[[Fleet, Fleet], None]) -> None:
         self._fleet_handlers.append(handler)
 
+    def on_read_fleet(self, refresh: Callable[[], Awaitable[None]]) -> None:
+        """`read_fleet` also waits for this."""
+        self._read_handlers.append(refresh)
+
     def fleet(self) -> Fleet:
         """Built once for any number of changes, and of jobs that ask."""
         if self._outdated:
@@ -67,7 +72,8 @@ class JobCaches:
         try:
             async with asyncio.timeout(READ_TIMEOUT_SECONDS), self._reading:
                 if self.fleet_read_at is None or self.fleet_read_at < asked:
-                    await asyncio.gather(*(informer.relist() for informer in self._fleet_informers))
+                    lists = (informer.relist() for informer in self._fleet_informers)
+                    await asyncio.gather(*lists, *(refresh() for refresh in self._read_handlers))
                     self.fleet_read_at = datetime.now(UTC)
         except TimeoutError:
             raise Unreachable("the hub did not list its clusters and queues in time") from None

@@ -14,6 +14,7 @@ from typing import Any
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
+from fournos.api import HUB_LABEL
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
 from fournos.daemon import logs, preflight
@@ -111,7 +112,7 @@ class Daemon:
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
-        node_cache = NodeCache(fleet, credential_store)
+        node_cache = NodeCache(fleet, credential_store, outside_labels=f"{HUB_LABEL}!={hub_id}")
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         connect = partial(Client, attempts=2, on_error=self._error_counter("target"))
         hearth = Hearth(
@@ -125,6 +126,7 @@ class Daemon:
             registry,
             controllers,
         )
+        caches.on_read_fleet(hearth.discover_now)
         backends = partial(make_backends, settings, hub_id, fleet, credential_store, node_cache, connect)
         fournos = Fournos(
             fleet, caches, backends, hearth.check_launch, settings.fournos, recorder, registry, controllers

@@ -14,6 +14,7 @@ from hearth.api import (
     KOPF_FINALIZER,
     NODES_WATCHED,
     OFFBOARDING,
+    PODS_WATCHED,
     QUOTA_SYNCED,
     Cluster,
     ClusterStatus,
@@ -66,6 +67,13 @@ class ClusterReconciler(Generic[J]):
                 raise
             return None
 
+    def is_counted(self, name: str) -> bool:
+        """Whether the stored inventory is that of the nodes as we know them."""
+        cluster = self._caches.clusters.get(name)
+        if cluster is None:
+            return True
+        return self._with_nodes(cluster, cluster.status, datetime.now(UTC)).hardware == cluster.status.hardware
+
     async def _reconcile(self, name: str) -> float | None:
         cluster, now = self._caches.clusters.get(name), datetime.now(UTC)
         if cluster is None:
@@ -96,7 +104,7 @@ class ClusterReconciler(Generic[J]):
         prober = self._probers[cluster.meta.name]
         status = health.report(cluster, prober.liveness, prober.launch, now)
         status = avoidance.report(status, self._fault_reports(cluster), cluster.forgiven, now)
-        status = self._with_nodes(cluster.meta.name, status, now)
+        status = self._with_nodes(cluster, status, now)
         conditions = status.conditions
         if cluster.meta.name in self._quota_reconciler.refusals:
             refusal = self._quota_reconciler.refusals[cluster.meta.name]
@@ -110,7 +118,8 @@ class ClusterReconciler(Generic[J]):
         reports = ((fault, job) for job, faults in self._node_faults.items() for fault in faults)
         return [(fault, job) for fault, job in reports if fault.cluster == name and fault.at >= created]
 
-    def _with_nodes(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
+    def _with_nodes(self, cluster: Cluster, status: ClusterStatus, now: datetime) -> ClusterStatus:
+        name = cluster.meta.name
         nodes, error = self._node_cache.nodes(name), self._probers[name].node_list_error
         conditions = status.conditions
         if nodes is None and error:
@@ -124,8 +133,16 @@ class ClusterReconciler(Generic[J]):
             conditions = with_condition(conditions, NODES_WATCHED, False, "WatchRefused", message, now)
         elif self._node_cache.is_watched(name) and status.condition(NODES_WATCHED).status == "False":
             conditions = with_condition(conditions, NODES_WATCHED, True, "Watched", "", now)
+        if refusal := self._node_cache.pods_refusal(name):
+            message = (
+                "Without the optional right to list and watch all pods, what pods from outside the queue hold "
+                f"looks free; the current deploy/target-access.yaml grants it: {refusal}"
+            )
+            conditions = with_condition(conditions, PODS_WATCHED, False, "WatchRefused", message, now)
+        elif self._node_cache.are_pods_watched(name) and status.condition(PODS_WATCHED).status == "False":
+            conditions = with_condition(conditions, PODS_WATCHED, True, "Watched", "", now)
         status = replace(status, conditions=conditions)
-        return status if nodes is None else inventory.report(status, nodes.values(), now)
+        return status if nodes is None else inventory.report(status, nodes.values(), cluster.spec.autoscaled, now)
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)

@@ -1,6 +1,7 @@
 """Hearth as a whole: which change wakes which controller."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import Any, Generic
 
@@ -25,6 +26,7 @@ from hearth.settings import HearthSettings, SharedSettings
 
 # Nodes tend to change together, and every change of quota makes Kueue rewrite all waiting Workloads.
 NODE_CHANGE_SECONDS = 1
+DISCOVERY_SECONDS = 3
 
 
 class Hearth(Generic[J]):
@@ -53,16 +55,18 @@ class Hearth(Generic[J]):
         self._probers: dict[str, Prober] = {}
         self._probing: dict[str, asyncio.Future[None]] = {}
         self._tasks = Tasks()
+        self._discovery: asyncio.Future[None] | None = None
+        self._status_stored = asyncio.Event()
 
         queue_name, prefix = settings.kueue_cluster_queue_name, shared.gpu_resource_prefix
         quota_reconciler = QuotaReconciler(caches, queue_name, prefix, lambda name: self._clusters.queue.add(name))
-        reconciler = ClusterReconciler(
+        self._reconciler = ClusterReconciler(
             caches, jobs, node_cache, self._node_faults, self._probers, quota_reconciler, recorder, self._metrics
         )
         self._secrets = Controller("secrets", SecretReconciler(caches, shared, recorder).reconcile, controller_metrics)
         self._quota = Controller("quota", quota_reconciler.reconcile, controller_metrics)
         self._clusters: Controller[str] = Controller(
-            "clusters", reconciler.reconcile, controller_metrics, workers=8, max_backoff=2
+            "clusters", self._reconciler.reconcile, controller_metrics, workers=8, max_backoff=2
         )
 
     async def run(self) -> None:
@@ -73,6 +77,27 @@ class Hearth(Generic[J]):
         if prober := self._probers.get(cluster):
             prober.check_launch()
 
+    async def discover_now(self) -> None:
+        """List every reachable cluster's nodes afresh, and return when their inventories are stored.
+
+        Callers at the same time share one pass. A slow cluster is not waited for beyond DISCOVERY_SECONDS.
+        """
+        if self._discovery is None or self._discovery.done():
+            self._discovery = self._tasks.start(self._discover_all)
+        await asyncio.wait([self._discovery], timeout=DISCOVERY_SECONDS)
+
+    async def _discover_all(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DISCOVERY_SECONDS):
+                await asyncio.gather(*map(self._discover, self._probers))
+
+    async def _discover(self, name: str) -> None:
+        await self._node_cache.relist(name)
+        while not self._reconciler.is_counted(name):
+            self._clusters.queue.add(name)
+            self._status_stored.clear()
+            await self._status_stored.wait()
+
     def _start(self) -> None:
         caches = self._caches
         caches.clusters.on_change(self._cluster_changed, replay=True)
@@ -80,7 +105,7 @@ class Hearth(Generic[J]):
         caches.flavors.on_change(lambda name, *_: self._clusters.queue.add(name))
         self._jobs.on_change(self._job_changed, replay=True)
         self._node_cache.on_change(self._node_changed)
-        for informer in (caches.clusters, caches.flavors, caches.cluster_queues, caches.cohorts):
+        for informer in (caches.flavors, caches.cluster_queues, caches.cohorts):
             informer.on_change(lambda *_: self._quota.queue.add("fleet"), replay=True)
         for cache in caches.informers:
             cache.on_change(partial(self._report_unreadable, cache), replay=True)
@@ -88,6 +113,10 @@ class Hearth(Generic[J]):
             self._tasks.start(controller.run)
 
     def _cluster_changed(self, name: str, old: Cluster | None, new: Cluster | None) -> None:
+        if old and new and old.without_room == new.without_room:
+            return
+        self._status_stored.set()
+        self._quota.queue.add("fleet")
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._probing.pop(name).cancel()
             del self._probers[name]

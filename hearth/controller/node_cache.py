@@ -1,4 +1,4 @@
-"""The nodes of every cluster that answers its probes. Both loops read them."""
+"""The nodes of every cluster that answers its probes, and what others use of them. Both loops read them."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from hearth.api import Health, duration
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
+from hearth.controller.outside_pods import OutsidePods
 from hearth.core.nodes import Node, NodeParser
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
@@ -46,6 +47,12 @@ class NodeInformer(NameInformer[Node]):
                 await asyncio.sleep(self.resync_seconds)
                 await self.relist()
 
+    async def relist(self) -> None:
+        """A list that is under way is not begun again, or a stream of callers would keep it from ever ending."""
+        if self._listed.is_set():
+            self._interrupt()
+        await self._listed.wait()
+
     async def refresh(self, key: str) -> None:
         """By a list, because we may not have the right to `get`."""
         known = self._versions.get(key)
@@ -82,11 +89,15 @@ class NodeInformer(NameInformer[Node]):
 
 
 class NodeCache:
-    def __init__(self, caches: FleetCaches, credential_store: CredentialStore) -> None:
+    def __init__(self, caches: FleetCaches, credential_store: CredentialStore, outside_labels: str) -> None:
+        """`outside_labels` selects the pods that are not this hub's."""
         self._caches = caches
         self._credential_store = credential_store
         self._informers: dict[str, NodeInformer] = {}
-        self._running: dict[str, asyncio.Future[None]] = {}
+        self._outside_labels = outside_labels
+        self._outside: dict[str, OutsidePods] = {}
+        self._running: dict[str, list[asyncio.Future[None]]] = {}
+        self._use_handlers: list[Callable[[str], None]] = []
         self._handlers: list[Callable[[str, str | None], None]] = []
         self._tasks = Tasks()
 
@@ -108,6 +119,25 @@ class NodeCache:
     def on_change(self, handler: Callable[[str, str | None], None]) -> None:
         """The handler gets a cluster and a node, or None for all of its nodes. It must not block."""
         self._handlers.append(handler)
+
+    async def relist(self, cluster: str) -> None:
+        """Return once its nodes have been listed afresh, or at once while they are unknown."""
+        if self.nodes(cluster) is not None:
+            await self._informers[cluster].relist()
+
+    def outside_use(self, cluster: str) -> Mapping[str, Mapping[str, float]]:
+        """By node, the requests of the unfinished pods that are not this hub's. Empty where we cannot see them."""
+        return self._outside[cluster].use if cluster in self._outside else {}
+
+    def on_use_change(self, handler: Callable[[str], None]) -> None:
+        """The handler gets a cluster whose `outside_use` has changed. It must not block."""
+        self._use_handlers.append(handler)
+
+    def are_pods_watched(self, cluster: str) -> bool:
+        return cluster in self._outside and self._outside[cluster].watched
+
+    def pods_refusal(self, cluster: str) -> KubeError | None:
+        return self._outside[cluster].refusal if cluster in self._outside else None
 
     def list_error(self, cluster: str) -> KubeError | None:
         return self._informers[cluster].error if cluster in self._informers else None
@@ -133,12 +163,26 @@ class NodeCache:
     def _sync(self, name: str) -> None:
         wanted, informer = self._wanted(name), self._informers.get(name)
         if informer is not None and wanted != (informer.client.credentials, informer.resync_seconds):
-            del self._informers[name]
-            self._running.pop(name).cancel()
-            self._notify(name, None)
+            self._close(name)
         if wanted and name not in self._informers:
-            self._informers[name] = NodeInformer(*wanted, lambda node: self._notify(name, node))
-            self._running[name] = self._tasks.start(self._informers[name].run)
+            self._open(name, *wanted)
+
+    def _open(self, name: str, credentials: Credentials, resync_seconds: float) -> None:
+        nodes = NodeInformer(credentials, resync_seconds, lambda node: self._notify(name, node))
+        pods = OutsidePods(
+            credentials, self._outside_labels, lambda: self._notify_use(name), lambda: self._notify(name, None)
+        )
+        self._informers[name], self._outside[name] = nodes, pods
+        self._running[name] = [self._tasks.start(nodes.run), self._tasks.start(pods.run)]
+
+    def _close(self, name: str) -> None:
+        del self._informers[name]
+        pods = self._outside.pop(name)
+        for task in self._running.pop(name):
+            task.cancel()
+        self._notify(name, None)
+        if pods.use:
+            self._notify_use(name)
 
     def _wanted(self, name: str) -> tuple[Credentials, float] | None:
         """After a failed probe the watch may be dead without saying so, and is begun anew."""
@@ -154,3 +198,7 @@ class NodeCache:
     def _notify(self, cluster: str, node: str | None) -> None:
         for handler in self._handlers:
             handler(cluster, node)
+
+    def _notify_use(self, cluster: str) -> None:
+        for handler in self._use_handlers:
+            handler(cluster)

@@ -1,135 +1,174 @@
-"""From a cluster's nodes to its GPUs by type."""
+"""From a cluster's nodes and autoscaled pools to its GPUs by type."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from hearth.api import GPU_DISCOVERED, ClusterStatus, Gpus, Inventory, LostNode
+from hearth.api import GPU_DISCOVERED, AutoscaledPool, ClusterStatus, Gpus, GpuSize, Inventory, LostNode
+from hearth.core import gpu_memory
+from hearth.core.node_gpus import NodeGpus, read_node
 from hearth.core.nodes import Node
-from hearth.objects import with_condition
+from hearth.objects import listing, with_condition
 
 LOST_NODES_SHOWN = 20
 
-# For each vendor, the labels that may name the model. The first that a node has counts.
-_PRODUCT_LABELS = {
-    "nvidia": ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"),
-    "amd": ("amd.com/gpu.product-name", "beta.amd.com/gpu.product-name"),
-}
-# Labels that mark a node's GPUs as slices or shares when its product label does not, and their harmless values.
-_PARTITION = "cloud.google.com/gke-gpu-partition-size"
-_DIVIDERS = {
-    _PARTITION: ("",),
-    "cloud.google.com/gke-gpu-sharing-strategy": ("", "none"),
-    "nvidia.com/gpu.replicas": ("", "0", "1"),
-}
-_BRANDS = {"nvidia", "tesla", "geforce", "quadro", "amd", "instinct", "radeon"}
-# After the model number, these name another chip or a vGPU share. Memory size and form factor do not.
-_VARIANT = re.compile(r"ti|super|ada|sff|xtx?|d|\d+[abcq]")
-
 
 @dataclass(frozen=True, slots=True)
-class NodeGpus:
-    """One node's GPUs of one vendor."""
+class _Group:
+    """Alike nodes, or one autoscaled pool."""
 
+    gpu_type: str
     vendor: str
-    label: str
-    product: str
-    # The values of _DIVIDERS' labels, in their order.
-    divider_values: tuple[str, ...]
-    usable: int
-
-    @property
-    def dividers(self) -> dict[str, str]:
-        return dict(zip(_DIVIDERS, self.divider_values, strict=True))
-
-    @property
-    def divided_by(self) -> set[str]:
-        return {key for key, harmless in _DIVIDERS.items() if self.dividers[key] not in harmless}
-
-    @property
-    def gpu_type(self) -> str:
-        product, lowered = self.product, self.product.lower()
-        if _PARTITION in self.divided_by and "mig" not in lowered:
-            product = f"{product}-MIG-{self.dividers[_PARTITION]}"
-        if self.divided_by - {_PARTITION} and "shared" not in lowered:
-            product = f"{product}-SHARED"
-        return short_name(product)
+    model: str
+    memory_gb: int | None
+    count: int
+    node_count: int
+    per_node: int
+    selector: dict[str, str]
+    # Also tells it from cards of the same name with another size.
+    exact_selector: dict[str, str]
 
 
-def short_name(product: str) -> str:
-    """The type that jobs ask for: `NVIDIA-A100-SXM4-80GB` is `a100`, `Tesla-T4-SHARED` is `t4shared`."""
-    words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRANDS]
-    cut = next((index for index, word in enumerate(words) if word in ("mig", "shared")), len(words))
-    card, portion = words[:cut], words[cut:]
-    number = next((index for index, word in enumerate(card) if re.search(r"\d", word)), len(card))
-    return "".join([*card[: number + 1], *filter(_VARIANT.fullmatch, card[number + 1 :]), *portion])
-
-
-def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
-    """A node that is not Ready, cordoned or avoided still shows its type, with no usable GPU."""
-    labels, usable = node.pool_labels, node.ready and not node.unschedulable and not avoided
-    found = []
-    for vendor, candidates in _PRODUCT_LABELS.items():
-        label = next(filter(labels.get, candidates), "")
-        count = int(node.allocatable.get(f"{vendor}.com/gpu", 0))
-        if label or count:
-            dividers = tuple([labels.get(key, "") for key in _DIVIDERS])
-            found.append(NodeGpus(vendor, label, labels.get(label, ""), dividers, count if usable else 0))
-    return found
-
-
-def take_inventory(nodes: list[NodeGpus], previous: Inventory | None) -> Inventory:
-    """Add the nodes up. A type that has gone stays listed at zero, so that its jobs know what they lost."""
-    by_type: dict[str, list[NodeGpus]] = defaultdict(list)
-    dividing: dict[str, set[str]] = defaultdict(set)
+def report(
+    status: ClusterStatus, nodes: Iterable[Node], pools: Sequence[AutoscaledPool], now: datetime
+) -> ClusterStatus:
+    """The status with what these nodes and pools offer, and with the nodes that are lost."""
+    avoided, lost = status.avoided(now), []
     # Thousands of nodes come in a few shapes.
-    alike = Counter(nodes)
-    for node in alike:
-        if gpu_type := node.gpu_type if node.product else "":
-            by_type[gpu_type].append(node)
-            dividing[node.product] |= node.divided_by
-
-    result = {gpus.short_name: replace(gpus, count=0, node_count=0) for gpus in (previous.gpus if previous else ())}
-    for gpu_type, members in by_type.items():
-        count = sum(node.usable * alike[node] for node in members)
-        selectors = {
-            ((node.label, node.product), *((key, node.dividers[key]) for key in sorted(dividing[node.product])))
-            for node in members
-        }
-        result[gpu_type] = Gpus(
-            short_name=gpu_type,
-            vendor=members[0].vendor,
-            model=Counter(sorted(node.product for node in members for _ in range(alike[node]))).most_common(1)[0][0],
-            count=count,
-            node_count=sum(alike[node] for node in members if node.usable),
-            peak=max(count, result[gpu_type].peak if gpu_type in result else 0),
-            selectors=tuple(map(dict, sorted(selectors))),
-        )
-    gpus = tuple(result[gpu_type] for gpu_type in sorted(result))
-    return Inventory(gpus=gpus, total_gpus=sum(entry.count for entry in gpus))
-
-
-def report(status: ClusterStatus, nodes: Iterable[Node], now: datetime) -> ClusterStatus:
-    """The status with what these nodes offer, and with those that are lost."""
-    avoided, found, lost = status.avoided(now), [], []
+    fixed: Counter[NodeGpus] = Counter()
+    pooled: list[Counter[NodeGpus]] = [Counter() for _ in pools]
     for node in nodes:
-        found += (gpus := read_node(node, avoided=node.name in avoided))
-        if gpus and node.not_ready_since:
+        found = read_node(node, avoided=node.name in avoided)
+        homes = [index for index, pool in enumerate(pools) if pool.selects(node.labels)] if found else []
+        for gpus in found:
+            if len(homes) > 1:
+                homes.sort(key=lambda index: pools[index].gpu_type != gpus.gpu_type)
+            (pooled[homes[0]] if homes else fixed)[gpus] += 1
+        if found and node.not_ready_since:
             lost.append((node.not_ready_since, node.name))
-    inventory = take_inventory(found, status.hardware)
-    unnamed = sum(gpus.usable for gpus in found if not gpus.product)
-    message = f"{unnamed} GPUs are left out because their nodes have no product label" if unnamed else ""
+    inventory = _add_up([*map(_pool_group, pools, pooled), *_fixed_groups(fixed)], status.hardware or Inventory())
+    warning = "; ".join(_uncounted(fixed))
     return replace(
         status,
         hardware=inventory,
         gpu_summary=summary(inventory),
         lost_nodes=tuple(LostNode(name, since) for since, name in sorted(lost)[-LOST_NODES_SHOWN:]),
         lost_node_count=len(lost),
-        conditions=with_condition(status.conditions, GPU_DISCOVERED, True, "Discovered", message, now),
+        conditions=with_condition(status.conditions, GPU_DISCOVERED, True, "Discovered", warning, now),
     )
 
 
 def summary(inventory: Inventory) -> str:
     return ", ".join(f"{gpus.count}x {gpus.short_name.upper()}" for gpus in inventory.gpus if gpus.count)
+
+
+def _pool_group(pool: AutoscaledPool, nodes: Counter[NodeGpus]) -> _Group:
+    """It counts in full whatever state its nodes are in, because the autoscaler starts and replaces them."""
+    is_amd = any(node.vendor == "amd" for node in nodes) or re.match(r"mi\d", pool.gpu_type)
+    seen = min(filter(None, (node.memory_gb for node in nodes)), default=None)
+    return _Group(
+        gpu_type=pool.gpu_type,
+        vendor=pool.vendor or ("amd" if is_amd else "nvidia"),
+        model=pool.gpu_type,
+        memory_gb=pool.gpu_memory_gb or seen or gpu_memory.of_model(pool.gpu_type),
+        count=max(pool.gpus_per_node * pool.max_nodes, sum(node.usable * alike for node, alike in nodes.items())),
+        node_count=sum(alike for node, alike in nodes.items() if node.usable),
+        per_node=max([pool.gpus_per_node, *(node.allocatable for node in nodes)]),
+        selector=pool.node_selector,
+        exact_selector=pool.node_selector,
+    )
+
+
+def _fixed_groups(nodes: Counter[NodeGpus]) -> list[_Group]:
+    namesakes: dict[str, list[NodeGpus]] = defaultdict(list)
+    for node in nodes:
+        namesakes[node.product].append(node)
+    groups = []
+    for product, members in namesakes.items():
+        dividing = sorted({key for node in members for key in node.divided_by})
+        sizes_differ = len({node.memory_gb for node in members}) > 1
+        sizing = sorted({key for node in members for key, _ in node.memory_labels}) if sizes_differ else []
+        for node in members:
+            if gpu_type := node.gpu_type:
+                selector = {node.label: product} | {key: node.value_of(key) for key in dividing}
+                group = _Group(
+                    gpu_type=gpu_type,
+                    vendor=node.vendor,
+                    model=product,
+                    memory_gb=node.memory_gb,
+                    count=node.usable * nodes[node],
+                    node_count=nodes[node] if node.usable else 0,
+                    per_node=node.allocatable,
+                    selector=selector,
+                    exact_selector=selector | {key: node.value_of(key) for key in sizing},
+                )
+                groups.append(group)
+    return sorted(groups, key=lambda group: list(group.exact_selector.items()))
+
+
+def _add_up(groups: list[_Group], previous: Inventory) -> Inventory:
+    """A type that has gone stays listed at zero, so that its jobs know what they lost."""
+    result = {
+        gpus.short_name: replace(gpus, count=0, node_count=0, sizes=_sizes([], gpus.sizes)) for gpus in previous.gpus
+    }
+    for gpu_type in {group.gpu_type for group in groups}:
+        members, before = [group for group in groups if group.gpu_type == gpu_type], result.get(gpu_type, Gpus())
+        count = sum(group.count for group in members)
+        memories = [group.memory_gb or 0 for group in members]
+        result[gpu_type] = Gpus(
+            short_name=gpu_type,
+            vendor=members[0].vendor,
+            model=_commonest_model(members),
+            count=count,
+            node_count=sum(group.node_count for group in members),
+            peak=max(count, before.peak),
+            selectors=_distinct(group.selector for group in members),
+            per_node=max(group.per_node for group in members) or before.per_node,
+            least_memory_gb=min(memories) or None,
+            sizes=_sizes(members, before.sizes),
+        )
+    gpus = tuple(result[gpu_type] for gpu_type in sorted(result))
+    return Inventory(gpus=gpus, total_gpus=sum(entry.count for entry in gpus))
+
+
+def _sizes(groups: list[_Group], previous: Iterable[GpuSize]) -> tuple[GpuSize, ...]:
+    result = {size.memory_gb: replace(size, count=0, node_count=0) for size in previous}
+    for memory_gb in filter(None, {group.memory_gb for group in groups}):
+        members = [group for group in groups if group.memory_gb == memory_gb]
+        count, before = sum(group.count for group in members), result.get(memory_gb, GpuSize(memory_gb))
+        result[memory_gb] = GpuSize(
+            memory_gb=memory_gb,
+            count=count,
+            node_count=sum(group.node_count for group in members),
+            peak=max(count, before.peak),
+            selectors=_distinct(group.exact_selector for group in members),
+            per_node=max(group.per_node for group in members) or before.per_node,
+        )
+    return tuple(result[memory_gb] for memory_gb in sorted(result))
+
+
+def _commonest_model(groups: list[_Group]) -> str:
+    counts: Counter[str] = Counter()
+    for group in groups:
+        counts[group.model] += group.count
+    return counts.most_common(1)[0][0]
+
+
+def _distinct(selectors: Iterable[dict[str, str]]) -> tuple[dict[str, str], ...]:
+    return tuple({frozenset(selector.items()): selector for selector in selectors}.values())
+
+
+def _uncounted(nodes: Counter[NodeGpus]) -> Iterator[str]:
+    """The GPUs that we see and cannot count."""
+    serving = {node: alike for node, alike in nodes.items() if node.in_service}
+    if unnamed := sum(node.usable * alike for node, alike in serving.items() if not node.gpu_type):
+        yield f"{unnamed} GPUs are left out because their nodes have no product label"
+    if others := {resource for node in serving for resource in node.other_resources}:
+        yield f"GPUs that are offered as {listing(others)} are left out"
+    if idle := sum(alike for node, alike in serving.items() if not node.allocatable and not node.other_resources):
+        yield (
+            f"{idle} GPU node{'s are' if idle > 1 else ' is'} left out for offering no nvidia.com/gpu or amd.com/gpu: "
+            "the device plugin does not run there, or the GPUs are offered only through DRA"
+        )

@@ -70,9 +70,15 @@ class Client:
         return None
 
     async def pages(
-        self, resource: Resource, namespace: str | None = None, *, labels: str = "", size: int = PAGE_SIZE
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        size: int = PAGE_SIZE,
     ) -> AsyncIterator[Json]:
-        query = {"limit": size, "labelSelector": labels}
+        query = {"limit": size, "labelSelector": labels, "fieldSelector": fields}
         while True:
             page = await self.request("GET", resource.path(namespace), query=query)
             yield page

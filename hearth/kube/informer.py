@@ -39,6 +39,7 @@ class BaseInformer(Mapping[K, T]):
         namespace: str | None = None,
         *,
         labels: str = "",
+        fields: str = "",
         watch_seconds: float = WATCH_SECONDS,
         max_pause: float = 5,
         page_size: int = PAGE_SIZE,
@@ -52,6 +53,7 @@ class BaseInformer(Mapping[K, T]):
         self._parse = parse
         self._listed = asyncio.Event()
         self._labels = labels
+        self._fields = fields
         self._watch_seconds = watch_seconds
         self._max_pause = max_pause
         self._page_size = page_size
@@ -190,7 +192,10 @@ class BaseInformer(Mapping[K, T]):
 
     async def _list(self) -> None:
         listed: dict[K, tuple[int, T | Unreadable]] = {}
-        async for page in self.client.pages(self.resource, self.namespace, labels=self._labels, size=self._page_size):
+        pages = self.client.pages(
+            self.resource, self.namespace, labels=self._labels, fields=self._fields, size=self._page_size
+        )
+        async for page in pages:
             position = _version(page)
             listed |= {self._key(obj): self._entry(obj) for obj in page["items"]}
         # What we wrote while the list was under way is newer than the list.
@@ -209,6 +214,7 @@ class BaseInformer(Mapping[K, T]):
             "watch": "true",
             "allowWatchBookmarks": "true",
             "labelSelector": self._labels,
+            "fieldSelector": self._fields,
             "resourceVersion": self._position,
             "timeoutSeconds": max(1, round(self._watch_seconds)),
         }

@@ -44,7 +44,10 @@ class Deaf:
 class Pods:
     def __init__(self, world, caches, credential_store):
         self.world = world
-        scope, nodes = Scope(TARGET_NS, "contract", WORKLOAD), NodeCache(caches, credential_store)
+        scope, nodes = (
+            Scope(TARGET_NS, "contract", WORKLOAD),
+            NodeCache(caches, credential_store, "fournos.dev/hub!=contract"),
+        )
         self.backend = NativeBackend(Targets(caches, credential_store, Client, scope, nodes, Deaf()), "cluster.local")
 
     async def exit(self, request, succeeded):

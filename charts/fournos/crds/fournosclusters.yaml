@@ -46,6 +46,27 @@ spec:
               manageQuota: {type: boolean, description: Keep the quota equal to the GPUs. False leaves it to you., default: true}
               podPatch: {type: object, x-kubernetes-preserve-unknown-fields: true, description: A patch to every job's pod
                   templates here. Lists merge by name.}
+              autoscaled:
+                type: array
+                items:
+                  type: object
+                  required: [gpuType, gpusPerNode, maxNodes, nodeSelector]
+                  properties:
+                    gpuType: {type: string, description: 'The type that jobs ask for, such as h100.', maxLength: 63, pattern: '^[a-z0-9]+$'}
+                    gpusPerNode: {type: integer, minimum: 1, maximum: 1024}
+                    maxNodes: {type: integer, description: The most that the autoscaler will start., minimum: 0, maximum: 100000}
+                    nodeSelector:
+                      type: object
+                      additionalProperties: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'}
+                      description: Labels that the autoscaler knows before a node has booted.
+                      minProperties: 1
+                    gpuMemoryGB: {type: integer, description: 'Default: what its nodes or its type tell.', minimum: 1}
+                    vendor:
+                      type: string
+                      enum: [nvidia, amd]
+                      description: 'Default: what its nodes or its type tell.'
+                description: Node pools whose GPUs count before their nodes exist.
+                maxItems: 64
               hardware: {type: object, x-kubernetes-preserve-unknown-fields: true, description: 'Accepted for older manifests,
                   and ignored. See status.hardware.'}
             default: {}
@@ -87,10 +108,40 @@ spec:
                           items:
                             type: object
                             additionalProperties: {type: string}
-                          description: The label sets of the nodes with this type. An empty value means absent.
+                          description: The label sets of their nodes. An empty value means absent.
+                        perNode: {type: integer, description: The most on one node.}
+                        leastMemoryGB: {type: integer, description: What each of them has at least. Unset if any is unknown.}
+                        sizes:
+                          type: array
+                          items:
+                            type: object
+                            required: [memoryGB]
+                            properties:
+                              memoryGB: {type: integer, description: As the card is sold.}
+                              count: {type: integer}
+                              nodeCount: {type: integer}
+                              peak: {type: integer}
+                              selectors:
+                                type: array
+                                items:
+                                  type: object
+                                  additionalProperties: {type: string}
+                                description: The label sets of their nodes. An empty value means absent.
+                              perNode: {type: integer}
+                          description: Those whose memory is known, the smallest first.
                   totalGPUs: {type: integer}
-                description: The GPUs on Ready, schedulable nodes that are not avoided.
+                description: The GPUs of usable nodes and of autoscaled pools.
               gpuSummary: {type: string, description: The usable GPUs in one line.}
+              room:
+                type: array
+                items:
+                  type: object
+                  required: [gpuType, free, largestPod]
+                  properties:
+                    gpuType: {type: string}
+                    free: {type: integer, description: The GPUs that a new job could get.}
+                    largestPod: {type: integer, description: The most of them on one node.}
+                description: What is free now, by GPU type. Unset while unknown.
               avoidedNodes:
                 type: array
                 items:

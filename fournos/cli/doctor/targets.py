@@ -45,6 +45,9 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(Level.OK, f"Healthy; GPUs: {status.gpu_summary or 'none'}")
     if (discovery := status.condition(GPU_DISCOVERED)).status == "False":
         yield Finding(Level.PROBLEM, discovery.message, f"let its credentials list nodes: {rights.TARGET_FIX}")
+    elif discovery.message:
+        fix = "label those nodes and offer their GPUs as nvidia.com/gpu or amd.com/gpu, if jobs are to use them"
+        yield Finding(Level.WARNING, discovery.message, fix)
     if (quota := status.condition(QUOTA_SYNCED)).status == "False":
         fix = "correct the ClusterQueue, or set the cluster's spec.manageQuota to false and write its quota yourself"
         yield Finding(Level.PROBLEM, f"its quota is refused: {quota.message}", fix)
