@@ -12,13 +12,16 @@ from fournos.sandbox.errors import SandboxError
 
 def demo(
     silent: Annotated[bool, typer.Option("--silent", help="Cut by swallowing every byte, not by refusing.")] = False,
+    node: Annotated[bool, typer.Option("--node", help="Kill a node under a running gang instead.")] = False,
     svg: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also draw the run.")] = None,
 ) -> None:
-    """Watch a cluster die and lose its waiting job to another.
+    """Watch a cluster die and lose its waiting job to another, or a gang outlive one of its nodes.
 
     Runs real API servers, real Kueue and the real daemon on this machine, with simulated nodes and pods. The first
     run downloads and compiles the programs. Exits with 1 if the failover did not happen.
     """
+    if silent and node:
+        raise typer.BadParameter("--node cuts no link, so it does not go with --silent")
     if svg and not svg.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {svg.parent}", param_hint="--svg")
     with one_line_errors():
@@ -27,7 +30,7 @@ def demo(
         from fournos.cli import terminal
         from fournos.daemon import logs
         from fournos.sandbox import programs
-        from fournos.sandbox.demo import picture, story
+        from fournos.sandbox.demo import dead_cluster, dead_node, picture
         from fournos.sandbox.demo.screen import Screen
         from hearth.kube.errors import KubeError
 
@@ -37,8 +40,9 @@ def demo(
         programs.prepare()
         screen = Screen(terminal.console())
         try:
-            asyncio.run(story.perform(screen, silent=silent))
+            asyncio.run(dead_node.perform(screen) if node else dead_cluster.perform(screen, silent=silent))
             if svg:
-                svg.write_text(picture.draw(screen.transcript, "fournos demo" + " --silent" * silent), "utf-8")
+                title = "fournos demo" + " --silent" * silent + " --node" * node
+                svg.write_text(picture.draw(screen.transcript, title), "utf-8")
         except (KubeError, OSError) as error:
             raise SandboxError(str(error)) from None

@@ -11,8 +11,8 @@ from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES
 from hearth.objects import Json
 
 
-async def seed(sandbox: Sandbox) -> None:
-    """A namespace, the queues, and for each target a simulated 8xH100 node and a Secret that leads through its link."""
+async def seed(sandbox: Sandbox, nodes: int = 1) -> None:
+    """A namespace, the queues, and for each target simulated 8xH100 nodes and a Secret that leads through its link."""
     hub = sandbox.hub.client
     await hub.apply(NAMESPACES, {"metadata": {"name": NAMESPACE}})
     # No resource groups: the daemon fills them in from the nodes that it finds.
@@ -26,7 +26,7 @@ async def seed(sandbox: Sandbox) -> None:
         LOCAL_QUEUES, {"metadata": {"name": QUEUE, "namespace": NAMESPACE}, "spec": {"clusterQueue": QUEUE}}
     )
     for name, target in sandbox.targets.items():
-        await add_nodes(target.client, name)
+        await add_nodes(target.client, name, count=nodes)
         labels = {"fournos.dev/cluster-kubeconfig": "true"}
         secret = {
             "metadata": {"name": f"kubeconfig-{name}", "namespace": NAMESPACE, "labels": labels},

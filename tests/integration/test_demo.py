@@ -41,3 +41,14 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     assert "\x1b" not in demo.stdout
     assert "Quarantined" in "".join(ElementTree.parse(picture).getroot().itertext())
     assert re.findall(r'https?://[^"]+', picture.read_text()) == ["http://www.w3.org/2000/svg"]
+
+
+def test_a_gang_runs_again_without_its_dead_node():
+    command = [sys.executable, "-m", "fournos", "demo", "--node"]
+    demo = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    story = r"Attempt 1 .*worker on (east-\d).*Node lost +\1.*Attempt 2 +launcher on (\S+), worker on (\S+).*to running"
+    told = re.search(story, demo.stdout, re.DOTALL)
+    assert told, demo.stdout
+    assert sorted(told.groups()) == ["east-0", "east-1", "east-2"]

@@ -1,5 +1,6 @@
 """Shows the story: a line for each change, and on a terminal live tables below the lines."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,8 +20,10 @@ from fournos.views.clusters import cluster_row, health_cell, health_message
 from fournos.views.jobs import job_row, phase_cell
 from hearth.api import Cluster
 from hearth.kueue import Queue
+from hearth.objects import listing
 
 INTRODUCTION = "The API servers, Kueue and Fournos (at its default settings) are real. Nodes and pods are simulated."
+READING_SECONDS = 2
 
 
 class Screen:
@@ -54,6 +57,10 @@ class Screen:
         self._print(Text())
         self._print(Text.assemble(self._clock(), (f"{self._steps}. {title}", "bold")))
 
+    async def pause(self) -> None:
+        """Time for a person to read one step before the next begins."""
+        await asyncio.sleep(READING_SECONDS if self.is_live else 0)
+
     def snapshot(self) -> None:
         self.transcript.append(self._tables())
 
@@ -67,26 +74,28 @@ class Screen:
 
     def _cluster_changed(self, name: str, old: Cluster | None, new: Cluster | None) -> None:
         if new and (old is None or old.status.health is not new.status.health):
-            self._line(name, health_cell(new.status.health), health_message(new))
+            self.line(name, health_cell(new.status.health), health_message(new))
+        if old and new and new.status.lost_node_count > old.status.lost_node_count:
+            self.line(name, Cell("Node lost", Tone.BAD), listing(node.name for node in new.status.lost_nodes))
 
     def _job_changed(self, name: str, old: Job | None, new: Job | None) -> None:
         if new is None or new.status.phase in (None, Phase.RESOLVING):
             return
         status = new.status
         if old and status.redirect_count > old.status.redirect_count:
-            self._line(name, Cell("Redirected", Tone.MOVED), f"Its pin to {status.redirected_from} is dropped")
+            self.line(name, Cell("Redirected", Tone.MOVED), f"Its pin to {status.redirected_from} is dropped")
         elif old is None or old.status.phase is not status.phase:
-            self._line(name, phase_cell(status.phase), status.message)
+            self.line(name, phase_cell(status.phase), status.message)
 
     def _quota_changed(self, _name: str, old: Queue | None, new: Queue | None) -> None:
         for cluster in self._recording.clusters.now:
             before, after = gpu_quota(old, cluster), gpu_quota(new, cluster)
             if before != after:
-                self._line(
+                self.line(
                     cluster, Cell("Quota", Tone.GOOD if after else Tone.BAD), f"{before} -> {after} GPUs in Kueue"
                 )
 
-    def _line(self, subject: str, state: Cell, detail: str | None) -> None:
+    def line(self, subject: str, state: Cell, detail: str | None) -> None:
         line = Text.assemble(
             self._clock(), f"   {subject:<10}", (f"{state.text:<13}", state.tone), cell(detail) if detail else ""
         )
