@@ -7,6 +7,7 @@ spec:
   owner: me
   hardware: {gpuType: h100, gpuCount: 4} # two for each worker
   run:
+    disruptionLimit: 3 # Start again, up to three times, after a lost node or an eviction.
     framework: IntelMPI
     slotsPerWorker: 2
     launcherCreationPolicy: WaitForWorkersReady

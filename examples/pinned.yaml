@@ -9,6 +9,7 @@ spec:
   exclusive: false # Share the cluster; a pinned job otherwise takes it whole.
   hardware: {gpuType: h100, gpuCount: 8}
   run:
+    disruptionLimit: 3 # Start again, up to three times, after a lost node or an eviction.
     launcher:
       template:
         spec:

@@ -8,6 +8,7 @@ spec:
   owner: me
   hardware: {gpuType: h100, gpuCount: 6} # two for each node
   run:
+    disruptionLimit: 3 # Start again, up to three times, after a lost node or an eviction.
     runLauncherAsWorker: true
     launcher:
       template: &node

@@ -8,6 +8,7 @@ spec:
   owner: me
   hardware: {gpuType: h100, gpuCount: 4} # two for each node, and a process for each GPU
   run:
+    disruptionLimit: 3 # Start again, up to three times, after a lost node or an eviction.
     framework: Torch
     launcher: # node 0
       template: &node

@@ -2,10 +2,12 @@
 
 from datetime import datetime
 
-from fournos.views.cells import SHORT, Cell, Row, Tone, cell, span
+from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, span
 from fournos.views.usage import GpuUsage
 from hearth.api import HEALTHY, OFFBOARDING, Cluster, ClusterSpec, ClusterStatus, Health
 from hearth.objects import Unreadable
+
+_MOST_NODES = 5
 
 
 def health_cell(health: Health) -> Cell:
@@ -17,6 +19,21 @@ def health_message(cluster: Cluster) -> str | None:
     if cluster.meta.deleting:
         return cluster.status.condition(OFFBOARDING).message or "Being removed"
     return None if cluster.status.health is Health.HEALTHY else cluster.status.condition(HEALTHY).message
+
+
+def node_notes(status: ClusterStatus, now: datetime) -> list[str]:
+    """The nodes whose GPUs are out of the quota."""
+    lost = [f"{node.name} ({span(now - node.since)} ago)" for node in status.lost_nodes]
+    avoided = [
+        f"{node.name} ({node.reason}, {span(node.until - now)} left)"
+        for node in status.avoided_nodes
+        if now < node.until
+    ]
+    return [
+        f"{counted(count, 'node')} {state}: {', '.join(nodes[:_MOST_NODES])}{', ...' * (count > _MOST_NODES)}"
+        for state, nodes, count in (("lost", lost, status.lost_node_count), ("avoided", avoided, len(avoided)))
+        if nodes
+    ]
 
 
 def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: datetime) -> Row:
@@ -37,7 +54,7 @@ def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: date
         "USED": cell(used),
         "FREE": cell(free),
         "LOCK": cell(_lock(cluster, usage.holder(name) if usage else None, now), most=SHORT),
-        "MESSAGE": cell(health_message(cluster)),
+        "MESSAGE": cell("; ".join(filter(None, [health_message(cluster), *node_notes(status, now)]))),
     }
 
 

@@ -60,11 +60,33 @@ def job_details(job: Job) -> Row:
         "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.kind.takes_cluster}",
         "Cluster": status.cluster,
         "Failover": not job.kind.locks and f"policy {failover.policy}{only}; {redirects} so far",
+        "Restarts": _spent(status.restarts, "backoffLimit", job.kind.backoff_limit or None),
+        "Disruptions": _spent(status.disruptions, "disruptionLimit", job.kind.disruption_limit),
         "Workers": status.workers and f"{status.workers.ready} of {status.workers.desired} ready",
         "PipelineRun": status.pipeline_run,
         "Dashboard": status.dashboard_url,
     }
     return {name: value if isinstance(value, Cell) else cell(value) for name, value in fields.items() if value}
+
+
+def _spent(count: int | None, field: str, limit: int | None) -> str | None:
+    if limit is None:
+        return f"{count} so far" if count else None
+    return f"{count or 0} so far; {field} is {limit}"
+
+
+def avoided_cluster_rows(job: Job, now: datetime) -> list[Row]:
+    """Where it could not start, and what each of those clusters answered."""
+    return [
+        {
+            "CLUSTER": cell(each.name, most=SHORT),
+            "CAUSE": cell(each.cause, Tone.WARNING),
+            "TRIES": cell(each.tries),
+            "AVOIDED FOR": cell(now < each.until and not job.status.ended and span(each.until - now)),
+            "ANSWER": cell(each.message),
+        }
+        for each in job.status.avoided_clusters or ()
+    ]
 
 
 def pod_rows(pods: Iterable[Json]) -> tuple[list[Row], str | None]:

@@ -35,5 +35,13 @@ def _attempt(attempt: Attempt) -> Iterator[tuple[datetime | None, str]]:
     yield attempt.admitted_at, f"{name} admitted to {attempt.cluster}"
     yield attempt.launched_at, f"{name} launched"
     yield attempt.started_at, f"{name} running"
-    reason = ": " + attempt.reason.partition("\n")[0] if attempt.reason else ""
-    yield attempt.finished_at, f"{name} {'abandoned' if attempt.abandoned else 'ended'}{reason}"
+    if attempt.finished_at:
+        yield attempt.finished_at, f"{name} {'abandoned' if attempt.abandoned else 'ended'}{_why(attempt)}"
+    else:
+        yield attempt.ending_at, f"{name} stopping{_why(attempt)}"
+
+
+def _why(attempt: Attempt) -> str:
+    node = f", node {attempt.node}" if attempt.node else ""
+    cause = f" ({attempt.cause}{node})" if attempt.cause else ""
+    return cause + (": " + attempt.reason.partition("\n")[0] if attempt.reason else "")

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from hearth.api import QUOTA_SYNCED, Cluster, Health
+from hearth.api import HEALTHY, QUOTA_SYNCED, Cluster, Health
 from hearth.core.health import Cause
 from hearth.kube.informer import NameInformer
 
@@ -42,6 +42,9 @@ class HearthMetrics(Collector):
         reachable = GaugeMetricFamily(
             "hearth_cluster_reachable", "1 while a cluster answers its probes, cordoned or not.", labels=["cluster"]
         )
+        cannot_launch = GaugeMetricFamily(
+            "hearth_cluster_cannot_launch", "1 while a cluster is quarantined as CannotLaunch.", labels=["cluster"]
+        )
         synced = GaugeMetricFamily("hearth_quota_synced", "0 while a cluster's quota is refused.", labels=["cluster"])
         gpus = GaugeMetricFamily("hearth_cluster_gpus", "Usable GPUs.", labels=["cluster", "gpu_type"])
         avoided = GaugeMetricFamily("hearth_nodes_avoided", "Faulty nodes that jobs keep off.", labels=["cluster"])
@@ -50,6 +53,7 @@ class HearthMetrics(Collector):
             status = cluster.status
             healthy.add_metric([name], not status.health.in_quarantine)
             reachable.add_metric([name], status.liveness in (Health.HEALTHY, Health.RECOVERING))
+            cannot_launch.add_metric([name], status.condition(HEALTHY).reason == Cause.CANNOT_LAUNCH)
             synced.add_metric([name], status.condition(QUOTA_SYNCED).status != "False")
             avoided.add_metric([name], len(status.avoided_nodes))
             lost.add_metric([name], status.lost_node_count)
@@ -57,4 +61,4 @@ class HearthMetrics(Collector):
                 gpus.add_metric([name, entry.short_name], entry.count)
         for name in self._clusters.unreadable:
             synced.add_metric([name], 0)
-        yield from (healthy, reachable, synced, gpus, avoided, lost)
+        yield from (healthy, reachable, cannot_launch, synced, gpus, avoided, lost)

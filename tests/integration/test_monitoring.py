@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import shutil
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -10,9 +12,10 @@ import yaml
 
 from fournos.sandbox import prometheus
 from fournos.sandbox.names import NAMESPACE
+from hearth.objects import timestamp
 from tests import kinds as r
-from tests.builders import run, template
-from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, Daemon
+from tests.builders import gpus, run, template
+from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, TARGET_NS, WORKLOAD, Daemon
 from tests.integration.world import eventually
 
 CHART = ROOT / "charts/fournos"
@@ -72,6 +75,7 @@ async def monitor(world, standby):
     async with httpx.AsyncClient(base_url=url, trust_env=False) as http:
         yield Monitor(http)
     world.sandbox.processes["prometheus"].kill()
+    shutil.rmtree(world.sandbox.directory / "prometheus")
 
 
 async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, monitor):
@@ -84,7 +88,7 @@ async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, mo
     await monitor.raises()
 
     await world.cut("east")
-    await world.submit("moves", cluster="east", run=run(template("forever")))
+    await world.submit("moves", cluster="east", run=run(template("forever"), disruptionLimit=1))
     await world.submit("stays", cluster="east", failover={"policy": "Never"})
     await world.job("moves", "Running", cluster="west")
 
@@ -99,6 +103,12 @@ async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, mo
     await monitor.raises("FournosClusterQuarantined east", "FournosJobsStranded east")
     alerts = await eventually(monitor.alerts, lambda seen: seen["FournosClusterQuarantined east"]["state"] == "firing")
     assert alerts["FournosClusterQuarantined east"]["annotations"]["summary"] == "Cluster east is quarantined."
+
+    [pod] = await world.pods("west", "moves", 1)
+    await world.server("west").client.delete(r.PODS, pod["metadata"]["name"], TARGET_NS)
+    await eventually(
+        lambda: monitor.query(PANELS["Ended by the cluster, per minute"][0]), lambda seen: "Evicted west" in seen
+    )
     assert [query for queries in PANELS.values() for query in queries if not await monitor.query(query)] == []
 
     for name in ("stays", "moves"):
@@ -122,6 +132,40 @@ async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, mo
     await world.daemon.stop()
     await monitor.shows("Leaders", {"": 0})
     await monitor.raises("FournosNoLeader", "FournosClusterFlapping east")
+
+
+async def test_the_dashboard_and_the_alerts_show_trouble_under_a_living_api_server(world, monitor):
+    async def edit_attempt(**fields):
+        await world.hub.patch(r.JOBS, "slow", WORKLOAD, {"status": {"attempt": fields}}, subresource="status")
+
+    await world.add_clusters("east", "west")
+    stubborn = template("forever", sigterm_seconds="forever", terminationGracePeriodSeconds=86400)
+    await world.submit("slow", cluster="west", run=run(stubborn))
+    await world.job("slow", "Running")
+    await world.edit_job("slow", shutdown="Stop")
+    await world.job("slow", "Stopping")
+    await monitor.raises()
+    await edit_attempt(endingAt=timestamp(datetime.now(UTC) - timedelta(hours=1)))
+    await monitor.raises("FournosJobStuckStopping west")
+    await edit_attempt(created=["nobody"])
+    await monitor.raises("FournosObjectsUnreadable")
+    await edit_attempt(created=["launcher"])
+    await world.edit_job("slow", shutdown="Terminate")
+    await monitor.raises()
+
+    await world.node("east", "east-0", "reject")
+    await world.submit("rejected", cluster="east", exclusive=False, hardware=gpus(1))
+    await monitor.shows("Avoided nodes", {"east": 1, "west": 0})
+    await monitor.raises("FournosNodeAvoided east")
+    await world.delete_job("rejected")
+
+    west = world.server("west").client
+    await world.hold(r.NAMESPACES, TARGET_NS, None, client=west)
+    await west.delete(r.NAMESPACES, TARGET_NS)
+    await world.submit("refused", hardware=gpus(1))
+    await monitor.raises("FournosNodeAvoided east", "FournosClusterCannotLaunch west")
+    await world.node("west", "west-0", "kill")
+    await monitor.shows("Lost nodes", {"east": 0, "west": 1})
 
 
 def test_every_alert_has_a_runbook():

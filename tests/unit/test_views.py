@@ -6,17 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fournos.api import Attempt, Job, JobSpec, JobStatus, Redirect
+from fournos.api import Attempt, AvoidedCluster, Cause, Job, JobSpec, JobStatus, Redirect
 from fournos.core.workload import Demand, Priority, Workload
 from fournos.views.cells import SHORT
 from fournos.views.clusters import cluster_row
-from fournos.views.jobs import job_row
+from fournos.views.jobs import avoided_cluster_rows, job_details, job_row
 from fournos.views.queue import position
 from fournos.views.timeline import timeline
 from fournos.views.usage import GpuUsage
-from hearth.api import Cluster, ClusterSpec, ClusterStatus, Gpus, Health, Inventory
+from hearth.api import AvoidedNode, Cluster, ClusterSpec, ClusterStatus, Gpus, Health, Inventory, LostNode
 from hearth.objects import Meta, Unreadable
-from tests.builders import H100, SLOT
+from tests.builders import H100, SLOT, job_spec, run
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 PREFIX = "fournos/gpu-"
@@ -60,6 +60,48 @@ def test_events_of_one_second_keep_their_order():
     ]
 
 
+@pytest.mark.parametrize(
+    ("attempt", "wanted"),
+    [
+        pytest.param(
+            Attempt(finished_at=NOON, cause=Cause.NODE_LOST, node="east-1", reason="It was lost\nlast lines"),
+            "Attempt 1 ended (NodeLost, node east-1): It was lost",
+            id="cause and node",
+        ),
+        pytest.param(Attempt(ending_at=NOON, cause=Cause.STOPPED), "Attempt 1 stopping (Stopped)", id="still stopping"),
+        pytest.param(Attempt(finished_at=NOON, reason="Done"), "Attempt 1 ended: Done", id="stored without a cause"),
+    ],
+)
+def test_the_timeline_says_why_an_attempt_ended(attempt, wanted):
+    assert timeline(Job(Meta("a", created=NOON), JobSpec(), JobStatus(attempt=attempt)))[-1] == (NOON, wanted)
+
+
+@pytest.mark.parametrize(
+    ("limit", "count", "wanted"),
+    [
+        pytest.param({}, None, None, id="nothing to say"),
+        pytest.param({}, 1, "1 so far", id="without a limit"),
+        pytest.param({"disruptionLimit": 3}, None, "0 so far; disruptionLimit is 3", id="none yet"),
+        pytest.param({"disruptionLimit": 0}, 1, "1 so far; disruptionLimit is 0", id="a limit of zero"),
+    ],
+)
+def test_disruptions_stand_beside_their_limit(limit, count, wanted):
+    job = Job(Meta("a"), JobSpec.parse(job_spec(run=run(**limit))), JobStatus(disruptions=count))
+    assert {name: each.text for name, each in job_details(job).items()}.get("Disruptions") == wanted
+
+
+def test_each_cluster_that_could_not_start_a_job_has_its_answer():
+    avoided = (
+        AvoidedCluster("east", Cause.IMAGE_PULL, "not found", NOON + timedelta(minutes=9), tries=2),
+        AvoidedCluster("west", Cause.UNSCHEDULABLE, "no room", NOON),
+    )
+    rows = avoided_cluster_rows(Job(Meta("a"), JobSpec(), JobStatus(avoided_clusters=avoided)), NOON)
+    assert [[each.text for each in row.values()] for row in rows] == [
+        ["east", "ImagePull", "2", "9m", "not found"],
+        ["west", "Unschedulable", "1", "-", "no room"],
+    ]
+
+
 def east(owner="", health=Health.HEALTHY, **status):
     hardware = Inventory((Gpus("h100", count=8),))
     return Cluster(Meta("east"), ClusterSpec(owner=owner), ClusterStatus(health=health, hardware=hardware, **status))
@@ -86,6 +128,35 @@ def running(name="a", gpus=6, slots=1, flavor="east"):
 def test_used_and_free_gpus(cluster, workloads, wanted):
     row = cluster_row(cluster, None if workloads is None else GpuUsage(PREFIX, workloads), NOON)
     assert " ".join(row[column].text for column in ("USED", "FREE", "LOCK")) == wanted
+
+
+def lost(count):
+    nodes = tuple(LostNode(f"n{index}", NOON - timedelta(minutes=3)) for index in range(min(count, 20)))
+    return {"lost_nodes": nodes, "lost_node_count": count}
+
+
+def avoided(minutes):
+    return {"avoided_nodes": (AvoidedNode("bad", "NodeRejected", NOON + timedelta(minutes=minutes)),)}
+
+
+@pytest.mark.parametrize(
+    ("cluster", "wanted"),
+    [
+        pytest.param(east(**avoided(0)), "-", id="an avoidance that is over"),
+        pytest.param(
+            east(**lost(1), **avoided(9)),
+            "1 node lost: n0 (3m ago); 1 node avoided: bad (NodeRejected, 9m left)",
+            id="one of each",
+        ),
+        pytest.param(
+            east(**lost(300)),
+            "300 nodes lost: n0 (3m ago), n1 (3m ago), n2 (3m ago), n3 (3m ago), n4 (3m ago), ...",
+            id="too many to name",
+        ),
+    ],
+)
+def test_lost_and_avoided_nodes_are_named(cluster, wanted):
+    assert cluster_row(cluster, None, NOON)["MESSAGE"].text == wanted
 
 
 def test_following_changes_gives_what_counting_afresh_does():

@@ -4,7 +4,7 @@ groups:
   - name: fournos
     rules:
       - alert: FournosClusterQuarantined
-        # A cordoned cluster that still answers is somebody's intent.
+        # A cordoned cluster that still answers is somebody's intent. One that cannot launch has the next alert.
         expr: >-
           min by (namespace, cluster) (hearth_cluster_healthy{job="fournos"}) == 0
           and min by (namespace, cluster) (hearth_cluster_reachable{job="fournos"}) == 0
@@ -14,6 +14,13 @@ groups:
         annotations:
           summary: Cluster {{ $labels.cluster }} is quarantined.
           description: It fails its probes and has no quota. Its FournosCluster's condition Healthy gives the cause.
+      - alert: FournosClusterCannotLaunch
+        expr: max by (namespace, cluster) (hearth_cluster_cannot_launch{job="fournos"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster {{ $labels.cluster }} answers, but cannot take work.
+          description: It is quarantined. Its FournosCluster's condition CanLaunch has the refusal.
       - alert: FournosClusterFlapping
         # Three times; increase() extrapolates, so it returns no whole numbers.
         expr: >-
@@ -38,6 +45,30 @@ groups:
         annotations:
           summary: "{{ $value }} jobs are stranded on {{ $labels.cluster }}."
           description: They wait for a quarantined cluster or run on a lost one. Each job's message says why it stays.
+      - alert: FournosJobStuckStopping
+        # On a cluster that does not answer, no stop can be confirmed, and the quarantine has raised its own alert.
+        expr: >-
+          max by (namespace, cluster) (fournos_longest_stop_seconds{job="fournos"}) > 900
+          unless max by (namespace, cluster) (hearth_cluster_reachable{job="fournos"}) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A job on {{ $labels.cluster }} has been stopping for {{ $value | humanizeDuration }}.
+          description: It keeps its GPUs until its pods are gone. Its message names the pod that it waits for.
+      - alert: FournosNodeAvoided
+        expr: max by (namespace, cluster) (hearth_nodes_avoided{job="fournos"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs keep off {{ $value }} of the nodes of {{ $labels.cluster }}.
+          description: They rejected pods, or failed under two jobs. `fournos clusters` names them.
+      - alert: FournosObjectsUnreadable
+        expr: max by (namespace, kind) (fournos_unreadable_objects{job="fournos"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Fournos cannot read {{ $value }} of the objects of kind {{ $labels.kind }}.
+          description: It leaves them alone until they are corrected. The daemon's log names each, and the field at fault.
       - alert: FournosQuotaRefused
         expr: min by (namespace, cluster) (hearth_quota_synced{job="fournos"}) == 0
         for: 5m

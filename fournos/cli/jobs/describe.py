@@ -9,7 +9,7 @@ from fournos.cli.jobs.pods import place_of
 from fournos.cli.terminal import Columns, say
 from fournos.core.workload import Workload
 from fournos.views.cells import Cell, Row, Tone, cell, span
-from fournos.views.jobs import job_details, pod_rows
+from fournos.views.jobs import avoided_cluster_rows, job_details, pod_rows
 from fournos.views.queue import is_waiting, queue_details, waits_its_turn
 from fournos.views.timeline import timeline
 from hearth.kube.errors import Forbidden, KubeError
@@ -25,6 +25,9 @@ async def describe(hub: Hub, name: str) -> None:
         say(f"  {line}")
     if waits_its_turn(job):
         _fields(await _queue(hub, job), indent=2)
+    if avoided := avoided_cluster_rows(job, now):
+        _heading("Where it could not start")
+        Columns(indent=2).print(avoided)
     _heading("Timeline")
     events = [
         {"when": cell(timestamp(at), Tone.FAINT), "age": cell(f"{span(now - at)} ago", Tone.FAINT), "what": cell(what)}
