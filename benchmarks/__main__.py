@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 
-from benchmarks import fit, nodes, queueing, reaction
+from benchmarks import failures, fit, nodes, queueing, reaction
 from benchmarks.rig import rig
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
         fit.fits,
         reaction.reactions,
         reaction.probes,
+        failures.failures,
         nodes.heartbeats,
         queueing.thousand,
         queueing.ten_thousand,
