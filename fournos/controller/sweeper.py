@@ -10,6 +10,8 @@ from hearth.api import SWEPT, Cluster, Health
 from hearth.kube.informer import Informer, NameInformer
 from hearth.objects import Key, with_condition
 
+RECHECK_SECONDS = 5
+
 
 class Sweeper:
     def __init__(self, clusters: NameInformer[Cluster], jobs: Informer[Job], backends: Collection[Backend]) -> None:
@@ -24,13 +26,15 @@ class Sweeper:
             if cluster.status.liveness is Health.RECOVERING and cluster.status.condition(SWEPT).status != "True"
         ]
 
-    async def reconcile(self, _: str) -> None:
+    async def reconcile(self, _: str) -> float | None:
         for name in self.due():
             if (cluster := self._clusters.get(name)) and all(self._is_clean(each, name) for each in self._backends):
                 message = "No abandoned attempt is left on the cluster"
                 conditions = with_condition(cluster.status.conditions, SWEPT, True, "Swept", message, datetime.now(UTC))
                 patch = {"status": {"conditions": [condition.to_json() for condition in conditions]}}
                 await self._clusters.patch(name, patch, version=cluster.meta.version, subresource="status")
+        # No event tells when a pod on a dead node has been written off.
+        return RECHECK_SECONDS if self.due() else None
 
     def _is_clean(self, backend: Backend, cluster: str) -> bool:
         jobs = backend.jobs_on(cluster)

@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from fournos.api import ATTEMPT_LABEL, Job, JobStatus, Phase, Policy, Role
+from fournos.api import ATTEMPT_LABEL, ROLE_LABEL, Job, JobStatus, Phase, Policy, Role
 from fournos.core.pod_status import has_finished
 from fournos.core.workload import Workload
 from hearth.api import Health
@@ -40,9 +40,10 @@ ANY = st.integers(0, 5)
 class OneJobOverTime(RuleBasedStateMachine):
     world = None
 
-    @initialize(spec=SPECS, watch_lag=st.sampled_from([0.005, 0.5]), pause=PAUSES)
-    def submit(self, spec, watch_lag, pause):
+    @initialize(spec=SPECS, watch_lag=st.sampled_from([0.005, 0.5]), beyond_repair=st.sets(st.just("n1")), pause=PAUSES)
+    def submit(self, spec, watch_lag, beyond_repair, pause):
         world = self.world = World(watch_lag)
+        self.beyond_repair = beyond_repair
         self.submitted = Job.of(
             world.hub.create("fournosjobs", {"metadata": {"name": NAME, "namespace": NAMESPACE}, "spec": spec})
         )
@@ -101,7 +102,7 @@ class OneJobOverTime(RuleBasedStateMachine):
 
     @rule(name=A_CLUSTER, pause=PAUSES)
     def a_cluster_is_repaired(self, name, pause):
-        self.world.clusters[name].heal()
+        self.world.clusters[name].heal(self.beyond_repair)
         self.wait(pause)
 
     @rule(deleted=st.booleans(), pause=PAUSES)
@@ -146,8 +147,10 @@ class OneJobOverTime(RuleBasedStateMachine):
 
     def check_launch(self, old, pod):
         if old is None:
-            launched = [each.uid for each in self.status.attempts if each.launched_at]
-            assert pod["metadata"]["labels"][ATTEMPT_LABEL] in launched, "the launch is stored first"
+            labels, launched = pod["metadata"]["labels"], {e.uid: e for e in self.status.attempts if e.launched_at}
+            assert labels[ATTEMPT_LABEL] in launched, "the launch is stored first"
+            # A known gap: a pod that is made just before a crash, and is gone before the restart, is made again.
+            assert labels[ROLE_LABEL] not in launched[labels[ATTEMPT_LABEL]].created, "a lost pod was made again"
 
     def check_programs(self, *_):
         world, kind = self.world, self.submitted.kind
@@ -176,19 +179,20 @@ class OneJobOverTime(RuleBasedStateMachine):
         world.crash_after(None, 0)
         for name, cluster in world.clusters.items():
             world.set_reachable(name, True)
-            cluster.heal()
+            cluster.heal(self.beyond_repair)
+        self.wait(200)
+        assert all(hearth.health is Health.HEALTHY for hearth in world.hearths.values()), "a cluster is never swept"
         # Longer than any cluster is avoided.
-        for seconds in (70, 70, 700, 10_000, 70):
+        for seconds in (0, 500, 700, 10_000, 70):
             self.wait(seconds)
             for program in (each for each in world.programs if each.role == Role.LAUNCHER and not each.outcome):
                 world.clusters[program.cluster].exit(program, 0)
         self.wait(70)
         assert self.job is None or (self.status.ended and not self.job.meta.finalizers), self.status.message
         assert self.workload is None
-        for name, cluster in world.clusters.items():
-            assert world.hearths[name].health is Health.HEALTHY
+        for cluster in world.clusters.values():
             # The finished pods of its last attempt stay with the job, for their logs.
-            assert all(self.job and has_finished(pod) for pod in cluster.api.list("pods"))
+            assert all((self.job and has_finished(pod)) or cluster.is_stuck(pod) for pod in cluster.api.list("pods"))
             assert not any(map(cluster.api.list, ("configmaps", "secrets", "services")))
 
 

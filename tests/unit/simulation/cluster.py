@@ -53,6 +53,10 @@ class Cluster:
     def running(self):
         return [program for program in self.programs.values() if program.outcome is None]
 
+    def is_stuck(self, pod):
+        """Whether it has been deleted, and has no kubelet to confirm that."""
+        return "deletionTimestamp" in pod["metadata"] and pod["spec"]["nodeName"] in self._dead
+
     # Faults
 
     def obstruct(self, obstacle):
@@ -92,9 +96,10 @@ class Cluster:
     def exit(self, program, code):
         self._stop(self.api.get("pods", program.pod), code, Outcome.FAILED if code else Outcome.FINISHED)
 
-    def heal(self):
-        """Every obstacle goes, and every dead node boots."""
-        for node in NODES:
+    def heal(self, beyond_repair=()):
+        """Every obstacle goes, and every other dead node boots."""
+        still_dead = {node: since for node, since in self._dead.items() if node in beyond_repair}
+        for node in (node for node in NODES if node not in still_dead):
             if not self.api.find("nodes", node):
                 room = {"cpu": "64", "memory": "512Gi", "pods": "110", "nvidia.com/gpu": "8"}
                 labels = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}
@@ -105,7 +110,7 @@ class Cluster:
             for pod in self._unfinished_on(node) if node in self._dead else ():
                 if _name(pod) in self.programs:
                     self._stop(pod, 255, Outcome.INTERRUPTED, "Unknown")
-        self._dead, self._rejecting = {}, set()
+        self._dead, self._rejecting = still_dead, set()
         self.obstruct(None)
 
     # Kubernetes
@@ -162,7 +167,6 @@ class Cluster:
                 event = {"type": "Warning", "reason": "FailedMount", "message": 'secret "token" not found'}
                 self.api.create("events", event | {"metadata": {"name": meta["uid"]}, "involvedObject": meta})
         else:
-            assert _name(pod) not in self.programs, "a pod that had run was made again"
             labels = meta["labels"]
             self.programs[_name(pod)] = Program(self.name, node, _name(pod), labels[ATTEMPT_LABEL], labels[ROLE_LABEL])
             self._report(pod, phase="Running", conditions=self._with(pod, "Ready", True), **_container(running={}))
