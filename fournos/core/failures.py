@@ -10,7 +10,9 @@ from fournos.core.snapshot import Snapshot
 
 def find(s: Snapshot) -> Failure | None:
     """One member's death takes the others along, so whatever came from outside is the cause."""
-    lost = sorted(filter(_is_lost, s.observation.members), key=lambda member: member.role is Role.WORKER)
+    done = s.attempt.succeeded_workers or ()
+    unfinished = (each for each in s.observation.members if each.role is Role.LAUNCHER or each.index not in done)
+    lost = sorted(filter(_is_lost, unfinished), key=lambda member: member.role is Role.WORKER)
     found = list(map(_failure_of, lost))
     found += filter(None, [_missing(s)])
     if not found:

@@ -251,6 +251,12 @@ def test_a_worker_that_has_succeeded_may_go():
     assert decide(later.with_status(first.status)).status.attempt.ending is None
 
 
+def test_stopping_a_workers_sidecars_is_no_disruption():
+    """Deleted in the second of its exit, its pod reads as evicted to a daemon that has just started."""
+    case = {"run": run(workers=1), "attempt": FORMED | {"succeeded_workers": (0,)}}
+    assert verdict([launcher(), worker(State.FAILED, terminating=True)], case) == GOES_ON
+
+
 def test_a_node_that_the_user_chose_is_not_blamed():
     def faults(**spec):
         s = launched(ended_by("NodeRejected", began=False, node_at_fault=True), run=run(template(**spec)))
