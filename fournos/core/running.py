@@ -43,7 +43,8 @@ def follow(s: Snapshot) -> Decision:
 
     s = s.with_attempt(_updated(s))
     deadlines = (startup.deadline(s), _active_deadline(s), _node_lost_time(s), cannot_start.give_up_time(s))
-    return replace(_progress(s), requeue_at=next_of(s.now, relocation, _next_inspection(s), *deadlines))
+    write_off = launcher.grace_ends if launcher else None
+    return replace(_progress(s), requeue_at=next_of(s.now, relocation, write_off, _next_inspection(s), *deadlines))
 
 
 def _confirmed(s: Snapshot, since: datetime, verdict: Decision) -> Decision:

@@ -139,6 +139,11 @@ def test_nothing_waits_for_a_pod_on_a_dead_node(known, grace_ends, live):
     assert nodes.with_node(worker(node="n1", grace_ends=grace_ends), known, NOW).live == live
 
 
+def test_a_success_on_a_dead_node_is_looked_at_again_when_its_pod_is_written_off():
+    done = on_dead_node(300, launcher, state=State.SUCCEEDED, live=True, terminating=True, grace_ends=ago(-30))
+    assert decide(launched(done)).requeue_at == ago(-30)
+
+
 def test_a_pod_that_holds_up_the_stop_is_named():
     held = launcher(terminating=True, node="n1", grace_ends=ago(1), finalizers=("example.com/hold",))
     message = decide(launched(held, attempt={"ending": Ending.SHUTDOWN})).status.message
