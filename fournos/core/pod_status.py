@@ -121,6 +121,9 @@ def _ended_before_deletion(pod: Json, ends: list[Json]) -> bool:
     meta = pod["metadata"]
     grace = timedelta(seconds=meta.get("deletionGracePeriodSeconds") or 0)
     asked = datetime.fromisoformat(meta["deletionTimestamp"]) - grace
+    # The kubelet's own last DELETE moves that time to after the exit. An eviction's condition keeps the first.
+    if disrupted := dig(true_condition(pod, "DisruptionTarget"), "lastTransitionTime"):
+        asked = min(asked, datetime.fromisoformat(disrupted))
     return all(end.get("finishedAt") and datetime.fromisoformat(end["finishedAt"]) < asked for end in ends)
 
 

@@ -14,6 +14,7 @@ from tests.unit.snapshots import cases, launcher
 RUNS = {"running": {}}
 SHUTDOWN = "Pod was terminated in response to imminent node shutdown."
 DELETED_AT_NOON = {"deletionTimestamp": "2030-01-01T12:00:30Z", "deletionGracePeriodSeconds": 30}
+DELETED_BY_KUBELET = {"deletionTimestamp": "2030-01-01T12:00:07Z", "deletionGracePeriodSeconds": 0}
 
 
 def exits(code, at="12:00:05", reason="Error"):
@@ -25,7 +26,8 @@ def waits(reason):
 
 
 def condition(kind, reason, message="", status="True"):
-    return {"conditions": [{"type": kind, "status": status, "reason": reason, "message": message}]}
+    at_noon = {"lastTransitionTime": "2030-01-01T12:00:00Z"}
+    return {"conditions": [{"type": kind, "status": status, "reason": reason, "message": message} | at_noon]}
 
 
 def pod(phase, main=None, proxy=None, deciding=None, meta=None, **status):
@@ -76,6 +78,18 @@ def unschedulable(message):
         exit_before_the_phase=(pod("Running", exits(0)), "RUNNING", None, False),
         exit_0_when_deleted=(pod("Succeeded", exits(0), meta=DELETED_AT_NOON), "FAILED", "Evicted", False),
         deleted_after_success=(pod("Succeeded", exits(0, "11:00:00"), meta=DELETED_AT_NOON), "SUCCEEDED", None, False),
+        evicted_and_held_by_a_finalizer=(
+            pod("Succeeded", exits(0), meta=DELETED_BY_KUBELET, **disrupted("EvictionByEvictionAPI")),
+            "FAILED",
+            "Evicted",
+            False,
+        ),
+        evicted_after_success=(
+            pod("Succeeded", exits(0, "11:00:00"), meta=DELETED_BY_KUBELET, **disrupted("EvictionByEvictionAPI")),
+            "SUCCEEDED",
+            None,
+            False,
+        ),
         being_deleted=(pod("Running", RUNS, meta=DELETED_AT_NOON), "RUNNING", "Evicted", False),
         eviction_that_never_came=(pod("Running", RUNS, **disrupted("EvictionByEvictionAPI")), "RUNNING", None, False),
         node_deleted=(pod("Failed", RUNS, **disrupted("DeletionByPodGC")), "FAILED", "NodeLost", True),
