@@ -1,5 +1,6 @@
 """A simulated API server: merge patches, resourceVersions, finalizers, and the graceful deletion of pods."""
 
+import re
 from collections import defaultdict
 
 from hearth.kube.errors import AlreadyExists, Conflict, NotFound
@@ -27,8 +28,8 @@ class ApiServer:
             return obj
         raise NotFound(f'{plural} "{name}" not found')
 
-    def list(self, plural, labels=""):
-        return [obj for obj in self._objects[plural].values() if has_labels(obj, labels)]
+    def list(self, plural):
+        return list(self._objects[plural].values())
 
     def create(self, plural, body):
         name = body["metadata"]["name"]
@@ -88,9 +89,15 @@ def merged(old, patch):
     return {key: value for key, value in both.items() if value is not None}
 
 
-def has_labels(obj, selector):
-    pairs = (term.split("=") for term in selector.split(",") if term)
-    return all(dig(obj, "metadata", "labels", key) == value for key, value in pairs)
+def is_selected(obj, query):
+    """By label and by field, with = and != only."""
+
+    def holds(selector, value_of):
+        terms = re.findall(r"([^,!=]+)(!?)=([^,]*)", query.get(selector, ""))
+        return all(((value_of(key) or "") == value) != bool(negated) for key, negated, value in terms)
+
+    by_label = holds("labelSelector", lambda key: dig(obj, "metadata", "labels", key))
+    return by_label and holds("fieldSelector", lambda key: dig(obj, *key.split(".")))
 
 
 def with_condition(obj, kind, status, reason, now, message=""):

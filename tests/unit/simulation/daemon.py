@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from prometheus_client import CollectorRegistry
 
-from fournos.api import BackendName
+from fournos.api import HUB_LABEL, BackendName
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
@@ -18,7 +18,7 @@ from fournos.controller import reconciler
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
 from fournos.controller.settings import FournosSettings
-from hearth.controller import node_cache
+from hearth.controller import node_cache, outside_pods
 from hearth.controller.caches import FleetCaches
 from hearth.kube.controller import ControllerMetrics
 from hearth.kube.events import Recorder
@@ -57,7 +57,7 @@ class Daemon:
         fleet = FleetCaches(hub, NAMESPACE, NAMESPACE)
         caches = JobCaches(hub, fleet, SETTINGS)
         credentials = SimpleNamespace(credentials=self._targets.__getitem__, secret_name=str)
-        nodes = node_cache.NodeCache(fleet, credentials)
+        nodes = node_cache.NodeCache(fleet, credentials, outside_labels=f"{HUB_LABEL}!=hub")
 
         def make_backends(listener):
             scope = Scope(SETTINGS.target_namespace, "hub", NAMESPACE)
@@ -77,7 +77,7 @@ class Daemon:
 
 @contextmanager
 def simulated_surroundings(clock, connect):
-    """Replace what the daemon takes from the machine: the time, random UIDs, and the node informers' own client."""
+    """Replace what the daemon takes from the machine: the time, random UIDs, and the node cache's own clients."""
     uids = (f"{number:08x}-attempt" for number in count(1))
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
@@ -85,7 +85,8 @@ def simulated_surroundings(clock, connect):
             if is_ours and vars(module).get("datetime") is datetime:
                 stack.enter_context(patch.object(module, "datetime", _telling(clock)))
         stack.enter_context(patch.object(reconciler, "uuid", SimpleNamespace(uuid4=lambda: next(uids))))
-        stack.enter_context(patch.object(node_cache, "Client", lambda server, **_: connect(server)))
+        for module in (node_cache, outside_pods):
+            stack.enter_context(patch.object(module, "Client", lambda server, **_: connect(server)))
         # Renewing idle watches would be most of the work.
         stack.enter_context(patch.dict(BaseInformer.__init__.__kwdefaults__, watch_seconds=86400))
         yield

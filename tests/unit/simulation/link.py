@@ -5,8 +5,7 @@ import json
 
 from hearth.kube.client import Client
 from hearth.kube.errors import Unreachable
-from hearth.objects import dig
-from tests.unit.simulation.api_server import has_labels
+from tests.unit.simulation.api_server import is_selected
 
 LATENCY = 0.01
 
@@ -35,7 +34,7 @@ class Link(Client):
                 news.clear()
                 changes, position = server.changes[position:], len(server.changes)
                 for kind, change, obj in changes:
-                    if kind == plural and has_labels(obj, query["labelSelector"]):
+                    if kind == plural and is_selected(obj, query):
                         yield json.dumps({"type": change, "object": obj}).encode() + b"\n"
                 await news.wait()
         finally:
@@ -55,10 +54,7 @@ class Link(Client):
             return server.delete(plural, name, body["preconditions"]["uid"], body["gracePeriodSeconds"])
         if name:
             return server.get(plural, name)
-        items = server.list(plural, query.get("labelSelector", ""))
-        if fields := query.get("fieldSelector"):
-            field, value = fields.split("=")
-            items = [obj for obj in items if dig(obj, *field.split(".")) == value]
+        items = [obj for obj in server.list(plural) if is_selected(obj, query)]
         for obj in items if method == "DELETE" else ():
             server.delete(plural, obj["metadata"]["name"])
         return {"metadata": {"resourceVersion": str(len(server.changes))}, "items": items}
