@@ -154,6 +154,12 @@ class Room(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Slots(Model):
+    quota: Annotated[int, Doc("What Hearth writes into the ClusterQueue.")]
+    announced: Annotated[int, Doc("What exclusive jobs ask for. The quota follows once none has asked for less.")]
+
+
+@dataclass(frozen=True, slots=True)
 class AutoscaledPool(Model):
     gpu_type: Annotated[str, Doc("The type that jobs ask for, such as h100.", maxLength=63, pattern="^[a-z0-9]+$")]
     gpus_per_node: Annotated[int, Doc("", minimum=1, maximum=1024)]
@@ -195,8 +201,9 @@ class ClusterStatus(Model):
     kubeconfig_status: Annotated[KubeconfigStatus | None, Doc("Valid if it worked at the last probe.")] = None
     hardware: Annotated[Inventory | None, Doc("The GPUs of usable nodes and of autoscaled pools.")] = None
     gpu_summary: Annotated[str | None, Doc("The usable GPUs in one line.")] = None
-    # The Fournos loop writes it. Hearth only carries it along.
+    # The Fournos loop writes these two. Hearth carries them along.
     room: Annotated[tuple[Room, ...] | None, Doc("What is free now, by GPU type. Unset while unknown.")] = None
+    slots: Annotated[Slots | None, Doc("Set once the fleet has outgrown 100 slots a cluster.")] = None
     avoided_nodes: Annotated[tuple[AvoidedNode, ...], Doc("Faulty nodes that every job keeps off for now.")] = ()
     node_records: Annotated[tuple[NodeRecord, ...], Doc("What is remembered of the nodes' recent faults.")] = ()
     lost_nodes: Annotated[tuple[LostNode, ...], Doc("The GPU nodes that are not Ready: the latest twenty.")] = ()

@@ -51,6 +51,11 @@ class JobCaches:
     def informers(self) -> list[BaseInformer[Any, Any]]:
         return [*self._sources.informers, self.jobs, self.workloads, self.local_queues, self.priorities]
 
+    @property
+    def cluster_queue_name(self) -> str | None:
+        queue = self.local_queues.get(Key(self._settings.workload_namespace, self._settings.kueue_local_queue_name))
+        return queue.cluster_queue if queue else None
+
     def on_fleet_change(self, handler: Callable[[Fleet, Fleet], None]) -> None:
         self._fleet_handlers.append(handler)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
-from fournos.core import ending, intake, launch, lock, redirect, waiting
+from fournos.core import ending, intake, launch, lock, redirect, slots, waiting
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
@@ -32,7 +32,7 @@ def queue(s: Snapshot) -> Decision:
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
     status, events = redirect.reconsider(s)
     s = s.with_status(status) if events else s
-    decision = _converge(s, demand_of(s.job, s.fleet.queue, s.now))
+    decision = _converge(s, slots.sized(s, demand_of(s.job, s.fleet.queue, s.now)))
     requeue_at = next_of(s.now, decision.requeue_at, *(each.until for each in status.avoided_clusters or ()))
     return replace(decision, events=events + decision.events, requeue_at=requeue_at)
 

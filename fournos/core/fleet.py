@@ -9,7 +9,7 @@ from fournos.api import Hardware
 from fournos.core import patches
 from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, Cluster, Health, Inventory
 from hearth.core.holds import true_groups
-from hearth.kueue import Flavor, LocalQueue, Queue, Quota, entries
+from hearth.kueue import SLOT_RESOURCE, SLOTS, Flavor, LocalQueue, Queue, Quota, entries
 from hearth.objects import Json
 
 
@@ -62,11 +62,21 @@ class ClusterView:
     def lost(self) -> bool:
         return not self.exists or self.liveness is Health.QUARANTINED
 
+    @property
+    def slots(self) -> int:
+        """How many take the whole cluster. A queue with fewer than the usual number may borrow the rest."""
+        usual = max(self.quota.get(SLOT_RESOURCE, 0), SLOTS)
+        return math.ceil(min(usual, self.ceiling.get(SLOT_RESOURCE, 0))) or SLOTS
+
     def has_quota_for(self, requests: Mapping[str, int]) -> bool:
-        return all(self.quota.get(resource, 0) >= count for resource, count in requests.items())
+        return all(self.quota.get(resource, 0) >= count for resource, count in self._here(requests).items())
 
     def could_ever_hold(self, requests: Mapping[str, int]) -> bool:
-        return all(self.ceiling.get(resource, 0) >= count for resource, count in requests.items())
+        return all(self.ceiling.get(resource, 0) >= count for resource, count in self._here(requests).items())
+
+    def _here(self, requests: Mapping[str, int]) -> Mapping[str, int]:
+        """More than one slot means all of them, however many this cluster has."""
+        return {**requests, SLOT_RESOURCE: self.slots} if requests.get(SLOT_RESOURCE, 0) > 1 else requests
 
     def is_short_of(self, hardware: Hardware | None) -> bool:
         """Whether it has fewer GPUs of this type than it once had."""
@@ -137,6 +147,8 @@ def _view(
     name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: Mapping[str, Quota], can_borrow: bool
 ) -> ClusterView:
     quota = {resource: float(each.nominal) for resource, each in quotas.items()}
+    if cluster and cluster.spec.manage_quota and cluster.status.slots and SLOT_RESOURCE in quota:
+        quota[SLOT_RESOURCE] = cluster.status.slots.announced
     unlimited = math.inf if can_borrow else 0
     credit = {key: unlimited if each.borrowing is None else float(each.borrowing) for key, each in quotas.items()}
     ceiling = {resource: quota[resource] + credit[resource] for resource in quota}

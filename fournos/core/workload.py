@@ -25,6 +25,10 @@ class Demand:
     only: tuple[str, ...] = ()
     avoid: tuple[str, ...] = ()
 
+    @property
+    def slots(self) -> int:
+        return self.requests.get(SLOT_RESOURCE, 0)
+
     def allows(self, cluster: str) -> bool:
         return self.pin in ("", cluster) and (not self.only or cluster in self.only) and cluster not in self.avoid
 
@@ -88,7 +92,7 @@ class Workload:
 
     @property
     def holds_cluster(self) -> bool:
-        return bool(self.flavor) and self.demand.requests.get(SLOT_RESOURCE, 0) >= SLOTS
+        return bool(self.flavor) and self.demand.slots > 1
 
 
 def demand_of(job: Job, queue: QueueConfig, now: datetime) -> Demand:

@@ -17,6 +17,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from fournos.api import HUB_LABEL
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
+from fournos.controller.slot_reconciler import SlotReconciler
 from fournos.daemon import logs, preflight
 from fournos.daemon.backends import make_backends
 from fournos.daemon.endpoints import serving
@@ -131,6 +132,7 @@ class Daemon:
         fournos = Fournos(
             fleet, caches, backends, hearth.check_launch, settings.fournos, recorder, registry, controllers
         )
+        slots = SlotReconciler(fleet, caches, settings.hearth.kueue_cluster_queue_name, controllers)
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.
@@ -140,7 +142,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, fournos):
+                    for loop in (recorder, node_cache, hearth, fournos, slots):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

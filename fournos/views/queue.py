@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fournos.api import WORKLOAD_ADMITTED, Job, Phase
 from fournos.core.workload import Demand, Workload
 from fournos.views.cells import Row, cell
-from hearth.kueue import SLOT_RESOURCE, SLOTS
+from hearth.kueue import SLOT_RESOURCE
 from hearth.objects import listing
 
 # Stands for every cluster that neither of two Workloads names.
@@ -68,8 +68,8 @@ def _rank(workload: Workload) -> tuple[int, float, str]:
 
 def _same_resources(one: Workload, other: Workload) -> bool:
     first, second = one.demand.requests, other.demand.requests
-    too_many_slots = first.get(SLOT_RESOURCE, 0) + second.get(SLOT_RESOURCE, 0) > SLOTS
-    return too_many_slots or bool(first.keys() & second.keys() - {SLOT_RESOURCE})
+    is_exclusive = max(one.demand.slots, other.demand.slots) > 1
+    return is_exclusive or bool(first.keys() & second.keys() - {SLOT_RESOURCE})
 
 
 def _same_clusters(one: Demand, other: Demand) -> bool:

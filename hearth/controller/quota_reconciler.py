@@ -10,7 +10,7 @@ from hearth.controller.caches import FleetCaches
 from hearth.core.quota import DesiredQuota, plan
 from hearth.kube.errors import Conflict, KubeError, Refused
 from hearth.kube.informer import NameInformer
-from hearth.kueue import CLUSTER_LABEL, HEALTHY_LABEL, HEARTH_LABEL, MANAGED_BY_LABEL, MANAGER, Queue, entries
+from hearth.kueue import CLUSTER_LABEL, HEALTHY_LABEL, HEARTH_LABEL, MANAGED_BY_LABEL, MANAGER, SLOTS, Queue, entries
 from hearth.objects import listing
 
 RETRY_SECONDS = 3
@@ -83,6 +83,7 @@ class QuotaReconciler:
                 listed=not cluster.meta.deleting,
                 managed=cluster.spec.manage_quota,
                 gpus={gpus.short_name: gpus.count for gpus in inventory.gpus} if inventory else None,
+                slots=cluster.status.slots.quota if cluster.status.slots else SLOTS,
                 leaving=cluster.drained,
             )
         return desired

@@ -22,6 +22,7 @@ class DesiredQuota:
     listed: bool = False
     managed: bool = False
     gpus: Mapping[str, int] | None = None
+    slots: int = SLOTS
     leaving: bool = False
     untouched: bool = False
 
@@ -85,7 +86,7 @@ def _add(groups: list[ResourceGroup], name: str, desired: DesiredQuota, gpu_pref
         return f"there is no room for another cluster: {_limits(group)}"
     quotas = group.flavors.setdefault(name, dict.fromkeys(group.covered, Quota()))
 
-    numbers = {SLOT_RESOURCE: SLOTS} if desired.managed or is_new else {}
+    numbers = {SLOT_RESOURCE: desired.slots} if desired.managed or is_new else {}
     refusals = []
     if desired.managed and desired.gpus is not None:
         gpus = {gpu_prefix + gpu_type: count for gpu_type, count in desired.gpus.items()}

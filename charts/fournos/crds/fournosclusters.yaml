@@ -142,6 +142,14 @@ spec:
                     free: {type: integer, description: The GPUs that a new job could get.}
                     largestPod: {type: integer, description: The most of them on one node.}
                 description: What is free now, by GPU type. Unset while unknown.
+              slots:
+                type: object
+                required: [quota, announced]
+                properties:
+                  quota: {type: integer, description: What Hearth writes into the ClusterQueue.}
+                  announced: {type: integer, description: What exclusive jobs ask for. The quota follows once none has asked
+                      for less.}
+                description: Set once the fleet has outgrown 100 slots a cluster.
               avoidedNodes:
                 type: array
                 items:

@@ -95,6 +95,6 @@ def faults(queue: Queue, flavors: Mapping[str, Flavor], gpu_prefix: str) -> Iter
         if cluster in flavors and flavors[cluster].node_label != cluster:
             fix = f"set spec.nodeLabels to {{{CLUSTER_LABEL}: {cluster}}}: kubectl edit resourceflavor {cluster}"
             yield Finding(Level.PROBLEM, f"ResourceFlavor {cluster} does not name its cluster, so pins go wrong", fix)
-        if (slots := quotas.get(SLOT_RESOURCE)) and slots.nominal not in (0, SLOTS):
-            message = f"{cluster} has {slots.nominal} slots, but an exclusive job takes exactly {SLOTS}"
+        if (slots := quotas.get(SLOT_RESOURCE)) and 0 < slots.nominal < SLOTS:
+            message = f"{cluster} has {slots.nominal} slots, so it runs no more jobs than that at a time"
             yield Finding(Level.WARNING, message, f"set its quota of {SLOT_RESOURCE} to {SLOTS}")
