@@ -63,6 +63,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, deletecollection]}
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
   - {apiGroups: [""], resources: [events], verbs: [list]} # optional: a job cannot say why a mount fails
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]} # optional: a missing claim is noticed late
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -8,6 +8,7 @@ clusterWide:
 workload:
   - {apiGroups: [""], resources: [namespaces], resourceNames: [$NAMESPACE], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get]} # to copy the labelled ones that a job names
   - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [fournos.dev], resources: [fournosjobs/status], verbs: [patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, create, patch, delete]}
@@ -28,6 +29,6 @@ tekton:
   - {apiGroups: [tekton.dev], resources: [pipelines], verbs: [get]}
   - {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, create, delete]}
 resolve:
   - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, patch]}

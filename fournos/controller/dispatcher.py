@@ -137,7 +137,11 @@ class Dispatcher:
                 await act(operation)
             operation.error, operation.failures, operation.failing_since = None, 0, None
         except Exception as error:  # One bad job never stops the others.
-            if isinstance(error, NotTaken) and not error.failure.needs_room:
+            if (
+                isinstance(error, NotTaken)
+                and error.failure.cause is Cause.TARGET_REFUSED
+                and not error.failure.needs_room
+            ):
                 self._on_refusal(cluster)
             await self._back_off(job, operation, error)
         operation.task = None

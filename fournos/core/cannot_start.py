@@ -27,7 +27,7 @@ def blocker(s: Snapshot) -> Failure | None:
 def final_refusal(s: Snapshot) -> Failure | None:
     """The cluster's refusal of an object, once trying again is not worth it."""
     refusal, since = s.observation.refusal, s.observation.failing_since
-    if refusal is None or refusal.cause is Cause.INVALID:
+    if refusal is None or refusal.cause in (Cause.INVALID, Cause.MOUNT):
         return refusal
     has_lasted = refusal.needs_room or (since is not None and s.now >= since + REFUSAL_PATIENCE)
     return replace(refusal, needs_room=True) if has_lasted and _may_start_over(s) else None

@@ -1,6 +1,7 @@
 """What follows from an attempt's end. A program never runs twice unless its owner has allowed it."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from fournos.api import AvoidedCluster, Cause, Ending, JobStatus, Phase
 from fournos.core import ending, nodes, startup
@@ -9,6 +10,8 @@ from fournos.core.snapshot import Decision, Snapshot
 
 # A cluster is avoided for twice as long after each try, this many times.
 DOUBLINGS = 4
+# Looking again for a missing Secret or claim costs no pod, and its owner may be creating it right now.
+RECHECK_PAUSE, RECHECK_DOUBLINGS = timedelta(seconds=5), 7
 MAX_ANSWER = 400
 
 
@@ -111,8 +114,11 @@ def avoiding(s: Snapshot, failure: Failure) -> JobStatus:
     others = {each.name: each for each in s.status.avoided_clusters or ()}
     before = others.pop(s.attempt.cluster, None)
     tries = before.tries + 1 if before else 1
-    first = s.patience.unschedulable if failure.needs_room else 5 * s.patience.cannot_start
-    until = s.stamp + first * 2 ** min(tries - 1, DOUBLINGS)
+    if failure.cause is Cause.MOUNT and not s.attempt.launched_at:
+        first, doublings = RECHECK_PAUSE, RECHECK_DOUBLINGS
+    else:
+        first, doublings = s.patience.unschedulable if failure.needs_room else 5 * s.patience.cannot_start, DOUBLINGS
+    until = s.stamp + first * 2 ** min(tries - 1, doublings)
     answer = failure.message.partition("\n")[0][:MAX_ANSWER].rstrip(".")
     avoided = AvoidedCluster(s.attempt.cluster, failure.cause, answer, until, tries, failure.needs_room)
     return replace(s.status, avoided_clusters=(*others.values(), avoided))

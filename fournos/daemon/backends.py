@@ -7,6 +7,7 @@ from fournos.backends.base import Backend, Listener
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
+from fournos.backends.needs import HubObjects
 from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import Runs
@@ -47,7 +48,9 @@ def make_backends(
     resolver = Resolver(runs, copies, settings.resolve_template, settings.tekton)
     return {
         BackendName.NATIVE: NativeBackend(
-            Targets(fleet, store, connect, scope, node_cache, listener), own.target_cluster_domain
+            Targets(fleet, store, connect, scope, node_cache, listener),
+            HubObjects(hub, own, fleet.clusters),
+            own.target_cluster_domain,
         ),
         BackendName.TEKTON: TektonBackend(runs, copies, resolver, reach, settings.tekton),
     }

@@ -11,6 +11,7 @@ from fournos.backends.base import Request
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
+from fournos.backends.needs import HubObjects
 from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.manifests import run_name
 from fournos.backends.tekton.runs import Runs
@@ -48,7 +49,8 @@ class Pods:
             Scope(TARGET_NS, "contract", WORKLOAD),
             NodeCache(caches, credential_store, "fournos.dev/hub!=contract"),
         )
-        self.backend = NativeBackend(Targets(caches, credential_store, Client, scope, nodes, Deaf()), "cluster.local")
+        targets = Targets(caches, credential_store, Client, scope, nodes, Deaf())
+        self.backend = NativeBackend(targets, HubObjects(world.hub, SharedSettings(), caches.clusters), "cluster.local")
 
     async def exit(self, request, succeeded):
         await self.world.finish("east", request.job.name, 0 if succeeded else 1)

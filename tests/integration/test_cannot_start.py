@@ -126,14 +126,15 @@ async def test_a_pod_that_cannot_be_scheduled_moves(fleet):
     assert causes(await fleet.job("train", "Running", cluster="west")) == ["Unschedulable"]
 
 
-async def test_a_missing_secret_is_named(fleet):
+async def test_a_missing_key_of_a_secret_is_named(fleet):
     container = {"name": "main", "image": "busybox", "volumeMounts": [{"name": "token", "mountPath": "/token"}]}
-    pod = template(
-        "forever", containers=[container], volumes=[{"name": "token", "secret": {"secretName": "model-token"}}]
-    )
+    source = {"secretName": "model-token", "items": [{"key": "hf-key", "path": "key"}]}
+    pod = template("forever", containers=[container], volumes=[{"name": "token", "secret": source}])
+    east = fleet.server("east").client
+    await east.create(r.SECRETS, {"metadata": {"name": "model-token", "namespace": TARGET_NS}})
     await fleet.submit("train", cluster="east", failover={"policy": "Never"}, run=run(pod))
-    await fleet.job("train", says="model-token")
-    await fleet.server("east").client.create(r.SECRETS, {"metadata": {"name": "model-token", "namespace": TARGET_NS}})
+    await fleet.job("train", says="hf-key")
+    await east.patch(r.SECRETS, "model-token", TARGET_NS, {"stringData": {"hf-key": "x"}})
     await fleet.job("train", "Running")
 
 

@@ -158,13 +158,14 @@ async def test_who_may_do_what(sandbox, release):
         assert await who_may(verb, r.JOBS, WORKLOAD) == {"daemon", "submitter"}
     assert await who_may("patch", r.CLUSTERS, CLUSTERS) == {"daemon"}
     assert await who_may("patch", r.WORKLOADS, WORKLOAD) == {"daemon"}
-    assert await who_may("get", r.SECRETS, SECRETS) == {"daemon"}
-    for namespace in ("", SYSTEM, WORKLOAD, CLUSTERS):
+    assert await who_may("get", r.SECRETS, SECRETS) == await who_may("get", r.SECRETS, WORKLOAD) == {"daemon"}
+    assert await who_may("list", r.SECRETS, WORKLOAD) == set()
+    for namespace in ("", SYSTEM, CLUSTERS):
         assert await who_may("get", r.SECRETS, namespace) == set()
 
     await upgrade(sandbox, "--set=tekton.enabled=true")
 
-    await eventually(lambda: who_may("get", r.SECRETS, WORKLOAD), lambda users: users == {"daemon"})
+    await eventually(lambda: who_may("list", r.SECRETS, WORKLOAD), lambda users: users == {"daemon"})
     await eventually(lambda: who_may("patch", r.JOBS, WORKLOAD), lambda users: "resolve" in users)
     assert await who_may("create", r.JOBS, WORKLOAD) == {"daemon", "submitter"}
 

@@ -82,9 +82,7 @@ async def test_fit_agrees_with_the_scheduler_on_random_cases(world):
     client, parse, verdicts = world.server("west").client, NodeParser(), Counter()
 
     async def add_node(node):
-        name = (await client.create(r.NODES, node))["metadata"]["name"]
-        # Admission taints a new node as not ready, and a controller takes its time to lift that.
-        return parse(await client.patch(r.NODES, name, None, {"spec": node["spec"]}))
+        return parse(await client.create(r.NODES, node))
 
     async def try_case(case, chance, nodes):
         """Two kinds of pod, one after the other, so that the second meets nodes that are in use."""

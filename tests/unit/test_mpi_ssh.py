@@ -3,6 +3,7 @@
 import os
 import subprocess
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ import pytest
 SIMULATED_SSH = """#!/bin/sh
 log=$2; shift 2
 printf '[%s]' "$@"; echo
+[ "$1" = -i ] && [ -f "$2" ] && ls -lL "$2" >&2 && cat "$2" >&2
 [ -e "$0.called" ] && exit 0
 touch "$0.called"; echo "$COMPLAINT" >> "$log"; exit 255
 """
@@ -53,3 +55,15 @@ def test_it_tries_again_only_while_the_command_has_not_run(tmp_path, complaint, 
 )
 def test_q_is_dropped_only_before_the_host(tmp_path, given, passed):
     assert call(tmp_path, given.split()).stdout.strip() == "".join(f"[{word}]" for word in passed.split())
+
+
+@pytest.mark.parametrize(("mode", "is_copied"), [(0o600, False), (0o640, True)], ids=["as mounted", "under fsGroup"])
+def test_ssh_gets_a_key_that_only_its_owner_can_read(tmp_path, mode, is_copied):
+    key = tmp_path / "id_rsa"
+    key.write_text("the key")
+    key.chmod(mode)
+    done = call(tmp_path, ["-i", str(key), "host", "train", "-i", str(key)])
+    _, given, *rest = done.stdout.strip("[]\n").split("][")
+    assert (done.stderr[:10], "the key" in done.stderr) == ("-rw-------", True)
+    assert rest == ["host", "train", "-i", str(key)]
+    assert (given != str(key), Path(given).exists()) == (is_copied, not is_copied)

@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
-from fournos.api import ATTEMPT_LABEL, Role
-from fournos.backends.base import Backend, Request
+from fournos.api import ATTEMPT_LABEL, Cause, Role
+from fournos.backends import needs
+from fournos.backends.base import Backend, NotTaken, Request
 from fournos.backends.native import events, pods, shared_objects
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import blaming
 from fournos.backends.native.target import Pod, Target
 from fournos.backends.native.targets import Targets
 from fournos.core.effects import StopMode
-from fournos.core.observation import Observation, State
+from fournos.core.observation import Failure, Observation, State
+from fournos.core.references import CLAIM, references
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
 from hearth.objects import Json, Key, Resource, dig
@@ -27,7 +30,8 @@ PODS_INSPECTED = 4
 
 
 class NativeBackend(Backend):
-    def __init__(self, targets: Targets, cluster_domain: str) -> None:
+    def __init__(self, targets: Targets, hub_objects: needs.HubObjects, cluster_domain: str) -> None:
+        self._hub_objects = hub_objects
         self._targets = targets
         self._scope = targets.scope
         self._cluster_domain = cluster_domain
@@ -67,6 +71,7 @@ class NativeBackend(Backend):
                     await target.client.create(NAMESPACES, shared_objects.namespace(gang.namespace))
                 stored = await _create(target, CONFIG_MAPS, config_map)
         target.config_maps.remember(stored)
+        await self._provide(target, gang)
         for resource, body in ((SECRETS, shared_objects.secret(gang)), (SERVICES, shared_objects.service(gang))):
             with blaming(target.name, f"the {resource.kind} {gang.name}"):
                 await _create(target, resource, body)
@@ -75,9 +80,18 @@ class NativeBackend(Backend):
         target, gang = self._targets.get(request.cluster), self._gang(request)
         made = {member.name for member in target.observe(request.job, request.attempt_uid).members}
 
+        gang = await _with_copies(target, gang)
+
         async def create(node: int) -> None:
-            with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
-                target.pods.remember(await _create(target, PODS, pods.pod(gang, node)))
+            try:
+                with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
+                    target.pods.remember(await _create(target, PODS, pods.pod(gang, node)))
+            except Refused as error:
+                if request.pod_patch and await _passes_unpatched(target, gang, node):
+                    raise NotTaken(
+                        Failure(Cause.TARGET_REFUSED, f"The cluster's podPatch is at fault. {error}")
+                    ) from None
+                raise
 
         for role in roles:
             due = (node for node in gang.nodes if gang.role(node) is role and gang.pod_name(node) not in made)
@@ -141,6 +155,18 @@ class NativeBackend(Backend):
             suspect,
         )
 
+    async def _provide(self, target: Target, gang: Gang) -> None:
+        """Copy what travels, unless the cluster lacks something that does not."""
+        wanted = references(*gang.templates.values())
+        on_hub = await self._hub_objects.read(gang.request.job.namespace, wanted)
+        with blaming(target.name, "to show what the job's templates name"):
+            missing = await needs.find_missing(target.client, gang.namespace, wanted, on_hub)
+        if missing:
+            raise NotTaken(Failure(Cause.MOUNT, needs.describe_missing(target.name, gang.namespace, missing, on_hub)))
+        for reference, original in on_hub.travelling.items():
+            with blaming(target.name, f"the copy of {reference}"):
+                await _create(target, needs.RESOURCES[reference.kind], shared_objects.copy_of(gang, original))
+
     async def _refresh(self, target: Target, job: Key, attempt_uid: str) -> None:
         """A cache could miss a pod whose create was never answered."""
         await target.pods.refresh_matching(self._scope.selector(attempt_uid), target.pods_of(job, attempt_uid))
@@ -149,6 +175,28 @@ class NativeBackend(Backend):
         # The ConfigMap goes last: it is how leftovers are found.
         for resource in (SERVICES, SECRETS, CONFIG_MAPS):
             await target.client.delete_all(resource, self._scope.namespace, labels=self._scope.selector(attempt_uid))
+
+
+async def _with_copies(target: Target, gang: Gang) -> Gang:
+    """The cluster tells what was copied: the hub's labels may have changed since, and so may the leader."""
+    copies = {}
+    for reference in (each for each in references(*gang.templates.values()) if each.kind != CLAIM):
+        name = gang.copy_name(reference.name)
+        with blaming(target.name, f"to show the copy of {reference}"):
+            if await target.client.find(needs.RESOURCES[reference.kind], name, gang.namespace):
+                copies[reference] = name
+    return replace(gang, copies=copies)
+
+
+async def _passes_unpatched(target: Target, gang: Gang, node: int) -> bool:
+    """An administrator's mistake must not fail every job in the queue."""
+    unpatched = replace(gang, request=replace(gang.request, pod_patch=None))
+    try:
+        with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
+            await target.client.create(PODS, pods.pod(unpatched, node), dry_run=True, strict=True)
+    except (Refused, AlreadyExists):
+        return False
+    return True
 
 
 def _live(found: Mapping[Key, Pod]) -> dict[Key, Pod]:

@@ -1,11 +1,13 @@
 """Who is in an attempt's gang, and what they are called."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from fournos.api import HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION, Role, Run
 from fournos.backends.base import Request
 from fournos.core import pod_specs
+from fournos.core.references import Reference, renamed
 from hearth.objects import Json, shorten
 
 
@@ -21,6 +23,8 @@ class Gang:
     # Machines that no pod may run on, and one that is the last choice.
     barred_hosts: tuple[str, ...] = ()
     suspect_host: str | None = None
+    # The names of the copies that have come from the hub.
+    copies: Mapping[Reference, str] = field(default_factory=dict)
 
     @cached_property
     def name(self) -> str:
@@ -48,7 +52,8 @@ class Gang:
     def templates(self) -> dict[Role, Json]:
         """After the patches, for the roles that have pods."""
         cluster, patch = self.request.cluster, self.request.pod_patch
-        return {role: pod_specs.template_on(self.run, role, cluster, patch) for role in map(self.role, self.nodes[:2])}
+        roles = map(self.role, self.nodes[:2])
+        return {role: renamed(pod_specs.template_on(self.run, role, cluster, patch), self.copies) for role in roles}
 
     def role(self, node: int) -> Role:
         return Role.WORKER if node else Role.LAUNCHER
@@ -61,6 +66,9 @@ class Gang:
 
     def pod_name(self, node: int) -> str:
         return f"{self.name}-worker-{node - 1}" if node else f"{self.name}-launcher"
+
+    def copy_name(self, original: str) -> str:
+        return shorten(f"{self.name}-{original}", 253)
 
     def metadata(self, name: str) -> Json:
         return {

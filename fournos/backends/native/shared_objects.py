@@ -26,6 +26,12 @@ def config_map(gang: Gang) -> Json:
     return {"metadata": gang.metadata(gang.name), "immutable": True, "data": data}
 
 
+def copy_of(gang: Gang, original: Json) -> Json:
+    """Of a Secret or ConfigMap on the hub: its content, and none of its labels, annotations or owners."""
+    content = {field: original[field] for field in ("type", "data", "binaryData") if field in original}
+    return {"metadata": gang.metadata(gang.copy_name(original["metadata"]["name"])), "immutable": True} | content
+
+
 def service(gang: Gang) -> Json:
     # A pod that is not Ready has no name, even for itself. Only a pure MPI launcher is better off waiting for that.
     publish = gang.run.launcher_works or not gang.run.framework.is_mpi

@@ -4,7 +4,7 @@
 # Hydra tells a worker to call back by one of the launcher's names. Tell it the address instead.
 ours=$(grep -E "^[0-9.]+\s.*\.svc\..*\s$(uname -n)\$" /etc/hosts)
 address=${ours%%[!0-9.]*}
-expected=option
+expected=option previous= key=
 for word; do
     shift
     # After the host comes the remote command, whose flags are not ssh's.
@@ -16,10 +16,15 @@ for word; do
         option:-* | value:*) expected=option ;;
         *) expected=command ;;
     esac
+    # fsGroup opens the key to its group, and ssh refuses such a key to its owner. A private copy will do.
+    if [ "$expected:$previous" = option:-i ] && [ -O "$word" ] && ls -lL "$word" | grep -q '^-...r'; then
+        key=$(mktemp -p /dev/shm) && cat "$word" > "$key" && word=$key
+    fi
     for name in $ours; do
         case $word in "$name" | "$name":*) word=$address${word#"$name"} ;; esac
     done
     set -- "$@" "$word"
+    previous=$word
 done
 
 # ssh gives up at once on a name that does not resolve, whatever ConnectionAttempts says.
@@ -35,5 +40,5 @@ while true; do
     : > "$log"
     sleep 2
 done
-rm "$log"
+rm "$log" $key
 exit $status

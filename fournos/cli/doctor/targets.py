@@ -6,15 +6,17 @@ from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub, probe_failure, target_client
+from fournos.core import patches
 from fournos.views.clusters import health_message
 from hearth.api import GPU_DISCOVERED, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
 from hearth.kube.errors import KubeError
+from hearth.objects import listing
 
 _UNUSABLE = (KubeconfigStatus.MISSING, KubeconfigStatus.INVALID)
 
 
 async def check(hub: Hub, cluster: Cluster) -> list[Finding]:
-    found = list(reported(cluster))
+    found = [*reported(cluster), *_pod_patch(cluster)]
     if cluster.status.kubeconfig_status in _UNUSABLE:
         return found
     try:
@@ -51,6 +53,17 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
     if (quota := status.condition(QUOTA_SYNCED)).status == "False":
         fix = "correct the ClusterQueue, or set the cluster's spec.manageQuota to false and write its quota yourself"
         yield Finding(Level.PROBLEM, f"its quota is refused: {quota.message}", fix)
+
+
+def _pod_patch(cluster: Cluster) -> Iterator[Finding]:
+    patch, edit = (
+        cluster.spec.pod_patch or {},
+        f"kubectl edit fournoscluster {cluster.meta.name} -n {cluster.meta.namespace}",
+    )
+    if problem := patches.malformed("spec.podPatch", patch):
+        yield Finding(Level.PROBLEM, f"no job can launch there: {problem}", edit)
+    elif ignored := patches.gpu_resources(patch):
+        yield Finding(Level.WARNING, f"spec.podPatch cannot change GPUs, so {listing(ignored)} is left out", edit)
 
 
 async def _try_from_here(hub: Hub, cluster: Cluster) -> list[Finding]:

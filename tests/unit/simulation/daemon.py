@@ -14,6 +14,7 @@ from fournos.api import HUB_LABEL, BackendName
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
+from fournos.backends.needs import HubObjects
 from fournos.controller import reconciler
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
@@ -62,7 +63,8 @@ class Daemon:
         def make_backends(listener):
             scope = Scope(SETTINGS.target_namespace, "hub", NAMESPACE)
             targets = Targets(fleet, credentials, self.connect, scope, nodes, listener)
-            return {BackendName.NATIVE: NativeBackend(targets, SETTINGS.target_cluster_domain)}
+            hub_objects = HubObjects(hub, SETTINGS, fleet.clusters)
+            return {BackendName.NATIVE: NativeBackend(targets, hub_objects, SETTINGS.target_cluster_domain)}
 
         metrics = ControllerMetrics(registry)
         fournos = Fournos(fleet, caches, make_backends, lambda _: None, SETTINGS, Recorder(hub), registry, metrics)
