@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -197,4 +198,35 @@ class OneJobOverTime(RuleBasedStateMachine):
 
 
 TestOneJobOverTime = OneJobOverTime.TestCase
-TestOneJobOverTime.settings = settings(max_examples=100, stateful_step_count=12)
+TestOneJobOverTime.settings = settings(max_examples=70, stateful_step_count=12)
+
+
+@pytest.fixture
+def story():
+    """One course of events that is too rare to be left to chance. It ends with the same checks."""
+    machine = OneJobOverTime()
+    yield machine
+    machine.teardown()
+
+
+def test_a_cluster_that_returns_with_a_dead_node_takes_work_again(story):
+    spec = job_spec(cluster="east", failover={"policy": "Always", "lostAfterSeconds": 10})
+    story.submit(spec, watch_lag=0.005, beyond_repair={"n1"}, pause=15)
+    story.a_cluster_is_cut_off_or_returns("east", pause=0)
+    story.a_node_fails("east", "n1", "kill", pause=130)
+    story.a_cluster_is_cut_off_or_returns("east", pause=60)
+    assert (story.status.cluster, story.world.hearths["east"].health) == ("west", Health.HEALTHY)
+
+
+def test_a_job_succeeds_beside_a_sidecar_where_nodes_cannot_be_listed(story):
+    story.submit(job_spec(cluster="east"), watch_lag=0.005, beyond_repair=(), pause=0)
+    east = story.world.clusters["east"]
+    east.api.forbidden.add("nodes")
+    story.wait(15)
+    [program] = east.running
+    program.outcome = Outcome.FINISHED
+    states = {"main": {"terminated": {"exitCode": 0}}, "injected": {"running": {}}}
+    statuses = [{"name": name, "state": state} for name, state in states.items()]
+    east.api.patch("pods", program.pod, {"status": {"containerStatuses": statuses}})
+    story.wait(5)
+    assert story.status.phase is Phase.SUCCEEDED

@@ -106,7 +106,8 @@ class NativeBackend(Backend):
         doubted = {
             each.node for each in members if each.node_down_since or (each.state is State.SUCCEEDED and each.live)
         }
-        await _in_batches(self._targets.node_cache.refresh(target.name, node) for node in doubted)
+        if self._targets.node_cache.nodes(target.name) is not None:
+            await _in_batches(self._targets.node_cache.refresh(target.name, node) for node in doubted)
         slow = [key for key, pod in found.items() if pod.member.state is State.STARTING and pod.member.node]
         told = {key.name: await events.ask(target, key, found[key]) for key in slow[:PODS_INSPECTED]}
         target.told_by_events[job] = {name: answer for name, answer in told.items() if answer}

@@ -13,6 +13,8 @@ class ApiServer:
     def __init__(self, name, clock):
         self.name, self.clock = name, clock
         self.reachable = True
+        # The plurals that the daemon has no rights to.
+        self.forbidden = set()
         # (plural, type of change, object). An object's resourceVersion is its place here, from 1.
         self.changes = []
         self.listeners = defaultdict(list)

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from hearth.kube.client import Client
-from hearth.kube.errors import Unreachable
+from hearth.kube.errors import Forbidden, Unreachable
 from tests.unit.simulation.api_server import is_selected
 
 LATENCY = 0.01
@@ -46,6 +46,8 @@ class Link(Client):
 
     def _answer(self, method, plural, name, body, query):
         server = self._server
+        if plural in server.forbidden:
+            raise Forbidden(f"{plural} is forbidden")
         if method == "POST":
             return server.create(plural, body)
         if method == "PATCH":
