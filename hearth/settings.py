@@ -32,6 +32,7 @@ class SharedSettings(BaseSettings):
 
     workload_namespace: Namespace = "fournos"
     secrets_namespace: Namespace = Field(default_factory=lambda data: data.get("workload_namespace", ""))
+    clock_skew_sec: Seconds = 10
     target_namespace: Namespace = "fournos-jobs"
     gpu_resource_prefix: str = Field("fournos/gpu-", pattern=r"^[a-z0-9.-]+/[a-z0-9._-]+$")
     kubeconfig_secret_pattern: str = "kubeconfig-{cluster}"

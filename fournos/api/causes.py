@@ -19,6 +19,7 @@ class Cause(StrEnum):
     NODE_LOST = "NodeLost"
     NODE_SHUTDOWN = "NodeShutdown"
     EVICTED = "Evicted"
+    LEASE_EXPIRED = "LeaseExpired"
     # Somebody asked for it, or the whole cluster went.
     STOPPED = "Stopped"
     PREEMPTED = "Preempted"
@@ -31,4 +32,4 @@ class Cause(StrEnum):
 
     @property
     def is_disruption(self) -> bool:
-        return self in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN, Cause.EVICTED)
+        return self in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN, Cause.EVICTED, Cause.LEASE_EXPIRED)

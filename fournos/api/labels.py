@@ -17,6 +17,8 @@ JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"
 # On a pod: the containers whose exits decide its result, separated by commas.
 CONTAINERS_ANNOTATION = "fournos.dev/deciding-containers"
+# On a fenced pod: when its guard stops it, in whole Unix seconds.
+LEASE_ANNOTATION = "fournos.dev/lease-expires"
 FINALIZER = "fournos.dev/attempt"
 
 

@@ -60,6 +60,9 @@ class Failover(Model):
     lost_after_seconds: Annotated[
         Count, Doc("With Always, how long after the quarantine a launched job is given up. Default 300.")
     ] = 300
+    fence: Annotated[
+        bool, Doc("Start no attempt before the last one's programs have stopped. lostAfterSeconds is their lease.")
+    ] = False
 
 
 @dataclass(frozen=True, slots=True)

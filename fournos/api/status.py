@@ -53,6 +53,12 @@ class Redirect(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Fence(Model):
+    lease_seconds: Annotated[int, Doc("How far ahead the pods' lease is set.")]
+    grace_seconds: Annotated[int, Doc("The longest that a pod's guard lets pass between SIGTERM and SIGKILL.")]
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt(Model):
     uid: str = ""
     number: int = 1
@@ -60,6 +66,7 @@ class Attempt(Model):
     workload_uid: Annotated[str | None, Field(alias="workloadUID")] = None
     admitted_at: datetime | None = None
     launched_at: datetime | None = None
+    fence: Annotated[Fence | None, Doc("Set at the launch of a fenced job. No edit changes it.")] = None
     active_since: Annotated[datetime | None, Doc("What activeDeadlineSeconds counts from.")] = None
     created: Annotated[
         tuple[Role, ...],

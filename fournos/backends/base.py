@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol, Self
 
-from fournos.api import ATTEMPT_LABEL, Attempt, Hardware, Job, Role, Run, job_labels
+from fournos.api import ATTEMPT_LABEL, Attempt, Fence, Hardware, Job, Role, Run, job_labels
 from fournos.core.effects import StopMode
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure, Observation, Resolution
@@ -31,6 +32,10 @@ class Request:
     pod_patch: Json | None = None
     # The attempt before this one.
     previous: Attempt | None = None
+    # Both are set for a fenced attempt. A pod that is created now carries this expiry, and its guard may not wait
+    # longer than `fence.grace_seconds`, whatever its template says by now.
+    fence: Fence | None = None
+    lease_expires: datetime | None = None
     run: Run | None = None
     pipeline: str = ""
     secret_refs: tuple[str, ...] = ()
@@ -50,6 +55,7 @@ class Request:
             avoided_nodes=cluster.avoided_nodes,
             pod_patch=cluster.pod_patch,
             previous=job.status.past_attempts[-1] if job.status.past_attempts else None,
+            fence=attempt.fence,
             run=spec.run,
             pipeline=spec.pipeline,
             secret_refs=spec.secret_refs,

@@ -83,6 +83,8 @@ spec:
                       3.}
                   lostAfterSeconds: {type: integer, format: int32, minimum: 0, description: 'With Always, how long after the
                       quarantine a launched job is given up. Default 300.'}
+                  fence: {type: boolean, description: Start no attempt before the last one's programs have stopped. lostAfterSeconds
+                      is their lease.}
                 description: What happens when the job's cluster cannot run it.
               run:
                 type: object
@@ -165,7 +167,7 @@ spec:
                     cause:
                       type: string
                       enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                        TargetRefused, NodeLost, NodeShutdown, Evicted, Stopped, Preempted, Drained, ClusterLost]
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Preempted, Drained, ClusterLost]
                     message: {type: string}
                     until: {type: string, format: date-time}
                     tries: {type: integer}
@@ -194,6 +196,14 @@ spec:
                   workloadUID: {type: string}
                   admittedAt: {type: string, format: date-time}
                   launchedAt: {type: string, format: date-time}
+                  fence:
+                    type: object
+                    required: [leaseSeconds, graceSeconds]
+                    properties:
+                      leaseSeconds: {type: integer, description: How far ahead the pods' lease is set.}
+                      graceSeconds: {type: integer, description: The longest that a pod's guard lets pass between SIGTERM
+                          and SIGKILL.}
+                    description: Set at the launch of a fenced job. No edit changes it.
                   activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
                   created:
                     type: array
@@ -214,7 +224,7 @@ spec:
                   cause:
                     type: string
                     enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                      TargetRefused, NodeLost, NodeShutdown, Evicted, Stopped, Preempted, Drained, ClusterLost]
+                      TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Preempted, Drained, ClusterLost]
                     description: Why it ended.
                   reason: {type: string, description: The same in words.}
                   node: {type: string, description: The node of the pod that ended it.}
@@ -233,6 +243,14 @@ spec:
                     workloadUID: {type: string}
                     admittedAt: {type: string, format: date-time}
                     launchedAt: {type: string, format: date-time}
+                    fence:
+                      type: object
+                      required: [leaseSeconds, graceSeconds]
+                      properties:
+                        leaseSeconds: {type: integer, description: How far ahead the pods' lease is set.}
+                        graceSeconds: {type: integer, description: The longest that a pod's guard lets pass between SIGTERM
+                            and SIGKILL.}
+                      description: Set at the launch of a fenced job. No edit changes it.
                     activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
                     created:
                       type: array
@@ -254,7 +272,7 @@ spec:
                     cause:
                       type: string
                       enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                        TargetRefused, NodeLost, NodeShutdown, Evicted, Stopped, Preempted, Drained, ClusterLost]
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Preempted, Drained, ClusterLost]
                       description: Why it ended.
                     reason: {type: string, description: The same in words.}
                     node: {type: string, description: The node of the pod that ended it.}
