@@ -48,6 +48,8 @@ class Member:
     finalizers: tuple[str, ...] = ()
     # Since when its node has not been Ready.
     node_down_since: datetime | None = None
+    # Proof that nothing of it runs or ever will. That it is not `live` can also mean that we have given up on it.
+    stopped: bool = False
 
 
 @dataclass(frozen=True, slots=True)

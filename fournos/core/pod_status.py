@@ -55,6 +55,7 @@ def member(pod: Json) -> Member:
         ready=state is State.RUNNING and bool(true_condition(pod, "Ready")),
         terminating="deletionTimestamp" in meta,
         live=not has_finished(pod),
+        stopped=_has_stopped(pod),
         detail=f"{who} succeeded" if state is State.SUCCEEDED else detail,
         failure=failure,
         began=state is State.RUNNING or any(map(_has_run, deciding.values())),
@@ -63,6 +64,28 @@ def member(pod: Json) -> Member:
         grace_ends=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         finalizers=tuple(meta.get("finalizers") or ()),
     )
+
+
+def _has_stopped(pod: Json) -> bool:
+    """Only its kubelet knows. A controller fails the pods of a deleted Node, and leaves their containers' states."""
+    if not dig(pod, "spec", "nodeName"):
+        return "deletionTimestamp" in pod["metadata"]  # It can no longer be bound.
+    mains, every = _statuses(pod, "containerStatuses"), _statuses(pod, "initContainerStatuses", "containerStatuses")
+    # A rejection has no statuses, also when a kubelet that has restarted rejects a pod that still runs.
+    if not (has_finished(pod) and mains and all(_was_seen_to_end(each) or _never_started(each) for each in every)):
+        return False
+    # That a container waits is old news, unless it was the kubelet that ended the pod.
+    reasons = {each.get("reason") for each in dig(pod, "status", "conditions") or () if each["type"] == "Ready"}
+    closed_by_kubelet = "PodFailed" in reasons or any(_end(each) and _never_started(each) for each in every)
+    return closed_by_kubelet or all(map(_end, mains))
+
+
+def _was_seen_to_end(status: Json) -> bool:
+    return bool(end := _end(status)) and end.get("reason") != "ContainerStatusUnknown"
+
+
+def _never_started(status: Json) -> bool:
+    return not (_has_run(status) or status.get("containerID") or status.get("lastState") or status.get("restartCount"))
 
 
 def _deciding_containers(pod: Json) -> dict[str, Json]:
@@ -194,4 +217,4 @@ def _end(status: Json) -> Json:
 def _has_run(status: Json) -> bool:
     if dig(status, "state", "running") is not None or dig(status, "lastState", "running") is not None:
         return True
-    return bool(end := _end(status)) and end.get("reason") != "ContainerStatusUnknown"
+    return _was_seen_to_end(status)

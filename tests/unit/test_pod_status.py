@@ -114,6 +114,38 @@ def test_whose_fault_it_was(obj, state, cause, node_at_fault):
     assert bool(seen.failure and seen.failure.node_at_fault) == node_at_fault
 
 
+UNKNOWN = exits(137, reason="ContainerStatusUnknown")
+ENDED_BY_KUBELET = condition("Ready", "PodFailed", status="False")
+
+
+def inits(*states, **fields):
+    return {"initContainerStatuses": [{"name": "init", "state": state} | fields for state in states]}
+
+
+@pytest.mark.parametrize(
+    ("obj", "stopped"),
+    cases(
+        exited=(pod("Failed", exits(1)), True),
+        runs=(pod("Running", RUNS), False),
+        about_to_start=(pod("Pending", waits("ContainerCreating")), False),
+        sidecar_runs=(pod("Failed", exits(1), **inits(RUNS)), False),
+        sidecar_may_restart=(pod("Running", exits(1), **inits(exits(1))), False),
+        node_deleted=(pod("Failed", RUNS, **disrupted("DeletionByPodGC")), False),
+        node_deleted_while_starting=(pod("Failed", waits("PodInitializing"), **inits(exits(0))), False),
+        init_failed=(pod("Failed", waits("PodInitializing"), **inits(exits(1)), **ENDED_BY_KUBELET), True),
+        deleted_while_pulling=(pod("Failed", UNKNOWN), True),
+        deleted_while_pulling_for_init=(pod("Failed", waits("PodInitializing"), **inits(UNKNOWN)), True),
+        lost_sight_of=(pod("Failed", exits(1), **inits(UNKNOWN, containerID="containerd://1")), False),
+        used_to_run=(pod("Failed", exits(1), **inits(UNKNOWN, lastState=UNKNOWN), **ENDED_BY_KUBELET), False),
+        rejected_perhaps_while_running=(pod("Failed", reason="UnexpectedAdmissionError"), False),
+        unbound=(pod("Pending") | {"spec": {"containers": []}}, False),
+        deleted_unbound=(pod("Pending", meta=DELETED_AT_NOON) | {"spec": {"containers": []}}, True),
+    ),
+)
+def test_only_the_kubelets_word_shows_that_a_pod_has_stopped(obj, stopped):
+    assert member(obj).stopped is stopped
+
+
 def test_the_container_that_holds_a_pod_is_named():
     detail = member(pod("Running", exits(0), RUNS)).detail
     assert "proxy still runs" in detail

@@ -161,7 +161,7 @@ class Target:
         before, now = departed.get(key.name, old).member, (new or old).member
         last = before if before.state in (State.SUCCEEDED, State.FAILED) else now
         member = replace(last, terminating=True, live=new is not None and now.live, grace_ends=now.grace_ends)
-        departed[key.name] = replace(old, member=replace(member, began=before.began or now.began))
+        departed[key.name] = replace(old, member=replace(member, began=before.began or now.began, stopped=now.stopped))
 
 
 def _explained(member: Member, told: Failure | str | None) -> Member:
