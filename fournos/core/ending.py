@@ -51,7 +51,7 @@ def begin(s: Snapshot, ending: Ending, cause: Cause, reason: str) -> Decision:
 def shut_down(s: Snapshot) -> Decision:
     if s.job.meta.deleting and s.write_error:
         # The hub takes no status, as when the job's namespace is being deleted. The deletion is commitment enough.
-        return Decision(s.status, (Stop(_stop_mode(s)),), requeue_at=s.now + timedelta(seconds=5))
+        return Decision(s.status, (Stop(_stop_mode(s)),), requeue_at=s.now + timedelta(seconds=5), spec_checked=False)
     return begin(s, Ending.SHUTDOWN, s.attempt.cause or Cause.STOPPED, STOPPED_BY_USER)
 
 

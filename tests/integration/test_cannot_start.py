@@ -113,7 +113,7 @@ async def test_an_image_that_no_cluster_can_pull_fails_with_each_answer(fleet):
     status = await fleet.job("train", "Failed", "No cluster can pull the image")
     assert "on east: " in status["message"]
     assert "on west: " in status["message"]
-    assert [(await fleet.cluster(name)).get("avoidedNodes") for name in ("east", "west")] == [None, None]
+    assert [(await fleet.cluster(name)).get("avoidedNodes", []) for name in ("east", "west")] == [[], []]
 
 
 async def test_a_pod_that_cannot_be_scheduled_moves(fleet):

@@ -27,7 +27,7 @@ async def test_a_launched_job_rides_out_an_outage_even_when_evicted(fleet):
     await fleet.gone(r.WORKLOADS, "train")
 
 
-async def test_always_restarts_elsewhere_and_the_old_attempt_is_fenced_and_swept(fleet):
+async def test_always_restarts_elsewhere_and_the_old_attempt_is_ignored_and_swept(fleet):
     east = fleet.server("east").client
     await fleet.submit(
         "train", cluster="east", run=run(workers=1), failover={"policy": "Always", "lostAfterSeconds": 1}

@@ -189,3 +189,10 @@ def test_pods_know_their_gpu_type_and_are_not_consolidated_unless_they_ask():
 def test_only_pods_with_a_part_of_a_node_are_packed(per_node, packed):
     g = gang(gpus=Gpus("h100", count=2 * per_node, node_count=2))
     assert ["podAffinity" in pod(g, node)["spec"].get("affinity", {}) for node in (0, 1)] == packed
+
+
+def test_a_job_can_keep_its_images_python_path():
+    def variables(**spec):
+        return {each["name"] for each in pod(gang(**spec), 0)["spec"]["containers"][0]["env"]}
+
+    assert variables() - variables(setPythonPath=False) == {"PYTHONPATH"}
