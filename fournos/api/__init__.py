@@ -28,6 +28,8 @@ from fournos.api.status import (
     Attempt,
     AvoidedCluster,
     Ending,
+    ExcludedCluster,
+    Exclusion,
     Fence,
     JobStatus,
     Phase,

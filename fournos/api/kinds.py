@@ -18,7 +18,9 @@ class Kind:
     summary: str = ""
     # What runs its attempts. A job without one holds its reservation and runs nothing.
     backend: BackendName | None = None
+    # The GPUs that it asks for now, which are of one type, and all the types that it accepts.
     gpus: Hardware | None = None
+    gpu_types: tuple[str, ...] = ()
     takes_cluster: bool = False
     # The cluster that it holds for as long as it exists.
     locks: str = ""
@@ -41,13 +43,17 @@ class Kind:
     active_deadline: int | None = None
 
 
-def kind_of(spec: JobSpec) -> Kind:
+def kind_of(spec: JobSpec, gpu_type: str | None) -> Kind:
+    """`gpu_type` is the one that has been chosen, for a job that accepts several."""
     if spec.lock_only:
         return Kind(
             "nothing: it locks the cluster", takes_cluster=True, locks=spec.cluster, immovable="a lock never moves"
         )
+    types = spec.hardware.types if spec.hardware else ()
     kind = Kind(
-        gpus=spec.hardware,
+        gpus=spec.hardware
+        and replace(spec.hardware, gpu_type=gpu_type if gpu_type and gpu_type in types else types[0], gpu_types=()),
+        gpu_types=types,
         takes_cluster=bool(spec.cluster) if spec.exclusive is None else spec.exclusive,
         immovable=None if spec.hardware else "it names no GPU type",
     )

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated
 
+from pydantic import Field
+
 from hearth.objects import Doc, Json, Model
 
 Count = Annotated[int, Doc("", format="int32", minimum=0)]
 Positive = Annotated[int, Doc("", format="int32", minimum=1)]
 Name = Annotated[str, Doc("", maxLength=253)]
 ClusterName = Annotated[str, Doc("", maxLength=63)]
+GpuType = Annotated[str, Doc("", maxLength=63, pattern="^[a-z0-9]+$")]
+_ONE_TYPE = {"rule": "has(self.gpuType) != has(self.gpuTypes)", "message": "set one of gpuType and gpuTypes"}
 Template = Annotated[Json, Doc("A pod template.")]
 
 
@@ -43,11 +47,21 @@ class Framework(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Hardware(Model):
-    gpu_type: Annotated[str, Doc("A short type in lower case, such as h100.", maxLength=63, pattern="^[a-z0-9]+$")]
     gpu_count: Annotated[Positive, Doc("The total, divided evenly among the pods that work.")]
+    gpu_type: Annotated[GpuType, Doc("A short type in lower case, such as h100.")] = ""
+    gpu_types: Annotated[
+        tuple[GpuType, ...], Doc("Instead of gpuType: any of these, in order of preference.", minItems=1, maxItems=16)
+    ] = ()
+    min_gpu_memory_gb: Annotated[
+        Positive | None, Field(alias="minGpuMemoryGB"), Doc("Only cards that are sold with at least this much.")
+    ] = None
 
     def __str__(self) -> str:
-        return f"{self.gpu_count} {self.gpu_type} GPU{'s' * (self.gpu_count != 1)}"
+        return f"{self.gpu_count} {' or '.join(self.types)} GPU{'s' * (self.gpu_count != 1)}"
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return (self.gpu_type,) if self.gpu_type else tuple(dict.fromkeys(self.gpu_types))
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +147,10 @@ class JobSpec(Model):
     display_name: Annotated[str, Doc("A label for people. It need not be unique.")] = ""
     env: Annotated[dict[str, str] | None, Doc("Environment variables for every container of the job.")] = None
     cluster: Annotated[Name, Doc("Pin the job to this cluster.")] = ""
-    hardware: Annotated[Hardware | None, Doc("The GPUs that the job needs.")] = None
+    clusters: Annotated[tuple[ClusterName, ...], Doc("Where the job may run at all.", maxItems=256)] = ()
+    hardware: Annotated[
+        Hardware | None, Doc("The GPUs that the job needs.", **{"x-kubernetes-validations": [_ONE_TYPE]})
+    ] = None
     exclusive: Annotated[bool | None, Doc("Take the whole cluster. Unset means true when pinned, else false.")] = None
     lock_only: Annotated[bool, Doc("Hold the pinned cluster and run nothing, until the job is deleted.")] = False
     priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
@@ -145,3 +162,9 @@ class JobSpec(Model):
     pipeline: Annotated[Name, Doc("The Tekton Pipeline to run.", default="fournos-full")] = "fournos-full"
     secret_refs: Annotated[tuple[str, ...], Doc("Vault entries to mount into the pipeline.", maxItems=256)] = ()
     clusterless: Annotated[bool, Doc("Run the pipeline with no target cluster and no quota.")] = False
+
+    @property
+    def allowed_clusters(self) -> tuple[str, ...]:
+        """Where it may run when it has no pin or has dropped it. Empty means anywhere."""
+        both = tuple(name for name in self.clusters if name in self.failover.clusters)
+        return both or self.clusters or self.failover.clusters

@@ -100,6 +100,22 @@ class AvoidedCluster(Model):
     needs_room: Annotated[bool, Doc("All that it lacked was room, which may appear at any time.")] = False
 
 
+class Exclusion(StrEnum):
+    # Not even on empty nodes.
+    NEVER_FITS = "NeverFits"
+    # Not even if all of our other jobs were gone.
+    OUTSIDE_PODS = "OutsidePods"
+    NO_ROOM = "NoRoom"
+
+
+@dataclass(frozen=True, slots=True)
+class ExcludedCluster(Model):
+    name: str
+    reason: Exclusion
+    message: str
+    since: datetime
+
+
 @dataclass(frozen=True, slots=True)
 class WorkerCount(Model):
     ready: int = 0
@@ -123,6 +139,12 @@ class JobStatus(Model):
     disruptions: Annotated[int | None, Doc("Attempts that a lost node, an eviction or the like has ended.")] = None
     first_ran_on: Annotated[str | None, Doc("Where it first ran, once a later attempt has been admitted.")] = None
     avoided_clusters: Annotated[tuple[AvoidedCluster, ...] | None, Doc("Where it could not start, and why.")] = None
+    excluded_clusters: Annotated[tuple[ExcludedCluster, ...] | None, Doc("Where its pods do not fit, and why.")] = None
+    room_kept_on: Annotated[str | None, Doc("The cluster where nodes are kept free for it.")] = None
+    gpu_type: Annotated[str | None, Doc("The type of GPU that it has, or waits for.")] = None
+    pinned_gpu_memory_gb: Annotated[
+        dict[str, int] | None, Field(alias="pinnedGpuMemoryGB"), Doc("By type, the memory that its pin guarantees.")
+    ] = None
     redirected_from: Annotated[str | None, Doc("The cluster that the job is being kept away from.")] = None
     redirect_count: Annotated[int, Doc("All redirects so far. It never falls.")] = 0
     redirects_undone: Annotated[int | None, Doc("Redirects after which the pin came back, which are free.")] = None
@@ -147,6 +169,10 @@ class JobStatus(Model):
 
     def avoided(self, now: datetime) -> dict[str, AvoidedCluster]:
         return {each.name: each for each in self.avoided_clusters or () if now < each.until}
+
+    @property
+    def excluded(self) -> dict[str, ExcludedCluster]:
+        return {each.name: each for each in self.excluded_clusters or ()}
 
     @property
     def ended(self) -> bool:

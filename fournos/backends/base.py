@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Protocol, Self
 
 from fournos.api import ATTEMPT_LABEL, Attempt, Fence, Hardware, Job, Role, Run, job_labels
+from fournos.core import fitting
 from fournos.core.effects import StopMode
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure, Observation, Resolution
@@ -41,7 +42,7 @@ class Request:
     secret_refs: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, job: Job, attempt: Attempt, cluster: ClusterView) -> Self:
+    def of(cls, job: Job, attempt: Attempt, cluster: ClusterView, barred: Iterable[str] = ()) -> Self:
         spec, hardware = job.spec, job.kind.gpus
         return cls(
             job=job.meta.key,
@@ -51,8 +52,8 @@ class Request:
             cluster=attempt.cluster,
             env=spec.env or {},
             hardware=hardware,
-            gpus=cluster.inventory.of_type(hardware.gpu_type) if cluster.inventory and hardware else None,
-            avoided_nodes=cluster.avoided_nodes,
+            gpus=fitting.usable_gpus(job, cluster),
+            avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *barred})),
             pod_patch=cluster.pod_patch,
             previous=job.status.past_attempts[-1] if job.status.past_attempts else None,
             fence=attempt.fence,
@@ -80,6 +81,9 @@ class Listener(Protocol):
     def job_changed(self, job: Key) -> None: ...
 
     def cluster_changed(self, cluster: str) -> None: ...
+
+    def use_changed(self, cluster: str) -> None:
+        """One of our pods there has taken room, or given it back."""
 
     def all_changed(self) -> None: ...
 
@@ -135,6 +139,10 @@ class Backend(ABC):
     def jobs_on(self, cluster: str) -> Iterable[Key] | None:
         """The jobs with objects on the cluster. None while that is unknown."""
         return ()
+
+    def bound_pods(self, cluster: str) -> Mapping[Key, list[tuple[str, Mapping[str, float]]]] | None:
+        """For each job, the node and the requests of its pods that take room there. None while that is unknown."""
+        return {}
 
     def hub_objects(self) -> Iterable[tuple[Resource, Meta, Key]]:
         """Its objects on the hub, each with its job."""

@@ -9,6 +9,7 @@ from fournos.api import JOBS, Job
 from fournos.controller.settings import FournosSettings
 from fournos.core.fleet import Fleet, build_fleet
 from fournos.core.workload import Workload
+from fournos.views.usage import FreeQuota, GpuUsage
 from hearth.controller.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.errors import Unreachable
@@ -32,10 +33,12 @@ class JobCaches:
         self._reading = asyncio.Lock()
         self._sources = fleet
         self._settings = settings
-        self.gpu_prefix = settings.gpu_resource_prefix
         self._fleet, self._outdated = Fleet(), True
         self._fleet_handlers: list[Callable[[Fleet, Fleet], None]] = []
         self._read_handlers: list[Callable[[], Awaitable[None]]] = []
+        self.usage = GpuUsage(settings.gpu_resource_prefix)
+        self.free_quota = FreeQuota(self.usage, self.fleet)
+        self.workloads.on_change(self.usage.update)
         self.workloads.on_change(self._track_holder)
         self._fleet_informers: list[BaseInformer[Any, Any]] = [
             fleet.clusters,

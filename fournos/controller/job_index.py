@@ -44,6 +44,8 @@ def _topics(job: Job, fleet: Fleet) -> Iterator[str]:
     status, gpus = job.status, job.kind.gpus
     home = status.cluster or (None if status.redirected_from else job.spec.cluster)
     yield from filter(None, (home, status.redirected_from))
-    is_blocked = status.avoided_clusters or (status.attempt and status.attempt.blocked_since)
+    is_blocked = (
+        status.avoided_clusters or status.excluded_clusters or (status.attempt and status.attempt.blocked_since)
+    )
     if not home or is_blocked or fleet.cluster(home).out_of_service or fleet.cluster(home).gpus_left(gpus) is not None:
-        yield _ANY_CLUSTER + (gpus.gpu_type if gpus else "")
+        yield from (_ANY_CLUSTER + gpu_type for gpu_type in job.kind.gpu_types or ("",))

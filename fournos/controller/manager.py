@@ -15,12 +15,16 @@ from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.garbage_collector import GarbageCollector
 from fournos.controller.job_index import JobIndex
 from fournos.controller.metrics import FournosMetrics
+from fournos.controller.placer import Placer
 from fournos.controller.reconciler import JobReconciler
+from fournos.controller.room_reporter import RoomReporter
 from fournos.controller.settings import FournosSettings
 from fournos.controller.sweeper import Sweeper
 from fournos.controller.writer import Writer
+from fournos.core.fleet import Fleet
 from fournos.core.workload import Workload
 from hearth.controller.caches import FleetCaches
+from hearth.controller.node_cache import NodeCache
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer
@@ -28,6 +32,9 @@ from hearth.kube.workqueue import Rank
 from hearth.objects import Event, Key
 
 WORKERS = 16
+# Changes come in bursts, and each of these waits for the rest of one.
+PLANNING_PAUSE_SECONDS = 0.1
+SETTLING_SECONDS = 1
 
 
 class Fournos(Listener):
@@ -35,6 +42,7 @@ class Fournos(Listener):
         self,
         fleet: FleetCaches,
         caches: JobCaches,
+        node_cache: NodeCache,
         make_backends: Callable[[Listener], Mapping[BackendName, Backend]],
         check_launch: Callable[[str], None],
         settings: FournosSettings,
@@ -45,17 +53,25 @@ class Fournos(Listener):
         self._fleet, self._caches, self._settings, self._recorder = fleet, caches, settings, recorder
         backends, clock = make_backends(self), partial(datetime.now, UTC)
         self._backends = list(backends.values())
-        self._index = JobIndex()
+        self._index, self._node_cache = JobIndex(), node_cache
+        self._placer = Placer(
+            caches, node_cache, self._backends, settings.patience.reserve, clock, self._wake, self._replan
+        )
         self._dispatcher = Dispatcher(self._wake, check_launch, clock)
         writer, metrics = Writer(caches, settings.kueue_local_queue_name), FournosMetrics(registry, caches)
         self._reconciler = JobReconciler(
-            caches, backends, self._dispatcher, writer, recorder, metrics, settings.patience, clock
+            caches, backends, self._dispatcher, self._placer, writer, recorder, metrics, settings.patience, clock
         )
         self._sweeper = Sweeper(fleet.clusters, caches.jobs, self._backends)
         self._is_sweeping = False
         collector = GarbageCollector(caches, self._backends, settings.gc_interval_sec)
         self._jobs = Controller("jobs", self._reconcile, controller_metrics, workers=WORKERS)
         self._sweeps = Controller("sweeps", self._sweeper.reconcile, controller_metrics, max_backoff=2)
+        self._invitations = Controller("invitations", self._plan, controller_metrics)
+        self._node_changes = Controller("nodes", self._after_node_changes, controller_metrics)
+        self._room_reports = Controller(
+            "room", RoomReporter(fleet.clusters, caches, self._placer).reconcile, controller_metrics
+        )
         self._orphans = Controller("orphans", collector.reconcile, controller_metrics)
 
     async def run(self) -> None:
@@ -69,11 +85,20 @@ class Fournos(Listener):
             caches.workloads.on_change(self._workload_changed)
             for informer in (caches.jobs, caches.workloads):
                 informer.on_change(partial(self._report_unreadable, informer), replay=True)
-            caches.on_fleet_change(lambda old, new: self._wake_in_turn(self._index.of_change(old, new)))
+            caches.on_fleet_change(self._fleet_changed)
+            self._node_cache.on_change(self._node_changed)
+            self._node_cache.on_use_change(self.use_changed)
             self._fleet.clusters.on_change(self._check_sweeps, replay=True)
             self._wake_in_turn({*caches.jobs, *caches.workloads})
             self._orphans.queue.add_after("orphans", self._settings.gc_interval_sec)
-            for controller in (self._jobs, self._sweeps, self._orphans):
+            for controller in (
+                self._jobs,
+                self._sweeps,
+                self._invitations,
+                self._node_changes,
+                self._room_reports,
+                self._orphans,
+            ):
                 group.create_task(controller.run())
 
     def job_changed(self, job: Key) -> None:
@@ -81,7 +106,12 @@ class Fournos(Listener):
         if self._is_sweeping:
             self._sweeps.queue.add("fleet")
 
+    def use_changed(self, cluster: str) -> None:
+        self._placer.use_changed(cluster)
+        self._room_reports.queue.add_after(cluster, SETTLING_SECONDS)
+
     def cluster_changed(self, cluster: str) -> None:
+        self.use_changed(cluster)
         self._wake_in_turn(job for backend in self._backends for job in backend.jobs_on(cluster) or ())
         self._wake_around(cluster)
         self._check_sweeps()
@@ -95,6 +125,27 @@ class Fournos(Listener):
         # Indexed before each pass and from the same fleet, so that no later change can slip by.
         self._index.update(key, self._caches.jobs.get(key), self._caches.fleet())
         return await self._reconciler.reconcile(key)
+
+    def _replan(self) -> None:
+        self._invitations.queue.add_after("fleet", PLANNING_PAUSE_SECONDS)
+
+    async def _plan(self, _: str) -> float | None:
+        return self._placer.plan()
+
+    def _fleet_changed(self, old: Fleet, new: Fleet) -> None:
+        for name in {*old.clusters, *new.clusters}:
+            if old.cluster(name) != new.cluster(name):
+                self._placer.nodes_changed(name)
+                self.use_changed(name)
+        self._wake_in_turn(self._index.of_change(old, new))
+
+    def _node_changed(self, cluster: str, _: str | None) -> None:
+        self._placer.nodes_changed(cluster)
+        self._node_changes.queue.add_after(cluster, SETTLING_SECONDS)
+
+    async def _after_node_changes(self, cluster: str) -> None:
+        self.use_changed(cluster)
+        self._wake_around(cluster)
 
     def _wake(self, key: Key) -> None:
         self._jobs.queue.add(key)
@@ -114,6 +165,8 @@ class Fournos(Listener):
 
     def _workload_changed(self, key: Key, old: Workload | None, new: Workload | None) -> None:
         self._wake(key)
+        if (old and old.flavor) != (new and new.flavor):
+            self._replan()
         held = [workload.flavor if workload and workload.holds_cluster else None for workload in (old, new)]
         for cluster in filter(None, held) if held[0] != held[1] else ():
             self._wake_around(cluster)

@@ -11,7 +11,7 @@ from fournos.api import WORKLOAD_ADMITTED, Cause, Job, JobStatus
 from fournos.controller.caches import JobCaches
 from fournos.core import redirect
 from fournos.core.fleet import Fleet
-from fournos.views.usage import GpuUsage, JobCounts, Tally, gpu_types
+from fournos.views.usage import JobCounts, Tally, gpu_types
 
 _WAITS = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
@@ -32,16 +32,15 @@ class FournosMetrics(Collector):
         )
         self._caches = caches
         self._redirects, self._landings, self._endings = Tally(), Tally(), Tally()
-        self._jobs, self._gpus = JobCounts(), GpuUsage(caches.gpu_prefix)
+        self._jobs = JobCounts()
         caches.jobs.on_change(self._jobs.update)
-        caches.workloads.on_change(self._gpus.update)
         caches.on_fleet_change(self._forget_clusters)
         registry.register(self)
 
     def committed(self, job: Job, new: JobStatus, now: datetime) -> None:
         old = job.status
-        if new.redirect_count > old.redirect_count and new.redirects and job.spec.hardware:
-            self._redirects[new.redirects[-1].origin, job.spec.hardware.gpu_type] += 1
+        if new.redirect_count > old.redirect_count and new.redirects and job.kind.gpus:
+            self._redirects[new.redirects[-1].origin, job.kind.gpus.gpu_type] += 1
         if (ended := new.attempt) and ended.finished_at and ended.cause and ended != old.attempt:
             self._endings[ended.cluster, ended.cause] += 1
         if new.holds_quota and not old.holds_quota:
@@ -60,7 +59,7 @@ class FournosMetrics(Collector):
         types = {name: gpu_types(cluster, fleet.queue.gpu_prefix) for name, cluster in fleet.clusters.items()}
         offers = [(name, gpu_type) for name in types for gpu_type in types[name]]
         routes = [(a, b) for a in types for b in types if a != b and types[a] & types[b]]
-        gpus = Tally({offer: self._gpus.used(*offer) for offer in offers})
+        gpus = Tally({offer: self._caches.usage.used(*offer) for offer in offers})
         jobs = self._jobs.by_phase_and_cluster(fleet)
         labels = ["from_cluster", "gpu_type"]
         yield _fill(

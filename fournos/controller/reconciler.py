@@ -12,6 +12,7 @@ from fournos.backends.base import Backend, Request
 from fournos.controller.caches import JobCaches
 from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
+from fournos.controller.placer import Placer
 from fournos.controller.writer import Writer
 from fournos.core import effects, takeover
 from fournos.core.decide import decide, decide_orphan, is_current
@@ -38,6 +39,7 @@ class JobReconciler:
     caches: JobCaches
     backends: Mapping[BackendName, Backend]
     dispatcher: Dispatcher
+    placer: Placer
     writer: Writer
     recorder: Recorder
     metrics: FournosMetrics
@@ -54,11 +56,13 @@ class JobReconciler:
         self._drop_old_operations(key, job, leftovers)
         memory = self._memories.pop(key, Memory())
         if job is None:
+            self.placer.note(key, None)
             await self._clean_up(key, leftovers)
             return None
 
         snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
         decision = decide(snapshot)
+        self.placer.note(key, snapshot.with_status(decision.status))
         try:
             if decision.status != job.status:
                 await self._commit(snapshot, decision)
@@ -124,9 +128,12 @@ class JobReconciler:
             write_error=memory.write_error,
             fleet_read_at=self.caches.fleet_read_at,
             patience=self.patience,
+            rooms=self.placer,
+            free_quota=self.caches.free_quota,
+            invitation=self.placer.invitations.get(job.meta.key),
         )
         if job.status.open_attempt:
-            return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), _request(snapshot)))
+            return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), self._request(snapshot)))
         return replace(snapshot, observation=self._remains(job)) if job.status.attempt else snapshot
 
     async def _commit(self, s: Snapshot, decision: Decision) -> None:
@@ -146,7 +153,7 @@ class JobReconciler:
         job = s.job
         match effect:
             case _ if isinstance(effect, effects.AttemptEffect):
-                self.dispatcher.start(self._backend(job), _request(s), effect)
+                self.dispatcher.start(self._backend(job), self._request(s), effect)
             case _ if isinstance(effect, effects.WorkloadEffect):
                 assert s.workload
                 await self.writer.change_workload(s.workload, effect)
@@ -185,13 +192,12 @@ class JobReconciler:
             self.metrics.stale_observations.inc()
         self.dispatcher.discard(backend, key, leftover)
 
+    def _request(self, s: Snapshot) -> Request:
+        return Request.of(s.job, s.attempt, s.fleet.cluster(s.attempt.cluster), self.placer.barred(s.job.meta.key))
+
     def _backend(self, job: Job) -> Backend:
         assert job.kind.backend, "only a job with a backend gets an attempt"
         return self.backends[job.kind.backend]
-
-
-def _request(s: Snapshot) -> Request:
-    return Request.of(s.job, s.attempt, s.fleet.cluster(s.attempt.cluster))
 
 
 def _was_given_up(job: Job | None, leftover: Observation) -> bool:

@@ -20,6 +20,8 @@ class FournosSettings(SharedSettings):
     unschedulable_after_sec: Seconds = 30
     cannot_start_after_sec: Seconds = 120
     node_lost_after_sec: Seconds = 30
+    node_boot_sec: Seconds = 600
+    reserve_after_sec: Seconds = 900
     default_disruption_limit: int | None = Field(None, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"
@@ -35,5 +37,7 @@ class FournosSettings(SharedSettings):
             unschedulable=timedelta(seconds=self.unschedulable_after_sec),
             cannot_start=timedelta(seconds=self.cannot_start_after_sec),
             node_lost=timedelta(seconds=self.node_lost_after_sec),
+            node_boot=timedelta(seconds=self.node_boot_sec),
+            reserve=timedelta(seconds=self.reserve_after_sec),
             default_disruption_limit=self.default_disruption_limit,
         )

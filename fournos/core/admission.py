@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
-from fournos.core import ending, intake, launch, lock, redirect, slots, waiting
+from fournos.core import ending, exclusions, intake, launch, lock, redirect, slots, waiting
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
@@ -30,21 +30,29 @@ def queue(s: Snapshot) -> Decision:
         # It may have queued before it was edited.
         obsolete = ending.drop(s.own_workload) if s.own_workload else ()
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
+    stored = s.status
+    s = s.with_status(exclusions.reconsider(s))
     status, events = redirect.reconsider(s)
-    s = s.with_status(status) if events else s
-    decision = _converge(s, slots.sized(s, demand_of(s.job, s.fleet.queue, s.now)))
-    requeue_at = next_of(s.now, decision.requeue_at, *(each.until for each in status.avoided_clusters or ()))
+    s = s.with_status(exclusions.reconsider(s.with_status(status))) if events else s
+    demand = slots.sized(s, demand_of(s.job, s.fleet.queue, s.now))
+    is_new = s.workload is None and stored.phase in (None, Phase.RESOLVING)
+    if is_new and not (events or s.write_error or demand.avoid or s.status.gpu_type):
+        # A new job's first write is its Workload, so that Kueue is not kept waiting for our status.
+        return Decision(stored, (CreateWorkload(demand, _priority(s)),))
+    decision = _converge(s, demand)
+    retries = (each.until for each in status.avoided_clusters or ())
+    requeue_at = next_of(s.now, decision.requeue_at, redirect.crowded_out_time(s, s.spec.cluster), *retries)
     return replace(decision, events=events + decision.events, requeue_at=requeue_at)
 
 
+def _priority(s: Snapshot) -> Priority:
+    return priority_of(s.job, s.fleet.queue) or (s.workload and s.workload.priority) or Priority()
+
+
 def _converge(s: Snapshot, demand: Demand) -> Decision:
-    workload, status = s.workload, s.status
-    priority = priority_of(s.job, s.fleet.queue) or (workload and workload.priority) or Priority()
+    workload, status, priority = s.workload, s.status, _priority(s)
     if workload is None:
-        create = CreateWorkload(demand, priority)
-        # A new job's first write is its Workload, so that Kueue is not kept waiting for our status.
-        is_new = status.phase in (None, Phase.RESOLVING) and not status.redirected_from and not s.write_error
-        return Decision(status, (create,)) if is_new else _wait(s, demand, create)
+        return _wait(s, demand, CreateWorkload(demand, priority))
     if not s.own_workload and not is_labelled_ours(workload.meta):
         return _pending(s, "NameTaken", f"A Workload named {workload.meta.name} belongs to something else")
     if workload.meta.deleting or workload.finished or not s.own_workload:
@@ -77,7 +85,7 @@ def _replace(s: Snapshot, demand: Demand, workload: Workload) -> Decision:
 def _reserved(s: Snapshot, demand: Demand, priority: Priority, workload: Workload) -> Decision:
     """Kueue may have decided on older facts than ours."""
     cluster = s.fleet.cluster(workload.flavor)
-    if workload.paused or cluster.name in s.status.avoided(s.now):
+    if workload.paused or cluster.name in s.status.avoided(s.now) | s.status.excluded:
         # Pause, release, reshape: the job goes elsewhere and keeps its place in the queue.
         return _wait(
             s, demand, PauseWorkload() if workload.active else ReleaseReservation("The job cannot start there")

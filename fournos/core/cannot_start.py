@@ -19,8 +19,8 @@ def blocker(s: Snapshot) -> Failure | None:
         each.failure for each in seen.members if each.failure and each.state is State.STARTING and not each.terminating
     ]
     failure = min(found, key=lambda each: each.cause is not Cause.INVALID, default=None)
-    if failure and failure.cause is Cause.UNSCHEDULABLE and s.cluster.is_short_of(s.kind.gpus):
-        return replace(failure, needs_room=True)  # The nodes that are out may be the very ones that it needs.
+    if failure and failure.cause is Cause.UNSCHEDULABLE and (s.cluster.is_short_of(s.kind.gpus) or _awaits_boot(s)):
+        return replace(failure, needs_room=True)  # The nodes that are missing may be those that it needs.
     return failure
 
 
@@ -39,6 +39,8 @@ def give_up_time(s: Snapshot) -> datetime | None:
         return None
     if failure.cause is not Cause.UNSCHEDULABLE:
         return since + s.patience.cannot_start
+    if _awaits_boot(s):
+        return since + s.patience.node_boot
     return since if s.cluster.gpus_left(s.kind.gpus) is not None else since + s.patience.unschedulable
 
 
@@ -60,6 +62,10 @@ def judge(s: Snapshot) -> tuple[datetime, Decision] | None:
         message = f"{message.rstrip('.')}. {waiting.answers(s.status)}"
     failure = failure or s.observation.refusal or Failure(Cause.DEADLINE_EXCEEDED, "")
     return timeout, consequences.back_off(s, replace(failure, message=message))
+
+
+def _awaits_boot(s: Snapshot) -> bool:
+    return any(s.kind.gpus and pool.gpu_type == s.kind.gpus.gpu_type for pool in s.cluster.autoscaled)
 
 
 def _may_start_over(s: Snapshot) -> bool:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from fournos.api import Hardware
 from fournos.core import patches
-from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, Cluster, Health, Inventory
+from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, AutoscaledPool, Cluster, Health, Inventory
 from hearth.core.holds import true_groups
 from hearth.kueue import SLOT_RESOURCE, SLOTS, Flavor, LocalQueue, Queue, Quota, entries
 from hearth.objects import Json
@@ -29,6 +29,8 @@ class ClusterView:
     avoided_nodes: tuple[str, ...] = ()
     quarantined_at: datetime | None = None
     recovered_at: datetime | None = None
+    manages_quota: bool = False
+    autoscaled: tuple[AutoscaledPool, ...] = ()
     lock_waits_for: str = ""
     inventory: Inventory | None = None
     pod_patch: Json | None = None
@@ -163,6 +165,8 @@ def _view(
         health=cluster.status.health,
         liveness=cluster.status.liveness,
         cordoned=cluster.spec.cordoned,
+        manages_quota=cluster.spec.manage_quota,
+        autoscaled=cluster.spec.autoscaled,
         leaving=cluster.meta.deleting,
         cannot_launch=refusal or bad_patch or None,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),

@@ -46,7 +46,7 @@ def _unknown_name(s: Snapshot) -> Problem | None:
     old_priority = workload and workload.priority and workload.priority.class_name
     return (
         (None if s.spec.cluster in old_pins else validation.unknown_pin(s.spec, s.fleet))
-        or (None if workload else validation.unknown_failover_cluster(s.spec, s.fleet))
+        or (None if workload else validation.unknown_allowed_cluster(s.spec, s.fleet))
         or (None if workload else validation.unknown_override(s.job, s.fleet))
         or (None if s.spec.priority == old_priority else validation.unknown_priority(s.spec, s.fleet))
     )

@@ -35,6 +35,9 @@ def begin(s: Snapshot, cluster: str) -> Decision:
         attempt=attempt,
         past_attempts=past,
         first_ran_on=status.ran_on,
+        gpu_type=s.kind.gpus.gpu_type if s.kind.gpus else None,
+        excluded_clusters=None,
+        room_kept_on=None,
         workers=WorkerCount(desired=s.kind.workers) if s.kind.workers else None,
     )
     return Decision(status, events=(Event("Admitted", f"{message} (attempt {attempt.number})"),))

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import JobStatus, Policy, Redirect
+from fournos.api import Exclusion, JobStatus, Policy, Redirect
+from fournos.core import fitting
 from fournos.core.fleet import ClusterView
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import demand_of
@@ -20,7 +21,19 @@ def why_unusable(s: Snapshot, cluster: ClusterView) -> str | None:
         return f"cluster {cluster.name} has too few GPUs: {left} usable, and the job needs {s.kind.gpus}"
     if avoided := s.status.avoided(s.now).get(cluster.name):
         return f"it could not start on cluster {cluster.name} ({avoided.message})"
-    return None
+    crowded_out = crowded_out_time(s, cluster.name)
+    why = (
+        s.status.excluded[cluster.name].message
+        if crowded_out and s.now >= crowded_out
+        else fitting.why_never(s, cluster)
+    )
+    return f"it does not fit on cluster {cluster.name}: {why}" if why else None
+
+
+def crowded_out_time(s: Snapshot, cluster: str) -> datetime | None:
+    """A pinned job waits for our other jobs, but for outside pods only as long as an unschedulable one would."""
+    excluded = s.status.excluded.get(cluster)
+    return excluded.since + s.patience.unschedulable if excluded and excluded.reason is Exclusion.OUTSIDE_PODS else None
 
 
 def why_it_stays(s: Snapshot, cluster: ClusterView) -> str | None:
@@ -35,8 +48,7 @@ def why_it_stays(s: Snapshot, cluster: ClusterView) -> str | None:
     if status.redirect_count - (status.redirects_undone or 0) >= failover.max_redirects:
         return f"failover.maxRedirects ({failover.max_redirects}) is used up"
     if not destinations(s, cluster):
-        among = " in failover.clusters" if failover.clusters else ""
-        return f"no other healthy cluster{among} has quota for {s.kind.gpus}"
+        return _why_nowhere(s, cluster)
     if cluster.health is Health.RECOVERING:
         return "the cluster is recovering"
     return None
@@ -44,13 +56,26 @@ def why_it_stays(s: Snapshot, cluster: ClusterView) -> str | None:
 
 def destinations(s: Snapshot, origin: ClusterView) -> list[ClusterView]:
     """The other clusters that the job may use, and that could take it once it is its turn."""
-    requests, allowed = demand_of(s.job, s.fleet.queue, s.now).requests, s.spec.failover.clusters
+    variants = [(each, demand_of(each.job, s.fleet.queue, s.now).requests) for each in fitting.with_each_type(s)]
     return [
         cluster
-        for name, cluster in s.fleet.clusters.items()
-        if name != origin.name and (not allowed or name in (*allowed, s.spec.cluster))
-        if cluster.takes_work and cluster.has_quota_for(requests) and not why_unusable(s, cluster)
+        for cluster in _others(s, origin)
+        if any(cluster.has_quota_for(requests) and not why_unusable(each, cluster) for each, requests in variants)
     ]
+
+
+def _others(s: Snapshot, origin: ClusterView) -> list[ClusterView]:
+    allowed = s.spec.allowed_clusters
+    others = (each for name, each in s.fleet.clusters.items() if name != origin.name and each.takes_work)
+    return [each for each in others if not allowed or each.name in (*allowed, s.spec.cluster)]
+
+
+def _why_nowhere(s: Snapshot, origin: ClusterView) -> str:
+    others = sorted(_others(s, origin), key=lambda each: each.name)
+    if misfits := [f"on {each.name}, {why}" for each in others if (why := fitting.why_never(s, each))]:
+        return f"it fits no other cluster: {'; '.join(misfits[:3])}"
+    among = " in failover.clusters" if s.spec.failover.clusters else " in spec.clusters" if s.spec.clusters else ""
+    return f"no other healthy cluster{among} has quota for {s.spec.hardware}"
 
 
 def is_due(s: Snapshot) -> bool:

@@ -7,18 +7,22 @@ from datetime import datetime, timedelta
 from fournos.api import CLUSTERLESS, Attempt, Job, JobSpec, JobStatus, Kind
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
+from fournos.core.invitations import Invitation
 from fournos.core.observation import Observation, Resolution
-from fournos.core.workload import Workload
+from fournos.core.room import Pods, Rank, Room
+from fournos.core.workload import Workload, rank_of
 from hearth.objects import Event, Key
 
 
 @dataclass(frozen=True, slots=True)
 class Patience:
-    """The administrator's settings for failures."""
+    """The administrator's settings for failures and waits."""
 
     unschedulable: timedelta = timedelta(seconds=30)
     cannot_start: timedelta = timedelta(seconds=120)
     node_lost: timedelta = timedelta(seconds=30)
+    node_boot: timedelta = timedelta(seconds=600)
+    reserve: timedelta = timedelta(seconds=900)
     default_disruption_limit: int | None = None
 
 
@@ -42,6 +46,13 @@ class Snapshot:
     # When the fleet was last read from the hub and not from a cache.
     fleet_read_at: datetime | None = None
     patience: Patience = Patience()
+    # For each cluster whose nodes are known.
+    rooms: Mapping[str, Room] = field(default_factory=dict)
+    # By cluster and GPU type: the quota that no Workload has reserved.
+    free_quota: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    invitation: Invitation | None = None
+    # Most clusters get the same pods, so each variant is worked out once in a pass.
+    pods_by_variant: dict[object, Pods] = field(default_factory=dict, compare=False)
 
     @property
     def spec(self) -> JobSpec:
@@ -61,11 +72,20 @@ class Snapshot:
         return self.status.attempt
 
     @property
+    def rank(self) -> Rank:
+        return rank_of(self.job, self.fleet.queue)
+
+    @property
+    def gpu_resource(self) -> str:
+        """The name of its GPUs in quota."""
+        return self.fleet.queue.gpu_prefix + (self.kind.gpus.gpu_type if self.kind.gpus else "")
+
+    @property
     def is_called_off(self) -> bool:
         return self.job.meta.deleting or self.spec.shutdown is not None
 
     def with_status(self, status: JobStatus) -> "Snapshot":
-        return replace(self, job=replace(self.job, status=status))
+        return self if status == self.status else replace(self, job=replace(self.job, status=status))
 
     def with_attempt(self, attempt: Attempt) -> "Snapshot":
         return self.with_status(replace(self.status, attempt=attempt))

@@ -28,7 +28,7 @@ def check(job: Job, fleet: Fleet | None) -> Problem | None:
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
     gpu_type_is_final = not job.kind.resolves and not fleet.queue.discovering
     found = (
-        unknown_pin(spec, fleet) or unknown_failover_cluster(spec, fleet),
+        unknown_pin(spec, fleet) or unknown_allowed_cluster(spec, fleet),
         unknown_override(job, fleet),
         unknown_priority(spec, fleet),
         unknown_gpu_type(job, fleet) if gpu_type_is_final else None,
@@ -45,8 +45,9 @@ def unknown_pin(spec: JobSpec, fleet: Fleet) -> Problem | None:
     return _unknown_cluster("cluster", spec.cluster, fleet)
 
 
-def unknown_failover_cluster(spec: JobSpec, fleet: Fleet) -> Problem | None:
-    problems = (_unknown_cluster("failover.clusters", name, fleet) for name in spec.failover.clusters)
+def unknown_allowed_cluster(spec: JobSpec, fleet: Fleet) -> Problem | None:
+    lists = {"clusters": spec.clusters, "failover.clusters": spec.failover.clusters}
+    problems = (_unknown_cluster(field, name, fleet) for field, names in lists.items() for name in names)
     return next(filter(None, problems), None)
 
 
@@ -64,9 +65,11 @@ def unknown_priority(spec: JobSpec, fleet: Fleet) -> Problem | None:
 
 def unknown_gpu_type(job: Job, fleet: Fleet) -> Problem | None:
     known, gpus = fleet.queue.gpu_types, job.kind.gpus
-    if known is None or gpus is None or job.spec.clusterless or gpus.gpu_type in known:
+    if known is None or gpus is None or job.spec.clusterless or known.intersection(job.kind.gpu_types):
         return None
-    return Problem(f"GPU type '{gpus.gpu_type}' not available. Valid types: {listing(known, 64)}", "InvalidGPUType")
+    return Problem(
+        f"GPU type '{', '.join(job.kind.gpu_types)}' not available. Valid types: {listing(known, 64)}", "InvalidGPUType"
+    )
 
 
 def _unknown_cluster(field: str, name: str, fleet: Fleet) -> Problem | None:
@@ -98,7 +101,9 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
         yield "one of run, executionEngine and lockOnly is required"
     if spec.run and len(kinds) > 1:
         yield f"{' and '.join(kinds)} cannot be combined; keep one"
-    clashes = _set_fields(cluster=spec.cluster, exclusive=spec.exclusive, lockOnly=spec.lock_only, run=spec.run)
+    clashes = _set_fields(
+        cluster=spec.cluster, clusters=spec.clusters, exclusive=spec.exclusive, lockOnly=spec.lock_only, run=spec.run
+    )
     if spec.clusterless and clashes:
         yield f"clusterless: true cannot be combined with {', '.join(clashes)}"
     if not spec.cluster:
@@ -108,8 +113,13 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
         yield "lockOnly: true cannot be combined with exclusive: false"
     if spec.run and spec.secret_refs:
         yield "secretRefs is for executionEngine and cannot be combined with run"
-    if not all(map(OBJECT_NAME.fullmatch, spec.failover.clusters)):
-        yield "failover.clusters must hold cluster names: lower-case letters, digits, '-' and '.'"
+    for field, names in {"clusters": spec.clusters, "failover.clusters": spec.failover.clusters}.items():
+        if not all(map(OBJECT_NAME.fullmatch, names)):
+            yield f"{field} must hold cluster names: lower-case letters, digits, '-' and '.'"
+    if spec.clusters and spec.cluster and spec.cluster not in spec.clusters:
+        yield f"cluster is {spec.cluster}, which is not among clusters"
+    if spec.clusters and spec.failover.clusters and not set(spec.clusters) & set(spec.failover.clusters):
+        yield "clusters and failover.clusters have no cluster in common"
 
 
 def _set_fields(**fields: Any) -> list[str]:

@@ -1,8 +1,9 @@
 """Why a job waits, derived from state. Kueue's own text would blame the slots for a quarantine."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from fournos.api import Ending, JobStatus
+from fournos.api import Ending, Exclusion, JobStatus
 from fournos.core import redirect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.snapshot import Snapshot
@@ -25,6 +26,10 @@ def explain(s: Snapshot, demand: Demand) -> Wait:
         retry = min(each.until for each in status.avoided(s.now).values())
         said = "" if demand.pin else f". {answers(status)}"
         message = f"{message}{said}. The next try there is at {retry:%H:%M:%S} UTC"
+    if misfits := [each for each in status.excluded_clusters or () if each.name != demand.pin]:
+        message += ". It does not fit " + "; ".join(f"on {each.name}: {each.message}" for each in misfits[:5])
+    if status.room_kept_on:
+        message += f". Room is being kept for it on {status.room_kept_on}"
     if status.redirected_from:
         return Wait(reason, f"Redirected from {status.redirected_from}. {message}")
     if last and last.ending in (Ending.REQUEUE, Ending.RESTART) and last.launched_at and not last.could_not_start:
@@ -70,6 +75,8 @@ def _pinned(s: Snapshot, demand: Demand, cluster: ClusterView) -> Wait:
         return Wait("NoQuota", f"Cluster {name} has no quota in the job's ClusterQueue")
     if not cluster.could_ever_hold(demand.requests):
         return _never_fits(s, demand, [cluster])
+    if (excluded := s.status.excluded.get(name)) and not _lock_on(s, cluster):
+        return Wait("Pending", f"{_in_turn(s, f'cluster {name}').message}: {excluded.message}")
     if lock := _lock_on(s, cluster):
         exclusive = f"; waiting for exclusive access to cluster {name}" if s.kind.takes_cluster else ""
         return Wait("Locked", _sentence(lock) + exclusive)
@@ -77,7 +84,12 @@ def _pinned(s: Snapshot, demand: Demand, cluster: ClusterView) -> Wait:
 
 
 def _unpinned(s: Snapshot, demand: Demand) -> Wait:
-    candidates = large_enough(s.fleet, demand)
+    # A cluster that only lacks room is still one that the job waits for.
+    full = {name for name, each in s.status.excluded.items() if each.reason is not Exclusion.NEVER_FITS}
+    full -= {*s.status.avoided(s.now), s.status.redirected_from}
+    candidates = large_enough(s.fleet, replace(demand, avoid=tuple(set(demand.avoid) - full)))
+    if not candidates and s.status.excluded and not s.status.avoided(s.now):
+        return Wait("NeverFits", "No cluster has nodes for this job")
     if not candidates and s.status.avoided(s.now):
         return Wait("CannotStart", "No other cluster can take this job")
     if not candidates:
@@ -93,7 +105,7 @@ def _unpinned(s: Snapshot, demand: Demand) -> Wait:
 
 
 def _in_turn(s: Snapshot, where: str) -> Wait:
-    what = "exclusive access to" if s.kind.takes_cluster else f"{s.kind.gpus or 'a free slot'} on"
+    what = "exclusive access to" if s.kind.takes_cluster else f"{s.spec.hardware or 'a free slot'} on"
     return Wait("Pending", f"Waiting for {what} {where}")
 
 

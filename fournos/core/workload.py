@@ -7,6 +7,7 @@ from typing import Self
 
 from fournos.api import Job, Policy, child_metadata
 from fournos.core.fleet import QueueConfig
+from fournos.core.room import Rank
 from hearth.kueue import CLUSTER_LABEL, SLOT_RESOURCE, SLOTS
 from hearth.objects import Json, Meta, dig, quantity, true_condition
 
@@ -101,11 +102,11 @@ def demand_of(job: Job, queue: QueueConfig, now: datetime) -> Demand:
     requests = {SLOT_RESOURCE: SLOTS if job.kind.takes_cluster else 1}
     if gpus:
         requests[queue.gpu_prefix + gpus.gpu_type] = gpus.gpu_count
-    avoid = tuple(sorted({*status.avoided(now), *filter(None, [status.redirected_from])}))
+    avoid = tuple(sorted({*status.avoided(now), *status.excluded, *filter(None, [status.redirected_from])}))
     pin = "" if status.redirected_from else spec.cluster
     if spec.failover.policy is Policy.NEVER and not spec.cluster:
         pin = status.ran_on or ""  # Its checkpoints are there.
-    return Demand(requests, pin, only=() if pin else spec.failover.clusters, avoid=avoid)
+    return Demand(requests, pin, only=() if pin else spec.allowed_clusters, avoid=avoid)
 
 
 def priority_of(job: Job, queue: QueueConfig) -> Priority | None:
@@ -117,6 +118,10 @@ def priority_of(job: Job, queue: QueueConfig) -> Priority | None:
         # No class, or Kueue would undo the raise once it is held. And below everyone, so that it preempts nobody.
         return Priority(queue.priorities[name] if name else min([0, *queue.priorities.values()]))
     return Priority(queue.priorities[name], name) if name else Priority()
+
+
+def rank_of(job: Job, queue: QueueConfig) -> Rank:
+    return Rank(-queue.priorities.get(job.spec.priority, 0), job.meta.created, job.meta.key)
 
 
 def manifest(job: Job, queue: str, demand: Demand, priority: Priority) -> Json:

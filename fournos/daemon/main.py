@@ -130,7 +130,7 @@ class Daemon:
         caches.on_read_fleet(hearth.discover_now)
         backends = partial(make_backends, settings, hub_id, fleet, credential_store, node_cache, connect)
         fournos = Fournos(
-            fleet, caches, backends, hearth.check_launch, settings.fournos, recorder, registry, controllers
+            fleet, caches, node_cache, backends, hearth.check_launch, settings.fournos, recorder, registry, controllers
         )
         slots = SlotReconciler(fleet, caches, settings.hearth.kueue_cluster_queue_name, controllers)
 

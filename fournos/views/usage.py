@@ -1,7 +1,7 @@
 """Sums over all jobs. Each follows one change at a time, so that reading it costs the same for any number of jobs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 
 from fournos.api import CLUSTERLESS, Attempt, Job, Phase
@@ -53,6 +53,28 @@ class GpuUsage:
         if gpus is None or is_locked or status.health.in_quarantine or cluster.meta.deleting:
             return 0
         return max(0, gpus.count - self.used(name, gpu_type))
+
+
+class FreeQuota(Mapping[tuple[str, str], float]):
+    """By cluster and GPU type, what Kueue could hand out now."""
+
+    def __init__(self, usage: GpuUsage, fleet: Callable[[], Fleet]) -> None:
+        self._usage = usage
+        self._fleet = fleet
+
+    def __getitem__(self, offer: tuple[str, str]) -> float:
+        fleet, (name, gpu_type) = self._fleet(), offer
+        cluster = fleet.cluster(name)
+        if not cluster.takes_work or cluster.lock_waits_for or self._usage.holder(name):
+            return 0
+        return cluster.ceiling.get(fleet.queue.gpu_prefix + gpu_type, 0) - self._usage.used(name, gpu_type)
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        clusters, prefix = self._fleet().clusters, self._fleet().queue.gpu_prefix
+        return ((name, gpu_type) for name, cluster in clusters.items() for gpu_type in gpu_types(cluster, prefix))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class JobCounts:

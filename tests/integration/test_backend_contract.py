@@ -39,7 +39,7 @@ class Deaf:
     def job_changed(self, *_):
         pass
 
-    cluster_changed = all_changed = job_changed
+    cluster_changed = use_changed = all_changed = job_changed
 
 
 class Pods:

@@ -52,14 +52,30 @@ spec:
                 additionalProperties: {type: string}
                 description: Environment variables for every container of the job.
               cluster: {type: string, maxLength: 253, description: Pin the job to this cluster.}
+              clusters:
+                type: array
+                items: {type: string, maxLength: 63}
+                description: Where the job may run at all.
+                maxItems: 256
               hardware:
                 type: object
-                required: [gpuType, gpuCount]
+                required: [gpuCount]
                 properties:
-                  gpuType: {type: string, description: 'A short type in lower case, such as h100.', maxLength: 63, pattern: '^[a-z0-9]+$'}
                   gpuCount: {type: integer, format: int32, minimum: 1, description: 'The total, divided evenly among the pods
                       that work.'}
+                  gpuType: {type: string, maxLength: 63, pattern: '^[a-z0-9]+$', description: 'A short type in lower case,
+                      such as h100.'}
+                  gpuTypes:
+                    type: array
+                    items: {type: string, maxLength: 63, pattern: '^[a-z0-9]+$'}
+                    description: 'Instead of gpuType: any of these, in order of preference.'
+                    minItems: 1
+                    maxItems: 16
+                  minGpuMemoryGB: {type: integer, format: int32, minimum: 1, description: Only cards that are sold with at
+                      least this much.}
                 description: The GPUs that the job needs.
+                x-kubernetes-validations:
+                - {rule: has(self.gpuType) != has(self.gpuTypes), message: set one of gpuType and gpuTypes}
               exclusive: {type: boolean, description: 'Take the whole cluster. Unset means true when pinned, else false.'}
               lockOnly: {type: boolean, description: 'Hold the pinned cluster and run nothing, until the job is deleted.'}
               priority: {type: string, maxLength: 253, description: The name of a Kueue WorkloadPriorityClass.}
@@ -173,6 +189,25 @@ spec:
                     tries: {type: integer}
                     needsRoom: {type: boolean, description: 'All that it lacked was room, which may appear at any time.'}
                 description: Where it could not start, and why.
+              excludedClusters:
+                type: array
+                items:
+                  type: object
+                  required: [name, reason, message, since]
+                  properties:
+                    name: {type: string}
+                    reason:
+                      type: string
+                      enum: [NeverFits, OutsidePods, NoRoom]
+                    message: {type: string}
+                    since: {type: string, format: date-time}
+                description: Where its pods do not fit, and why.
+              roomKeptOn: {type: string, description: The cluster where nodes are kept free for it.}
+              gpuType: {type: string, description: 'The type of GPU that it has, or waits for.'}
+              pinnedGpuMemoryGB:
+                type: object
+                additionalProperties: {type: integer}
+                description: By type, the memory that its pin guarantees.
               redirectedFrom: {type: string, description: The cluster that the job is being kept away from.}
               redirectCount: {type: integer, description: All redirects so far. It never falls.}
               redirectsUndone: {type: integer, description: 'Redirects after which the pin came back, which are free.'}

@@ -57,6 +57,10 @@ class NativeBackend(Backend):
         # Where we may not list pods, there is nothing that we could remove.
         return target.jobs if target and (target.reachable or isinstance(target.pods.error, Refused)) else None
 
+    def bound_pods(self, cluster: str) -> Mapping[Key, list[tuple[str, Mapping[str, float]]]] | None:
+        target = self._targets.find(cluster)
+        return target.bound_pods() if target and target.reachable else None
+
     async def prepare(self, request: Request) -> None:
         target, gang = self._targets.get(request.cluster), self._gang(request)
         if target.error:

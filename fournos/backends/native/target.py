@@ -1,7 +1,8 @@
 """What this hub has on one target cluster, kept current by watches."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from fournos.api import ATTEMPT_LABEL, HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION
@@ -9,6 +10,7 @@ from fournos.backends.base import Listener
 from fournos.core import nodes, pod_status
 from fournos.core.observation import Failure, Member, Observation, State
 from hearth.controller.node_cache import NodeCache
+from hearth.core.requests import pod_requests
 from hearth.kube.client import Client
 from hearth.kube.informer import Informer
 from hearth.kube.resources import CONFIG_MAPS, PODS
@@ -46,6 +48,11 @@ class Pod:
     member: Member
     # The grace period that it is being deleted with.
     grace: int | None = None
+    requests: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def takes_room(self) -> bool:
+        return self.member.live and bool(self.member.node)
 
     def needs_delete(self, grace: int | None) -> bool:
         """Whether a DELETE with this grace period would bring its end any closer."""
@@ -69,7 +76,9 @@ class Target:
         self._node_cache = node_cache
         # By job and pod name: the last word of pods that are being deleted or gone, while their attempt is open.
         self._departed: dict[Key, dict[str, Pod]] = {}
+        self._listener = listener
         self.pods.on_change(self._remember)
+        self.pods.on_change(self._tell_of_use)
         self._pods_by_job = self.pods.grouped(lambda pod: pod.owner.job, listener.job_changed)
         self._pods_by_node = self.pods.grouped(lambda pod: pod.member.node, lambda _: None)
         self._owners_by_job = self.config_maps.grouped(lambda owner: owner.job, listener.job_changed)
@@ -91,6 +100,13 @@ class Target:
 
     def jobs_on_node(self, node: str) -> set[Key]:
         return {pod.owner.job for pod in self._pods_by_node.get(node, {}).values()}
+
+    def bound_pods(self) -> dict[Key, list[tuple[str, Mapping[str, float]]]]:
+        by_job = {
+            job: [(pod.member.node, pod.requests) for pod in pods.values() if pod.takes_room]
+            for job, pods in self._pods_by_job.items()
+        }
+        return {job: pods for job, pods in by_job.items() if pods}
 
     def pods_of(self, job: Key, attempt_uid: str) -> dict[Key, Pod]:
         """Those that exist, each judged together with its node."""
@@ -146,12 +162,20 @@ class Target:
     def _read_pod(self, obj: Json) -> Pod:
         meta = obj["metadata"]
         return Pod(
-            self._scope.owner_of(obj), meta["uid"], pod_status.member(obj), meta.get("deletionGracePeriodSeconds")
+            self._scope.owner_of(obj),
+            meta["uid"],
+            pod_status.member(obj),
+            meta.get("deletionGracePeriodSeconds"),
+            pod_requests(obj["spec"]),
         )
 
     def _with_node(self, pod: Pod) -> Pod:
         member = nodes.with_node(pod.member, self._node_cache.nodes(self.name), datetime.now(UTC))
         return pod if member is pod.member else replace(pod, member=member)
+
+    def _tell_of_use(self, _: Key, old: Pod | None, new: Pod | None) -> None:
+        if bool(old and old.takes_room) != bool(new and new.takes_room):
+            self._listener.use_changed(self.name)
 
     def _remember(self, key: Key, old: Pod | None, new: Pod | None) -> None:
         """A result that was once seen stands, whatever is done to the pod afterwards."""

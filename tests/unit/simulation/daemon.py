@@ -67,7 +67,9 @@ class Daemon:
             return {BackendName.NATIVE: NativeBackend(targets, hub_objects, SETTINGS.target_cluster_domain)}
 
         metrics = ControllerMetrics(registry)
-        fournos = Fournos(fleet, caches, make_backends, lambda _: None, SETTINGS, Recorder(hub), registry, metrics)
+        fournos = Fournos(
+            fleet, caches, nodes, make_backends, lambda _: None, SETTINGS, Recorder(hub), registry, metrics
+        )
         async with asyncio.TaskGroup() as group:
             for informer in caches.informers:
                 group.create_task(informer.run())

@@ -1,0 +1,151 @@
+"""Which clusters Kueue must not choose for a waiting job because its pods do not fit, and which GPU type it asks for.
+
+Kueue sees only sums. That a job does not fit now is noted when it is submitted, or when it has been admitted in vain,
+and stays noted until an invitation lifts it.
+"""
+
+from dataclasses import replace
+
+from fournos.api import WORKLOAD_ADMITTED, ExcludedCluster, Exclusion, JobStatus, Phase
+from fournos.core import fitting
+from fournos.core.fit import Misfit
+from fournos.core.fleet import ClusterView
+from fournos.core.invitations import Applicant, Option
+from fournos.core.room import Pods, Room
+from fournos.core.snapshot import Snapshot
+from fournos.core.workload import demand_of
+
+
+def reconsider(s: Snapshot) -> JobStatus:
+    if s.kind.gpus is None:
+        return s.status
+    asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests
+    chosen = _with_chosen_type(_with_pinned_memory(s))
+    is_fresh = not asked_before or chosen.kind.gpus != s.kind.gpus
+    found = (_exclusion(chosen, cluster, is_fresh) for cluster in _candidates(chosen))
+    chosen = chosen.with_status(replace(chosen.status, excluded_clusters=tuple(filter(None, found)) or None))
+    return replace(chosen.status, room_kept_on=_room_kept_on(chosen))
+
+
+def as_applicant(s: Snapshot) -> Applicant | None:
+    """A job that waits for its turn, as the planning of invitations sees it."""
+    queued, workload = s.status.condition(WORKLOAD_ADMITTED), s.own_workload
+    if s.status.phase is not Phase.PENDING or not (queued and s.kind.gpus and workload) or s.is_called_off:
+        return None
+    if not (workload.active or workload.paused):
+        return None
+    options: list[Option] = []
+    for each in fitting.with_each_type(s):
+        hardware = each.kind.gpus or s.kind.gpus
+        of_type = (
+            Option(
+                c.name,
+                hardware.gpu_type,
+                hardware.gpu_count,
+                fitting.pods_on(each, c),
+                each is s and c.name not in s.status.excluded,
+            )
+            for c in _usable(each)
+        )
+        options += sorted(of_type, key=lambda option: not option.is_open)
+    since = queued.last_transition_time or s.job.meta.created
+    return Applicant(s.rank, tuple(options), since, s.kind.takes_cluster, s.status.room_kept_on)
+
+
+def _candidates(s: Snapshot) -> list[ClusterView]:
+    """Its pin counts also after a redirect, since the job may go back there."""
+    demand = demand_of(s.job, s.fleet.queue, s.now)
+    names = {demand.pin} if demand.pin else {*(demand.only or s.fleet.clusters), s.spec.cluster}
+    clusters = (s.fleet.clusters[name] for name in sorted(names) if name in s.fleet.clusters)
+    return [each for each in clusters if each.could_ever_hold(demand.requests)]
+
+
+def _usable(s: Snapshot) -> list[ClusterView]:
+    avoided = s.status.avoided(s.now)
+    in_service = (each for each in _candidates(s) if not each.out_of_service and each.name not in avoided)
+    return [each for each in in_service if not fitting.why_never(s, each)]
+
+
+def _with_pinned_memory(s: Snapshot) -> Snapshot:
+    """Stored, because the pinned cluster may be gone by the time that the job is redirected."""
+    inventory = s.fleet.cluster(s.spec.cluster).inventory
+    if inventory is None:
+        return s if s.spec.cluster else s.with_status(replace(s.status, pinned_gpu_memory_gb=None))
+    offered = filter(None, map(inventory.of_type, s.kind.gpu_types))
+    memory = {gpus.short_name: gpus.least_memory_gb for gpus in offered if gpus.least_memory_gb}
+    return s.with_status(replace(s.status, pinned_gpu_memory_gb=memory or None))
+
+
+def _with_chosen_type(s: Snapshot) -> Snapshot:
+    """One Workload asks for one type at a time. Two of them could both preempt, and both be admitted."""
+    workload = s.own_workload
+    if len(s.kind.gpu_types) < 2 or (workload and workload.flavor):
+        return s
+    variants = {each.kind.gpus.gpu_type: each for each in fitting.with_each_type(s) if each.kind.gpus}
+    usable = [gpu_type for gpu_type, each in variants.items() if _usable(each)]
+    if s.invitation and s.invitation.gpu_type in usable:
+        gpu_type = s.invitation.gpu_type
+    elif s.status.gpu_type and (s.status.gpu_type in usable or not usable) and s.status.gpu_type in variants:
+        gpu_type = s.status.gpu_type
+    else:
+        gpu_type = next(iter(usable or variants))
+    return variants[gpu_type].with_status(replace(variants[gpu_type].status, gpu_type=gpu_type))
+
+
+def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedCluster | None:
+    old = s.status.excluded.get(cluster.name)
+    if never := fitting.why_never(s, cluster):
+        return _noting(s, cluster, Exclusion.NEVER_FITS, never)
+    pods, room, workload = fitting.pods_on(s, cluster), s.rooms.get(cluster.name), s.own_workload
+    if pods is None or room is None:
+        return old if pods and old and old.reason is not Exclusion.NEVER_FITS else None
+    if workload and workload.flavor == cluster.name and workload.active and not workload.eviction:
+        return _no_room(s, cluster, room.without(s.job.meta.key), pods)
+    if s.invitation and s.invitation.cluster == cluster.name and not s.invitation.keeps_room:
+        return None
+    if old and old.reason is not Exclusion.NEVER_FITS:
+        is_as_noted = bool(room.misfit_beside_outsiders(pods)) == (old.reason is Exclusion.OUTSIDE_PODS)
+        return old if is_as_noted else _no_room(s, cluster, room, pods) or replace(old, reason=Exclusion.NO_ROOM)
+    if (is_fresh or old) and _may_be_admitted_in_vain(s, cluster, room, pods):
+        return _no_room(s, cluster, room, pods)
+    return None
+
+
+def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> bool:
+    """Where sums tell the truth, as among pods of one size, the job is left to Kueue alone."""
+    assert s.kind.gpus and s.kind.pods
+    if room.fits_by_preempting(pods, s.rank) or (s.kind.takes_cluster and not room.misfit_beside_outsiders(pods)):
+        return False
+    has_quota = s.free_quota.get((cluster.name, s.kind.gpus.gpu_type), 0) >= s.kind.gpus.gpu_count
+    gpus, per_pod = fitting.usable_gpus(s.job, cluster), s.kind.gpus.gpu_count // s.kind.pods.working_pods
+    held = (taken.get(gpus.resource, 0) for each in room.holdings for taken in each.taken.values() if gpus)
+    return has_quota or bool(room.barred(s.rank)) or any(0 < count < per_pod for count in held)
+
+
+def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> ExcludedCluster | None:
+    misfit = room.place(pods, s.rank)
+    if not isinstance(misfit, Misfit):
+        return None
+    if beside := room.misfit_beside_outsiders(pods):
+        return _noting(s, cluster, Exclusion.OUTSIDE_PODS, f"{beside.message}, because of pods from outside the queue")
+    if room.keeper and room.is_kept_from(pods, s.rank):
+        return _noting(s, cluster, Exclusion.NO_ROOM, f"room is kept there for the job {room.keeper.rank.job.name}")
+    return _noting(s, cluster, Exclusion.NO_ROOM, misfit.message)
+
+
+def _noting(s: Snapshot, cluster: ClusterView, reason: Exclusion, message: str) -> ExcludedCluster:
+    old = s.status.excluded.get(cluster.name)
+    return ExcludedCluster(cluster.name, reason, message, old.since if old and old.reason is reason else s.stamp)
+
+
+def _room_kept_on(s: Snapshot) -> str | None:
+    workload, wanted = s.own_workload, s.status.room_kept_on
+    if s.invitation and s.invitation.keeps_room:
+        wanted = s.invitation.cluster
+    elif workload and workload.flavor in s.status.excluded and (room := s.rooms.get(workload.flavor)):
+        # Kueue picks its victims by sums. If it has picked the wrong ones, they must not come back in its place.
+        pods = fitting.pods_on(s, s.fleet.cluster(workload.flavor))
+        wanted = workload.flavor if pods and room.fits_by_preempting(pods, s.rank) else wanted
+    excluded = s.status.excluded.get(wanted or "")
+    is_hopeless = excluded is not None and excluded.reason is not Exclusion.NO_ROOM
+    return wanted if wanted and not is_hopeless and wanted in (each.name for each in _usable(s)) else None

@@ -1,0 +1,74 @@
+"""Could this job ever run on that cluster? The daemon and `submit --dry-run` both ask here."""
+
+from dataclasses import replace
+
+from fournos.api import Exclusion, Job
+from fournos.core import pod_specs
+from fournos.core.fleet import ClusterView
+from fournos.core.room import Pods
+from fournos.core.shapes import accepts
+from fournos.core.snapshot import Snapshot
+from hearth.api import Gpus
+
+
+def least_memory(job: Job, cluster: ClusterView) -> int | None:
+    """What the job asks for, or else what its pin would have given it."""
+    gpus = job.kind.gpus
+    if gpus is None or gpus.min_gpu_memory_gb or cluster.name == job.spec.cluster:
+        return gpus.min_gpu_memory_gb if gpus else None
+    return (job.status.pinned_gpu_memory_gb or {}).get(gpus.gpu_type)
+
+
+def usable_gpus(job: Job, cluster: ClusterView) -> Gpus | None:
+    """The cluster's GPUs of the job's type that have enough memory. None if they have not been discovered."""
+    found = cluster.inventory.of_type(job.kind.gpus.gpu_type) if cluster.inventory and job.kind.gpus else None
+    return found.at_least(memory) if found and (memory := least_memory(job, cluster)) else found
+
+
+def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
+    """The job's pods as they would be there. None where the nodes that exist do not tell whether they fit."""
+    hardware, gpus, room = s.kind.gpus, usable_gpus(s.job, cluster), s.rooms.get(cluster.name)
+    if s.kind.pods is None or hardware is None or gpus is None:
+        return None
+    counted = cluster.inventory.of_type(hardware.gpu_type) if cluster.inventory else None
+    # Quota that is written by hand beyond the GPUs that we count stands for nodes that we do not know.
+    if not cluster.manages_quota and counted and cluster.quota.get(s.gpu_resource, 0) > counted.peak:
+        return None
+    is_special = cluster.pod_patch or cluster.name in (s.kind.pods.overrides or {})
+    variant = (cluster.name if is_special else None, gpus.resource, repr(gpus.selectors))
+    if variant not in s.pods_by_variant:
+        s.pods_by_variant[variant] = pod_specs.shapes_of(s.kind.pods, cluster, hardware, gpus)
+    pods = s.pods_by_variant[variant]
+    pools = [each for each in cluster.autoscaled if each.gpu_type == hardware.gpu_type]
+    large_enough = sum(
+        each.max_nodes for each in pools if each.gpus_per_node * s.kind.pods.working_pods >= hardware.gpu_count
+    )
+    booted = sum(accepts(pods[-1][0], node) for node in room.nodes.by_name.values()) if room and large_enough else 0
+    return None if large_enough > booted else pods
+
+
+def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
+    """Why the job could not run there even if nothing else did. Too little quota is Kueue's to notice."""
+    hardware, memory = s.kind.gpus, least_memory(s.job, cluster)
+    if hardware is None or not cluster.could_ever_hold({s.gpu_resource: hardware.gpu_count}):
+        return None
+    gpus = usable_gpus(s.job, cluster)
+    if memory and cluster.inventory and (gpus is None or gpus.peak < hardware.gpu_count):
+        whose = "" if hardware.min_gpu_memory_gb else f", as cluster {s.spec.cluster} has"
+        return f"it does not have {hardware} with at least {memory} GB{whose}"
+    if (pods := pods_on(s, cluster)) is None:
+        return None
+    if room := s.rooms.get(cluster.name):
+        return misfit.message if (misfit := room.nodes.misfit(pods)) else None
+    # Its nodes are not known just now, so the last answer stands.
+    known = s.status.excluded.get(cluster.name)
+    return known.message if known and known.reason is Exclusion.NEVER_FITS else None
+
+
+def with_each_type(s: Snapshot) -> list[Snapshot]:
+    """The job as it would be with each GPU type that it accepts, in order of preference."""
+    current = s.kind.gpus.gpu_type if s.kind.gpus else None
+    return [
+        s if gpu_type == current else s.with_status(replace(s.status, gpu_type=gpu_type, excluded_clusters=None))
+        for gpu_type in s.kind.gpu_types
+    ] or [s]

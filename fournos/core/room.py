@@ -1,0 +1,157 @@
+"""One cluster's nodes and who holds what on them: whether a job's pods fit there, ever and now."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from fournos.core.fit import IDLE, Misfit, Placement, Usage, fit
+from fournos.core.shapes import PodShape, accepts
+from hearth.core.nodes import Node
+from hearth.objects import Key
+
+Pods = tuple[tuple[PodShape, int], ...]
+
+
+class Rank(NamedTuple):
+    """Sorts the most urgent and oldest job first."""
+
+    negated_priority: int
+    created: datetime
+    job: Key
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """What one of our jobs has on the nodes, or will have once its pods are bound."""
+
+    rank: Rank
+    taken: Usage
+    admitted_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Keeper:
+    """The waiting job that room is kept for."""
+
+    rank: Rank
+    pods: Pods
+    takes_cluster: bool = False
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """They change seldom, so an answer about them is worth remembering."""
+
+    by_name: Mapping[str, Node]
+    avoided: frozenset[str] = frozenset()
+    _misfits: dict[Pods, Misfit | None] = field(default_factory=dict, compare=False)
+
+    def misfit(self, pods: Pods) -> Misfit | None:
+        """Why the pods would not fit even if nothing else ran."""
+        if pods not in self._misfits:
+            result = fit(pods, self.by_name.values(), IDLE, self.avoided)
+            self._misfits[pods] = result if isinstance(result, Misfit) else None
+        return self._misfits[pods]
+
+
+@dataclass(frozen=True)
+class Room:
+    nodes: Nodes
+    outside: Usage = field(default_factory=dict)
+    holdings: tuple[Holding, ...] = ()
+    keeper: Keeper | None = None
+    _answers: dict[tuple[Pods, int | None, bool], Placement | Misfit] = field(default_factory=dict, init=False)
+
+    def place(self, pods: Pods, rank: Rank) -> Placement | Misfit:
+        return self._fit(pods, None, bool(self.barred(rank)))
+
+    def fits_by_preempting(self, pods: Pods, rank: Rank) -> bool:
+        """Whether it would fit once the jobs of lower priority are gone."""
+        has_victims = any(each.rank.negated_priority > rank.negated_priority for each in self.holdings)
+        return has_victims and isinstance(self._fit(pods, rank.negated_priority, bool(self.barred(rank))), Placement)
+
+    def misfit_beside_outsiders(self, pods: Pods) -> Misfit | None:
+        """Why it would not fit even if all of our jobs were gone."""
+        result = self._fit(pods, _BEFORE_ALL, False) if self.outside else None
+        return result if isinstance(result, Misfit) else None
+
+    def is_kept_from(self, pods: Pods, rank: Rank) -> bool:
+        """Whether only the kept room stands in its way."""
+        return bool(self.barred(rank)) and isinstance(self._fit(pods, None, False), Placement)
+
+    def barred(self, rank: Rank) -> frozenset[str]:
+        """The nodes that are kept for a job ahead of this one."""
+        return self._kept if self.keeper and self.keeper.rank < rank else frozenset()
+
+    def has_overtaken(self, rank: Rank, waiting_since: datetime) -> bool:
+        return any(
+            each.rank > rank and each.admitted_at and each.admitted_at >= waiting_since for each in self.holdings
+        )
+
+    def with_holding(self, holding: Holding) -> Self:
+        return replace(self, holdings=(*self.holdings, holding))
+
+    def without(self, job: Key) -> Self:
+        others = tuple(each for each in self.holdings if each.rank.job != job)
+        return self if len(others) == len(self.holdings) else replace(self, holdings=others)
+
+    def free(self, shape: PodShape, resource: str) -> list[int]:
+        """How much of the resource is free on each node that would take such a pod."""
+        closed = self.nodes.avoided | self._kept
+        return [
+            max(0, int(node.allocatable.get(resource, 0) - self._used.get(name, {}).get(resource, 0)))
+            for name, node in self.nodes.by_name.items()
+            if node.ready and not node.unschedulable and name not in closed and accepts(shape, node)
+        ]
+
+    def _fit(self, pods: Pods, up_to: int | None, is_barred: bool) -> Placement | Misfit:
+        """With `up_to`, only our jobs of this negated priority or a smaller one count."""
+        question = pods, up_to, is_barred
+        if question not in self._answers:
+            used = (
+                self._used if up_to is None else self._sum(h for h in self.holdings if h.rank.negated_priority <= up_to)
+            )
+            avoided = self.nodes.avoided | self._kept if is_barred else self.nodes.avoided
+            self._answers[question] = fit(pods, self.nodes.by_name.values(), used, avoided)
+        return self._answers[question]
+
+    @cached_property
+    def _used(self) -> Usage:
+        return self._sum(self.holdings)
+
+    def _sum(self, holdings: Iterable[Holding]) -> Usage:
+        return add_up((item for each in holdings for item in each.taken.items()), self.outside)
+
+    @cached_property
+    def _kept(self) -> frozenset[str]:
+        """The nodes that will be free for the keeper the soonest: those with the fewest of our pods."""
+        if self.keeper is None:
+            return frozenset()
+        if self.keeper.takes_cluster:
+            return frozenset(self.nodes.by_name)
+        pods, ours = self.keeper.pods, add_up(item for each in self.holdings for item in each.taken.items())
+        nodes = sorted(
+            self.nodes.by_name.values(), key=lambda node: (ours.get(node.name, {}).get("pods", 0), node.name)
+        )
+
+        def taken_of_first(count: int) -> Collection[str]:
+            result = fit(pods, nodes[:count], self.outside, self.nodes.avoided)
+            return result.taken if isinstance(result, Placement) else ()
+
+        return frozenset(taken_of_first(bisect_left(range(len(nodes)), True, key=lambda n: bool(taken_of_first(n)))))
+
+
+# Below the negation of any priority, which has 32 bits.
+_BEFORE_ALL = -(2**32)
+
+
+def add_up(requests: Iterable[tuple[str, Mapping[str, float]]], start: Usage = IDLE) -> Usage:
+    """Each pair is a node and what is requested of it."""
+    total = dict(start)
+    for node, more in requests:
+        held = total.get(node, {})
+        total[node] = {**held, **{resource: held.get(resource, 0) + amount for resource, amount in more.items()}}
+    return total
