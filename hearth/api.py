@@ -180,6 +180,7 @@ class AutoscaledPool(Model):
 class ClusterSpec(Model):
     kubeconfig_secret: Annotated[str, Doc("The Secret whose key `kubeconfig` reaches the cluster.")] = ""
     cordoned: Annotated[bool, Doc("Quarantine the cluster by hand. Its running jobs go on.")] = False
+    drain: Annotated[bool, Doc("While it is cordoned, also move the running jobs that allow a move.")] = False
     owner: Annotated[str, Doc("Lock the whole cluster for this person or team. Clear it to unlock.")] = ""
     ttl: Annotated[Duration, Doc("How long the lock lasts once it is held, such as 30m, 4h or 2d.")] = ""
     gpu_discovery_interval: Annotated[Duration, Doc("How often all nodes are listed afresh.", default="5m")] = "5m"

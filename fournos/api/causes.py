@@ -22,6 +22,7 @@ class Cause(StrEnum):
     LEASE_EXPIRED = "LeaseExpired"
     # Somebody asked for it, or the whole cluster went.
     STOPPED = "Stopped"
+    SUSPENDED = "Suspended"
     PREEMPTED = "Preempted"
     DRAINED = "Drained"
     CLUSTER_LOST = "ClusterLost"

@@ -155,6 +155,7 @@ class JobSpec(Model):
     lock_only: Annotated[bool, Doc("Hold the pinned cluster and run nothing, until the job is deleted.")] = False
     priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
     shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
+    suspend: Annotated[bool, Doc("Stop its pods and free its quota, until this is false again.")] = False
     failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()
     run: Annotated[Run | None, Doc("Run a launcher, and perhaps workers, as pods on the cluster.")] = None
     ttl_seconds_after_finished: Annotated[Count | None, Doc("Delete the job this long after it has ended.")] = None

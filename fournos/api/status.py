@@ -21,6 +21,7 @@ class Phase(StrEnum):
     ADMITTED = "Admitted"
     RUNNING = "Running"
     STOPPING = "Stopping"
+    SUSPENDED = "Suspended"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     STOPPED = "Stopped"

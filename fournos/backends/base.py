@@ -31,7 +31,7 @@ class Request:
     gpus: Gpus | None = None
     avoided_nodes: tuple[str, ...] = ()
     pod_patch: Json | None = None
-    # The attempt before this one.
+    # The last attempt that ran.
     previous: Attempt | None = None
     # Both are set for a fenced attempt. A pod that is created now carries this expiry, and its guard may not wait
     # longer than `fence.grace_seconds`, whatever its template says by now.
@@ -55,7 +55,9 @@ class Request:
             gpus=fitting.usable_gpus(job, cluster),
             avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *barred})),
             pod_patch=cluster.pod_patch,
-            previous=job.status.past_attempts[-1] if job.status.past_attempts else None,
+            previous=next(
+                (each for each in reversed(job.status.past_attempts or ()) if not each.could_not_start), None
+            ),
             fence=attempt.fence,
             run=spec.run,
             pipeline=spec.pipeline,

@@ -85,7 +85,8 @@ def _replace(s: Snapshot, demand: Demand, workload: Workload) -> Decision:
 def _reserved(s: Snapshot, demand: Demand, priority: Priority, workload: Workload) -> Decision:
     """Kueue may have decided on older facts than ours."""
     cluster = s.fleet.cluster(workload.flavor)
-    if workload.paused or cluster.name in s.status.avoided(s.now) | s.status.excluded:
+    is_drained = cluster.draining and not demand.allows(cluster.name)
+    if workload.paused or is_drained or cluster.name in s.status.avoided(s.now) | s.status.excluded:
         # Pause, release, reshape: the job goes elsewhere and keeps its place in the queue.
         return _wait(
             s, demand, PauseWorkload() if workload.active else ReleaseReservation("The job cannot start there")

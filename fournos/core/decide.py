@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job, JobStatus, is_labelled_ours
-from fournos.core import admission, consequences, ending, launch, lock, running, takeover
+from fournos.core import admission, consequences, ending, launch, lock, running, suspension, takeover
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
 from fournos.core.observation import Observation
 from fournos.core.snapshot import Decision, Snapshot
@@ -47,7 +47,7 @@ def _by_stage(s: Snapshot) -> Decision:
         return ending.wind_up(s)
     if s.spec.shutdown:
         return ending.stopped(s, s.status)
-    return admission.queue(s)
+    return suspension.hold(s) if s.spec.suspend else admission.queue(s)
 
 
 def _held_cluster(s: Snapshot, status: JobStatus) -> str | None:

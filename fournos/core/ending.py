@@ -44,7 +44,8 @@ def begin(s: Snapshot, ending: Ending, cause: Cause, reason: str) -> Decision:
     if s.attempt.finished_at:
         return Decision(s.status)
     titles = {Ending.RESTART: "Restarting", Ending.REQUEUE: "CannotStart" if cause.prevents_start else "Evicted"}
-    event = Event(titles.get(ending, "Stopping"), reason, warning=ending is not Ending.SHUTDOWN)
+    is_asked_for = ending is Ending.SHUTDOWN or cause is Cause.SUSPENDED
+    event = Event("Stopping" if is_asked_for else titles.get(ending, "Stopping"), reason, warning=not is_asked_for)
     return Decision(replace(s.status, phase=Phase.STOPPING, message=_stopping(s)), events=(event,))
 
 
@@ -136,6 +137,8 @@ def _close(s: Snapshot, *, abandoned: bool | None) -> Decision:
 def _stopping(s: Snapshot) -> str:
     if s.attempt.ending is Ending.SHUTDOWN:
         return "Stopping at the user's request; waiting for the job to clean up"
+    if s.spec.suspend:
+        return "Stopping the attempt, to suspend the job"
     purposes = {Ending.RESTART: "restart", Ending.REVIEW: "see whether a node was at fault"}
     headline = (s.attempt.reason or "").partition("\n")[0].rstrip(".")
     return f"{headline}. Stopping the attempt, to {purposes.get(s.attempt.ending or Ending.REQUEUE, 'queue again')}"

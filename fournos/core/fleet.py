@@ -23,6 +23,7 @@ class ClusterView:
     health: Health | None = None
     liveness: Health | None = None
     cordoned: bool = False
+    draining: bool = False
     leaving: bool = False
     # Why it answers its probes and still cannot take work.
     cannot_launch: str | None = None
@@ -167,6 +168,7 @@ def _view(
         cordoned=cluster.spec.cordoned,
         manages_quota=cluster.spec.manage_quota,
         autoscaled=cluster.spec.autoscaled,
+        draining=cluster.spec.cordoned and cluster.spec.drain,
         leaving=cluster.meta.deleting,
         cannot_launch=refusal or bad_patch or None,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),

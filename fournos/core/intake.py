@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Phase
-from fournos.core import ending, validation
+from fournos.core import ending, suspension, validation
 from fournos.core.effects import ReadFleet, Resolve
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.validation import Problem
@@ -36,13 +36,13 @@ def _is_accepted(s: Snapshot) -> bool:
     """A job that is already queued waits for a cluster or GPU type that goes away, and does not fail."""
     queued = s.status.condition(WORKLOAD_ADMITTED)
     unedited = s.status.observed_generation in (None, s.job.meta.generation)
-    return bool(queued and queued.reason != _UNCHECKED and unedited)
+    return bool(queued and queued.reason not in (_UNCHECKED, suspension.REASON) and unedited)
 
 
 def _unknown_name(s: Snapshot) -> Problem | None:
     """After an edit, only the names that are new are checked."""
     workload = s.own_workload
-    old_pins = (s.status.redirected_from, workload and workload.demand.pin)
+    old_pins = (s.status.redirected_from, s.status.ran_on, workload and workload.demand.pin)
     old_priority = workload and workload.priority and workload.priority.class_name
     return (
         (None if s.spec.cluster in old_pins else validation.unknown_pin(s.spec, s.fleet))
@@ -54,7 +54,7 @@ def _unknown_name(s: Snapshot) -> Problem | None:
 
 def _awaits_resolution(s: Snapshot) -> bool:
     resolved = s.status.condition(RESOLVED)
-    is_new = s.status.phase in (None, Phase.RESOLVING) and not (resolved and resolved.status == "True")
+    is_new = s.status.phase in (None, Phase.RESOLVING, Phase.SUSPENDED) and not (resolved and resolved.status == "True")
     return is_new and s.kind.resolves
 
 

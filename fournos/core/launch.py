@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, ending, redirect
+from fournos.core import cannot_start, consequences, ending, redirect, suspension
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
@@ -65,7 +65,12 @@ def prepare(s: Snapshot) -> Decision:
     return Decision(replace(status, attempt=attempt, start_time=status.start_time or s.stamp))
 
 
-def lost_reservation(s: Snapshot) -> Failure | None:
+def interruption(s: Snapshot) -> Failure | None:
+    """Why the attempt must give its quota back, through no fault of anyone."""
+    return Failure(Cause.SUSPENDED, suspension.MESSAGE) if s.spec.suspend else _lost_reservation(s)
+
+
+def _lost_reservation(s: Snapshot) -> Failure | None:
     """Why the attempt no longer has the reservation that it began with."""
     workload, attempt = s.own_workload, s.attempt
     if s.spec.clusterless:
@@ -90,4 +95,4 @@ def _called_off(s: Snapshot) -> Failure | None:
         return Failure(Cause.STOPPED, ending.STOPPED_BY_USER)
     if (s.cluster.out_of_service or redirect.is_due(s)) and (why := redirect.why_unusable(s, s.cluster)):
         return Failure(Cause.CLUSTER_LOST if s.cluster.lost else Cause.DRAINED, why)
-    return lost_reservation(s)
+    return interruption(s)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fournos.api import FINALIZER, Attempt, Cause, Ending, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, ending, failures, launch, nodes, redirect, startup, takeover
+from fournos.core import cannot_start, consequences, drain, ending, failures, launch, nodes, redirect, startup, takeover
 from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, SetPriority, StopSidecars
 from fournos.core.observation import Failure, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
@@ -32,7 +32,7 @@ def follow(s: Snapshot) -> Decision:
         return ending.relocate(s)
     if not seen.reachable:
         return Decision(replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s), (), relocation)
-    if not has_failed and (loss := launch.lost_reservation(s)):
+    if not has_failed and (loss := launch.interruption(s)):
         return ending.begin(s, Ending.REQUEUE, loss.cause, loss.message)
     if failure := failures.find(s) or _hopeless(s):
         decision, dead = consequences.of(s, failure), nodes.stranded(seen)
@@ -40,6 +40,8 @@ def follow(s: Snapshot) -> Decision:
         return _confirmed(s, s.now - RECENT, decision) if dead and dead.node_down_since == nodes.DELETED else decision
     if verdict := _past_deadline(s) or _node_lost(s) or cannot_start.judge(s):
         return _confirmed(s, *verdict)
+    if move := drain.move(s):
+        return move
 
     s = s.with_attempt(_updated(s))
     deadlines = (startup.deadline(s), _active_deadline(s), _node_lost_time(s), cannot_start.give_up_time(s))
@@ -119,6 +121,8 @@ def _progress(s: Snapshot) -> Decision:
         message = f"Running {where}" + (f": {launcher.detail}" if launcher and launcher.detail else "")
     else:
         message = f"Starting {where}: {startup.progress(s)}"
+    if s.cluster.draining:
+        message += f". {drain.STAYS} {drain.why_it_stays(s)}"
     is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)
     avoided = s.status.avoided_clusters or ()
     status = replace(

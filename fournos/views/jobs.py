@@ -17,6 +17,7 @@ _PHASE_TONES = {
     Phase.SUCCEEDED: Tone.GOOD,
     Phase.FAILED: Tone.BAD,
     Phase.STOPPED: Tone.FAINT,
+    Phase.SUSPENDED: Tone.FAINT,
 }
 _POD_TONES = {State.RUNNING: Tone.ACTIVE, State.SUCCEEDED: Tone.GOOD, State.FAILED: Tone.BAD}
 

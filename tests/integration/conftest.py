@@ -4,6 +4,7 @@ import pytest
 
 from fournos.sandbox import Sandbox, programs
 from tests.integration import hub
+from tests.integration.cli import command_line
 from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import World
 
@@ -56,3 +57,8 @@ async def tekton(fleet):
     await simulated.install()
     yield simulated
     await simulated.clean_up()
+
+
+@pytest.fixture
+def cli(world):
+    return command_line(world)

@@ -8,17 +8,15 @@ import signal
 import sys
 from contextlib import asynccontextmanager
 
-import pytest
 import yaml
 from aiohttp import web
-from typer.testing import CliRunner
 
-from fournos.cli import app
 from fournos.cli.doctor.queue import LIMIT_RANGES
 from fournos.sandbox.ports import LOOPBACK, free_port
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
+from tests.integration.cli import environment
 from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for, tool
 
 ACCESS = "fournos-access"
@@ -26,26 +24,6 @@ OUTPUT = b'[bold] ms_per_token=12.3 {"next_token": "hello"} \xff\r\n 10%\r 20% '
 CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles")
 ROLES = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
 BINDINGS = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
-
-
-def environment(world):
-    """The jobs' namespace comes from the context."""
-    kubeconfig = str(world.sandbox.hub.kubeconfig)
-    return {"KUBECONFIG": kubeconfig, "HEARTH_NAMESPACE": CLUSTERS_NS, "FOURNOS_SECRETS_NAMESPACE": SECRETS_NS}
-
-
-@pytest.fixture
-def cli(world):
-    async def invoke(*args, code=0, stdin=None, **env):
-        result = await asyncio.to_thread(
-            CliRunner().invoke, app, list(map(str, args)), stdin, environment(world) | env, catch_exceptions=False
-        )
-        print("$ fournos", *args, "\n" + result.output[:5000])
-        assert result.exit_code == code, result.output
-        assert not [token for token in world.tokens.values() if token in result.output]
-        return result
-
-    return invoke
 
 
 @asynccontextmanager

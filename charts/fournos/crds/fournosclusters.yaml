@@ -39,6 +39,7 @@ spec:
             properties:
               kubeconfigSecret: {type: string, description: The Secret whose key `kubeconfig` reaches the cluster.}
               cordoned: {type: boolean, description: Quarantine the cluster by hand. Its running jobs go on.}
+              drain: {type: boolean, description: 'While it is cordoned, also move the running jobs that allow a move.'}
               owner: {type: string, description: Lock the whole cluster for this person or team. Clear it to unlock.}
               ttl: {type: string, description: 'How long the lock lasts once it is held, such as 30m, 4h or 2d.', pattern: '^[0-9]{1,6}[smhd]$'}
               gpuDiscoveryInterval: {type: string, description: How often all nodes are listed afresh., pattern: '^[0-9]{1,6}[smhd]$',

@@ -30,7 +30,7 @@ spec:
         description: A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does.
         type: object
         x-kubernetes-validations:
-        - {rule: 'oldSelf.?status.?phase.orValue(''Pending'') in [''Resolving'', ''Pending''] || ( (has(self.spec.cluster)
+        - {rule: 'oldSelf.?status.?phase.orValue(''Pending'') in [''Resolving'', ''Pending'', ''Suspended''] || ( (has(self.spec.cluster)
             ? has(oldSelf.spec.cluster) && self.spec.cluster == oldSelf.spec.cluster : !has(oldSelf.spec.cluster)) && (has(self.spec.hardware)
             ? has(oldSelf.spec.hardware) && self.spec.hardware == oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) &&
             (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive))
@@ -83,6 +83,7 @@ spec:
                 type: string
                 enum: [Stop, Terminate]
                 description: End the job. Stop is graceful, and can be raised to Terminate.
+              suspend: {type: boolean, description: 'Stop its pods and free its quota, until this is false again.'}
               failover:
                 type: object
                 properties:
@@ -163,7 +164,7 @@ spec:
             properties:
               phase:
                 type: string
-                enum: [Resolving, Pending, Admitted, Running, Stopping, Succeeded, Failed, Stopped]
+                enum: [Resolving, Pending, Admitted, Running, Stopping, Suspended, Succeeded, Failed, Stopped]
                 description: Where the job is in its life.
               cluster: {type: string, description: The cluster that the job was admitted to.}
               message: {type: string, description: 'What the job waits for, does, or ended with.'}
@@ -183,7 +184,8 @@ spec:
                     cause:
                       type: string
                       enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Preempted, Drained, ClusterLost]
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Suspended, Preempted, Drained,
+                        ClusterLost]
                     message: {type: string}
                     until: {type: string, format: date-time}
                     tries: {type: integer}
@@ -259,7 +261,8 @@ spec:
                   cause:
                     type: string
                     enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                      TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Preempted, Drained, ClusterLost]
+                      TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Suspended, Preempted, Drained,
+                      ClusterLost]
                     description: Why it ended.
                   reason: {type: string, description: The same in words.}
                   node: {type: string, description: The node of the pod that ended it.}
@@ -307,7 +310,8 @@ spec:
                     cause:
                       type: string
                       enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Preempted, Drained, ClusterLost]
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Suspended, Preempted, Drained,
+                        ClusterLost]
                       description: Why it ended.
                     reason: {type: string, description: The same in words.}
                     node: {type: string, description: The node of the pod that ended it.}

@@ -121,6 +121,10 @@ def _environment(gang: Gang, node: int, own: list[Json], has_gpus: bool) -> list
         }
         | ({"FOURNOS_GPU_TYPE": request.hardware.gpu_type} if request.hardware else {})
     )
+    if previous := request.previous:
+        identity |= _literals(
+            {"FOURNOS_PREVIOUS_CAUSE": previous.cause or "", "FOURNOS_PREVIOUS_CLUSTER": previous.cluster}
+        )
     identity["FOURNOS_BARRIER_TOKEN"] = {"valueFrom": {"secretKeyRef": {"name": gang.name, "key": "barrier-token"}}}
     identity["FOURNOS_NODE_ADDRESSES"] = (
         {"value": ",".join(gang.addresses)}

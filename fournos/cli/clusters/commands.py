@@ -71,6 +71,21 @@ async def cordon(hub: "Hub", name: Name) -> None:
 
 @app.command()
 @on_hub(about_clusters=True)
+async def drain(
+    hub: "Hub",
+    name: Name,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which jobs would move.")] = False,
+    until_empty: Annotated[bool, typer.Option("--until-empty", help="Also wait for those that stay to end.")] = False,
+    timeout: Timeout = None,
+) -> None:
+    """Cordon a cluster, and move the running jobs that allow it."""
+    from fournos.cli.clusters.drain import drain
+
+    await drain(hub, name, dry_run=dry_run, until_empty=until_empty, timeout=timeout)
+
+
+@app.command()
+@on_hub(about_clusters=True)
 async def uncordon(hub: "Hub", name: Name) -> None:
     """Let a cordoned cluster take jobs again."""
     from fournos.cli.clusters import locks

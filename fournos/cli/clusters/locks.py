@@ -16,7 +16,7 @@ from hearth.objects import timestamp
 
 async def cordon(hub: Hub, name: str, cordoned: bool) -> None:
     await hub.get(CLUSTERS, name)
-    await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, {"spec": {"cordoned": cordoned}})
+    await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, {"spec": {"cordoned": cordoned, "drain": None}})
     effect = "cordoned: it takes no new jobs, and its running jobs go on" if cordoned else "uncordoned"
     say(f"cluster {name} {effect}")
 

@@ -112,3 +112,19 @@ async def stop(
     from fournos.cli.jobs import stop
 
     await stop.stop(hub, names, now=now, wait=wait, timeout=timeout)
+
+
+@on_hub()
+async def suspend(hub: "Hub", names: Annotated[list[str], typer.Argument(metavar="JOB")]) -> None:
+    """Stop jobs' pods and free their quota, until they are resumed."""
+    from fournos.cli.jobs import stop
+
+    await stop.suspend(hub, names, suspended=True)
+
+
+@on_hub()
+async def resume(hub: "Hub", names: Annotated[list[str], typer.Argument(metavar="JOB")]) -> None:
+    """Let suspended jobs queue again."""
+    from fournos.cli.jobs import stop
+
+    await stop.suspend(hub, names, suspended=False)

@@ -1,0 +1,60 @@
+"""`fournos cluster drain`. The daemon does the moving, so it goes on if the command is interrupted."""
+
+from datetime import UTC, datetime
+
+from fournos.api import JOBS, Job
+from fournos.cli.hub import Hub
+from fournos.cli.terminal import say, warn
+from fournos.cli.watch import Watch
+from fournos.core import drain as policy
+from fournos.core.fleet import Fleet
+from fournos.core.snapshot import Snapshot
+from fournos.views.cells import counted
+from hearth.api import CLUSTERS
+from hearth.kube.informer import Informer
+from hearth.objects import Key, listing
+
+
+async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeout: str | None) -> None:
+    await hub.get(CLUSTERS, name)
+    fleet, jobs = await hub.fleet(), Informer(hub.client, JOBS, Job.of, hub.namespaces.jobs)
+
+    def on_it() -> dict[Key, Job]:
+        return {key: job for key, job in jobs.items() if job.status.holds_quota and job.status.cluster == name}
+
+    async with Watch(jobs) as watch:
+        for key in jobs.unreadable:
+            warn(f"job {key.name} cannot be read, and stays where it is")
+        left = on_it()
+        for key, job in sorted(left.items()):
+            why = _why_it_stays(job, fleet)
+            say(
+                f"job {key.name} stays, because {why}"
+                if why
+                else f"job {key.name} {'would move' if dry_run else 'moves'}"
+            )
+        if dry_run:
+            say(f"cluster {name} would be cordoned (dry run)")
+            return
+        await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, {"spec": {"cordoned": True, "drain": True}})
+        say(f"cluster {name} cordoned")
+
+        def is_done() -> bool:
+            before, now = set(left), on_it()
+            for key in sorted(before - now.keys()):
+                del left[key]
+                say(f"job {key.name} has left; {counted(len(left), 'job')} still there")
+            # A job says so itself when the daemon, which also knows the nodes, has found nowhere for it to go.
+            return not now or (
+                not until_empty and all(policy.STAYS in job.status.message or job.kind.locks for job in now.values())
+            )
+
+        await watch.until(
+            is_done, timeout, f"jobs are still on cluster {name}; the drain goes on until you uncordon it"
+        )
+        staying = [key.name for key in on_it()]
+    say(f"cluster {name} drained" + (f", but for the jobs that stay: {listing(staying)}" if staying else ""))
+
+
+def _why_it_stays(job: Job, fleet: Fleet) -> str | None:
+    return policy.why_it_stays(Snapshot(job, datetime.now(UTC), "", fleet))
