@@ -64,7 +64,8 @@ def _job_schema() -> Json:
     same = "(has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0}))"
     unchanged = " && ".join(same.format(f"spec.{name}") for name in _FIXED_ONCE_ADMITTED)
     rule = {
-        "rule": f"oldSelf.?status.?phase.orValue('Pending') in ['Resolving', 'Pending', 'Suspended'] || ( {unchanged} && "
+        "rule": f"oldSelf.?status.?phase.orValue('Pending') in ['Resolving', 'Pending', 'Suspended'] || "
+        f"( {unchanged} && "
         "has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))",
         "message": f"a job's shape ({', '.join(_FIXED_ONCE_ADMITTED)}, executionEngine) "
         "cannot change once it is admitted or has ended; delete the job and submit it again",

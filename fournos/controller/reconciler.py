@@ -14,7 +14,7 @@ from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.placer import Placer
 from fournos.controller.writer import Writer
-from fournos.core import effects, takeover
+from fournos.core import effects, nodes, takeover
 from fournos.core.decide import decide, decide_orphan, is_current
 from fournos.core.observation import Observation, Resolution
 from fournos.core.snapshot import Decision, Patience, Snapshot
@@ -58,7 +58,7 @@ class JobReconciler:
         if job is None:
             self.placer.note(key, None)
             await self._clean_up(key, leftovers)
-            return None
+            return self._seconds_until(nodes.next_write_off(leftovers, self.clock()))
 
         snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
         decision = decide(snapshot)
@@ -80,7 +80,7 @@ class JobReconciler:
                 self._memories[key] = memory
         if memory.resolution != resolution:
             return 0
-        return (decision.requeue_at - self.clock()).total_seconds() if decision.requeue_at else None
+        return self._seconds_until(decision.requeue_at)
 
     async def protect_inherited(self) -> None:
         """Before any waiting job gets its priority, every running one must have its own. Later passes retry."""
@@ -194,6 +194,9 @@ class JobReconciler:
 
     def _request(self, s: Snapshot) -> Request:
         return Request.of(s.job, s.attempt, s.fleet.cluster(s.attempt.cluster), self.placer.barred(s.job.meta.key))
+
+    def _seconds_until(self, due: datetime | None) -> float | None:
+        return (due - self.clock()).total_seconds() if due else None
 
     def _backend(self, job: Job) -> Backend:
         assert job.kind.backend, "only a job with a backend gets an attempt"

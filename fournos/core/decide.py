@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job, JobStatus, is_labelled_ours
-from fournos.core import admission, consequences, ending, launch, lock, running, suspension, takeover
+from fournos.core import admission, consequences, ending, launch, lock, nodes, running, suspension, takeover
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
 from fournos.core.observation import Observation
 from fournos.core.snapshot import Decision, Snapshot
@@ -19,7 +19,10 @@ def decide(s: Snapshot) -> Decision:
     mark = MarkJob(finalizer=status.open_attempt is not None, holds=_held_cluster(s, status))
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL))
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
-    return replace(decision, status=status, effects=(*map(Discard, s.leftovers), *marks, *decision.effects))
+    effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
+    write_off = nodes.next_write_off(s.leftovers, s.now)
+    requeue_at = min(filter(None, (decision.requeue_at, write_off)), default=None)
+    return replace(decision, status=status, effects=effects, requeue_at=requeue_at)
 
 
 def decide_orphan(workload: Workload, leftovers: tuple[Observation, ...]) -> tuple[WorkloadEffect, ...]:

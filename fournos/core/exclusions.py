@@ -22,7 +22,7 @@ def reconsider(s: Snapshot) -> JobStatus:
     asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests
     chosen = _with_chosen_type(_with_pinned_memory(s))
     is_fresh = not asked_before or chosen.kind.gpus != s.kind.gpus
-    found = (_exclusion(chosen, cluster, is_fresh) for cluster in _candidates(chosen))
+    found = (_exclusion(chosen, cluster, is_fresh) for cluster in candidates(chosen))
     chosen = chosen.with_status(replace(chosen.status, excluded_clusters=tuple(filter(None, found)) or None))
     return replace(chosen.status, room_kept_on=_room_kept_on(chosen))
 
@@ -52,7 +52,7 @@ def as_applicant(s: Snapshot) -> Applicant | None:
     return Applicant(s.rank, tuple(options), since, s.kind.takes_cluster, s.status.room_kept_on)
 
 
-def _candidates(s: Snapshot) -> list[ClusterView]:
+def candidates(s: Snapshot) -> list[ClusterView]:
     """Its pin counts also after a redirect, since the job may go back there."""
     demand = demand_of(s.job, s.fleet.queue, s.now)
     names = {demand.pin} if demand.pin else {*(demand.only or s.fleet.clusters), s.spec.cluster}
@@ -62,7 +62,7 @@ def _candidates(s: Snapshot) -> list[ClusterView]:
 
 def _usable(s: Snapshot) -> list[ClusterView]:
     avoided = s.status.avoided(s.now)
-    in_service = (each for each in _candidates(s) if not each.out_of_service and each.name not in avoided)
+    in_service = (each for each in candidates(s) if not each.out_of_service and each.name not in avoided)
     return [each for each in in_service if not fitting.why_never(s, each)]
 
 

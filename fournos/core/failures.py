@@ -17,6 +17,11 @@ def find(s: Snapshot) -> Failure | None:
     found += filter(None, [_missing(s)])
     if not found:
         return None
+    if not startup.has_begun(s) and (
+        early := next((each for each in found if each.cause is Cause.NODE_SHUTDOWN), None)
+    ):
+        # The kubelet itself has said that the pod ended, and that nothing of it ran.
+        return replace(early, cause=Cause.NODE_REJECTED, node_at_fault=False, needs_room=True)
     if told := next((each for each in found if each.node_at_fault), None):
         return told
     if dead := nodes.stranded(s.observation):

@@ -60,9 +60,13 @@ def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
         return None
     if room := s.rooms.get(cluster.name):
         return misfit.message if (misfit := room.nodes.misfit(pods)) else None
-    # Its nodes are not known just now, so the last answer stands.
-    known = s.status.excluded.get(cluster.name)
-    return known.message if known and known.reason is Exclusion.NEVER_FITS else None
+    # Its nodes are not known just now, so the last answer stands, or else what the inventory can tell.
+    if (known := s.status.excluded.get(cluster.name)) and known.reason is Exclusion.NEVER_FITS:
+        return known.message
+    per_pod = hardware.gpu_count // s.kind.pods.working_pods if s.kind.pods else 0
+    if gpus and 0 < gpus.per_node < per_pod:
+        return f"no node has {per_pod} {gpus.resource}; the largest has {gpus.per_node}"
+    return None
 
 
 def with_each_type(s: Snapshot) -> list[Snapshot]:

@@ -1,6 +1,6 @@
 """Pods on nodes that have stopped answering. Their status is frozen, so the node has to speak for them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -20,6 +20,12 @@ def with_node(member: Member, nodes: Mapping[str, Node] | None, now: datetime) -
     written_off = member.grace_ends is not None and now >= member.grace_ends
     since = (node.not_ready_since if node else None) or DELETED
     return replace(member, node_down_since=since, live=member.live and not written_off)
+
+
+def next_write_off(attempts: Iterable[Observation], now: datetime) -> datetime | None:
+    """Nothing happens on the cluster at that moment, so no watch would tell."""
+    ends = (each.grace_ends for attempt in attempts for each in attempt.members if each.live and each.node_down_since)
+    return min((end for end in ends if end and end > now), default=None)
 
 
 def stranded(seen: Observation) -> Member | None:

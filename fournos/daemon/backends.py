@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from fournos.api import BackendName
-from fournos.backends.base import Backend, Listener
+from fournos.backends.base import Backend, Listener, Request
+from fournos.backends.native import trial
 from fournos.backends.native.backend import NativeBackend
+from fournos.backends.native.gang import Gang
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
 from fournos.backends.needs import HubObjects
@@ -12,6 +14,7 @@ from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
+from fournos.controller.settings import FournosSettings
 from fournos.daemon.settings import Settings
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
@@ -54,3 +57,11 @@ def make_backends(
         ),
         BackendName.TEKTON: TektonBackend(runs, copies, resolver, reach, settings.tekton),
     }
+
+
+async def try_out(settings: FournosSettings, target: Client, request: Request, hub_objects: HubObjects) -> str | None:
+    """For `submit --dry-run`: why the cluster would not take the attempt's pods."""
+    if request.run is None:
+        return None
+    gang = Gang(request, request.run, settings.target_namespace, "dry-run", settings.target_cluster_domain)
+    return await trial.try_out(target, gang, hub_objects)

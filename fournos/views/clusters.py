@@ -43,16 +43,19 @@ def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: date
         return {**blank, "HEALTH": cell("Unreadable", Tone.BAD), "MESSAGE": cell(cluster.reason)}
     name, status = cluster.meta.name, cluster.status
     total = {gpus.short_name: gpus.count for gpus in status.hardware.gpus} if status.hardware else {}
-    used = free = "?"
+    used = free = largest = "?"
     if usage:
         used = ",".join(str(usage.used(name, gpu_type)) for gpu_type in total) or str(usage.total_used(name))
         free = ",".join(str(usage.free(cluster, gpu_type)) for gpu_type in total)
+        sizes = (usage.largest_pod(cluster, gpu_type) for gpu_type in total)
+        largest = ",".join("?" if size is None else str(size) for size in sizes)
     return {
         "NAME": cell(name),
         "HEALTH": health_cell(status.health),
         "GPUS": cell(",".join(f"{count}x{gpu_type}" for gpu_type, count in total.items())),
         "USED": cell(used),
         "FREE": cell(free),
+        "LARGEST-POD": cell(largest),
         "LOCK": cell(_lock(cluster, usage.holder(name) if usage else None, now), most=SHORT),
         "MESSAGE": cell("; ".join(filter(None, [health_message(cluster), *node_notes(status, now)]))),
     }

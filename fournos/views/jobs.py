@@ -59,6 +59,7 @@ def job_details(job: Job) -> Row:
         "Hardware": spec.hardware,
         "Priority": spec.priority,
         "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.kind.takes_cluster}",
+        "Allowed on": spec.clusters and listing(spec.clusters),
         "Cluster": status.cluster,
         "Failover": not job.kind.locks and f"policy {failover.policy}{only}; {redirects} so far",
         "Restarts": _spent(status.restarts, "backoffLimit", job.kind.backoff_limit or None),

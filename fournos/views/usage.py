@@ -52,7 +52,13 @@ class GpuUsage:
         is_locked = self.holder(name) or status.locked or cluster.lock_waits
         if gpus is None or is_locked or status.health.in_quarantine or cluster.meta.deleting:
             return 0
-        return max(0, gpus.count - self.used(name, gpu_type))
+        on_nodes = next((room.free for room in status.room or () if room.gpu_type == gpu_type), gpus.count)
+        return max(0, min(on_nodes, gpus.count - self.used(name, gpu_type)))
+
+    def largest_pod(self, cluster: Cluster, gpu_type: str) -> int | None:
+        """The most GPUs that one pod could have now. None while the nodes are unknown."""
+        largest = next((room.largest_pod for room in cluster.status.room or () if room.gpu_type == gpu_type), None)
+        return None if largest is None else min(largest, self.free(cluster, gpu_type))
 
 
 class FreeQuota(Mapping[tuple[str, str], float]):

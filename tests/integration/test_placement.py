@@ -1,5 +1,6 @@
 """Jobs go only where their pods fit. The scheduler is real; the nodes are simulated."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from fournos.sandbox.nodes import add_nodes
 from hearth.objects import dig, timestamp, true_condition
 from tests import kinds as r
-from tests.builders import gpus, run, template
+from tests.builders import gpus, job_spec, run, template
 from tests.integration.hub import IMPATIENT, WORKLOAD
 from tests.integration.world import eventually, purge
 
@@ -213,3 +214,38 @@ async def test_a_pool_that_scales_from_zero_gets_time_to_boot_and_is_left_when_n
     await world.submit("gives-up", cluster="east", exclusive=False, run=run(startupTimeoutSeconds=3))
     status = await world.job("gives-up", "Running", cluster="west")
     assert status["pastAttempts"][0]["cause"] == "Unschedulable"
+
+
+async def test_the_commands_tell_where_a_job_fits(world, cli):
+    await fleet_of(world, east={"count": 4, "gpus": 4}, west={"taints": [MAINTENANCE]})
+    rows = {line.split()[0]: line.split()[4:6] for line in (await cli("clusters")).stdout.splitlines()}
+    assert rows == {"NAME": ["FREE", "LARGEST-POD"], "east": ["16", "4"], "west": ["0", "0"]}
+
+    async def dry_run(code, **spec):
+        job = {
+            "apiVersion": "fournos.dev/v1",
+            "kind": "FournosJob",
+            "metadata": {"name": "train"},
+            "spec": job_spec(**spec),
+        }
+        return (await cli("submit", "-", "--dry-run", stdin=json.dumps(job), code=code)).output
+
+    nowhere = await dry_run(1)
+    assert "on east: no node has 8 nvidia.com/gpu; the largest has 4" in nowhere
+    assert "on west: the nodes with its GPUs have the taint maintenance" in nowhere
+    small_job = {"cluster": "east", "hardware": gpus(1)}
+    assert "takes all of cluster east" in await dry_run(0, **small_job)
+    for cause, pod in {
+        "PodSecurity": template(hostNetwork=True),
+        "comand": template(containers=[{"name": "main", "image": "busybox", "comand": ["true"]}]),
+        "lacks PersistentVolumeClaim data": template(
+            volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
+        ),
+    }.items():
+        assert cause in await dry_run(1, run=run(pod), **small_job)
+
+    await world.submit("train", clusters=["east"])
+    await world.job("train", "Pending", "the largest has 4")
+    lines = [" ".join(line.split()) for line in (await cli("describe", "train")).stdout.splitlines()]
+    assert "east no node has 8 nvidia.com/gpu; the largest has 4" in lines
+    assert "west the job does not allow it" in lines

@@ -76,6 +76,7 @@ GOES_ON = (None, None, 0, 0)
         ),
         invalid_never_restarts=([blocked_by("Invalid")], {"run": run(backoffLimit=9)}, ("Finish", "Invalid", 0, 0)),
         rejected=([ended_by("NodeRejected", began=False)], {}, ("Requeue", "NodeRejected", 0, 0)),
+        shutdown_before_it_ran=([ended_by("NodeShutdown", began=False)], {}, ("Requeue", "NodeRejected", 0, 0)),
         rejected_after_it_ran=([ended_by("NodeRejected")], {}, ("Finish", "NodeRejected", 0, 1)),
     ),
 )

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from fournos.api import JOBS, Job
+from fournos.api import JOBS, Job, Phase
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub
 from fournos.cli.jobs.pods import place_of
@@ -10,8 +10,10 @@ from fournos.cli.terminal import Columns, say
 from fournos.core.workload import Workload
 from fournos.views.cells import Cell, Row, Tone, cell, span
 from fournos.views.jobs import avoided_cluster_rows, job_details, pod_rows
+from fournos.views.placement import cluster_rows
 from fournos.views.queue import is_waiting, queue_details, waits_its_turn
 from fournos.views.timeline import timeline
+from fournos.views.usage import GpuUsage
 from hearth.kube.errors import Forbidden, KubeError
 from hearth.kueue import WORKLOADS
 from hearth.objects import timestamp
@@ -25,6 +27,8 @@ async def describe(hub: Hub, name: str) -> None:
         say(f"  {line}")
     if waits_its_turn(job):
         _fields(await _queue(hub, job), indent=2)
+    if job.status.phase is Phase.PENDING:
+        await _print_clusters(hub, job, now)
     if avoided := avoided_cluster_rows(job, now):
         _heading("Where it could not start")
         Columns(indent=2).print(avoided)
@@ -46,6 +50,15 @@ async def _queue(hub: Hub, job: Job) -> Row:
     except Forbidden:
         return {"Place": cell("unknown: you may not list jobs and Workloads")}
     return queue_details(job, jobs.values(), workloads.values())
+
+
+async def _print_clusters(hub: Hub, job: Job, now: datetime) -> None:
+    try:
+        fleet, workloads = await hub.fleet(), await hub.read(WORKLOADS, Workload.of)
+    except Forbidden:
+        return  # The message has the gist.
+    _heading("Clusters")
+    Columns(indent=2).print(cluster_rows(job, fleet, GpuUsage(fleet.queue.gpu_prefix, workloads.values()), now))
 
 
 async def _print_pods(hub: Hub, job: Job) -> str | None:

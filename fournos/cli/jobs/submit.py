@@ -2,23 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from fournos.api import JOBS, Job
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import Format
 from fournos.cli.hub import Hub, cannot_read, parse_or_explain
 from fournos.cli.jobs import manifests
+from fournos.cli.jobs.dry_run import DryRun
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
 from fournos.core import validation
-from fournos.core.fleet import Fleet
-from fournos.core.waiting import large_enough
-from fournos.core.workload import demand_of
-from fournos.daemon import preflight
 from hearth.kube.client import Client
-from hearth.kube.errors import Conflict, Forbidden, NotFound, Refused, ServerError, Unreachable
+from hearth.kube.errors import Conflict, NotFound, Refused, ServerError, Unreachable
 from hearth.objects import Json, Unreadable
 
 _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')
@@ -56,7 +52,7 @@ class Batch:
         self.created: list[Job] = []
         self.refused = False
         self._hub, self._client, self._dry_run, self._output = hub, client, dry_run, output
-        self._fleets: dict[str, Fleet | None] = {}
+        self._checks = DryRun(hub)
 
     async def add(self, title: str, document: Json) -> None:
         try:
@@ -77,8 +73,8 @@ class Batch:
         stored["metadata"].setdefault("resourceVersion", "")
         if isinstance(job := parse_or_explain(stored, Job.of), Unreadable):
             raise Failure(cannot_read(JOBS, job))
-        if self._dry_run and (problem := await self._problem(job)):
-            raise Failure(f"job {job.meta.name} would fail: {problem}")
+        if self._dry_run:
+            await self._checks.check(job)
         self.created.append(job)
         if self._output in (None, Format.WIDE):
             say(f"job {job.meta.name} {'is valid (dry run)' if self._dry_run else 'submitted'}")
@@ -86,26 +82,10 @@ class Batch:
             print_object(stored, self._output)
         if mistakes := validation.check(job, None):
             warn(f"job {job.meta.name} will fail: {mistakes.message}")
-
-    async def _problem(self, job: Job) -> str | None:
-        fleet = await self._fleet(job.meta.namespace)
-        if problem := validation.check(job, fleet):
-            return problem.message
-        if job.kind.resolves and (absence := await preflight.tekton_problem(self._client)):
-            return absence
-        if fleet and job.kind.gpus and not large_enough(fleet, demand_of(job, fleet.queue, job.meta.created)):
-            warn(f"job {job.meta.name} would wait until quota grows: none holds {job.kind.gpus}")
-        return None
-
-    async def _fleet(self, namespace: str) -> Fleet | None:
-        if namespace not in self._fleets:
-            try:
-                hub = replace(self._hub, namespaces=replace(self._hub.namespaces, jobs=namespace))
-                self._fleets[namespace] = await hub.fleet()
-            except Forbidden as error:
-                self._fleets[namespace] = None
-                warn(f"clusters, GPU types and priorities are not checked: {error}")
-        return self._fleets[namespace]
+        elif job.kind.takes_cluster and job.spec.exclusive is None and not job.kind.locks:
+            warn(
+                f"job {job.meta.name} takes all of cluster {job.spec.cluster}, being pinned; exclusive: false shares it"
+            )
 
     def _refuse(self, problem: str) -> None:
         self.refused = True

@@ -1,0 +1,50 @@
+"""For each cluster, why a waiting job is not there."""
+
+from datetime import datetime
+
+from fournos.api import Job
+from fournos.core import fitting, redirect
+from fournos.core.fleet import ClusterView, Fleet
+from fournos.core.snapshot import Snapshot
+from fournos.core.workload import demand_of
+from fournos.views.cells import SHORT, Row, cell
+from fournos.views.usage import GpuUsage
+
+
+def cluster_rows(job: Job, fleet: Fleet, usage: GpuUsage, now: datetime) -> list[Row]:
+    s = Snapshot(job, now, "", fleet)
+    return [
+        {"CLUSTER": cell(name, most=SHORT), "WHY NOT THERE": cell(_why_not(s, cluster, usage))}
+        for name, cluster in sorted(fleet.clusters.items())
+    ]
+
+
+def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
+    name, demand, gpus = cluster.name, demand_of(s.job, s.fleet.queue, s.now), s.kind.gpus
+    if demand.pin not in ("", name):
+        return (
+            f"the job is pinned to {demand.pin}"
+            if s.spec.cluster
+            else f"the job stays on {demand.pin}, where it has run"
+        )
+    if demand.only and name not in demand.only:
+        return "the job does not allow it"
+    if excluded := s.status.excluded.get(name):
+        return excluded.message
+    if unusable := redirect.why_unusable(s, cluster):
+        return unusable
+    if gpus and not cluster.could_ever_hold(demand.requests):
+        others = [
+            each.kind.gpus.gpu_type
+            for each in fitting.with_each_type(s)
+            if each.kind.gpus and cluster.ceiling.get(each.gpu_resource) and each is not s
+        ]
+        instead = f"; the job switches to its {' or '.join(others)} when there is room" if others else ""
+        return f"its quota is {cluster.ceiling.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs{instead}"
+    if holder := usage.holder(name) or cluster.lock_waits_for:
+        return f"it is locked by {holder}"
+    if gpus and (used := usage.used(name, gpus.gpu_type)):
+        return f"{used} of its {cluster.quota.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs are in use"
+    return (
+        "the job was redirected from it" if name == s.status.redirected_from else "Kueue has not admitted the job yet"
+    )

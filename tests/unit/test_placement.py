@@ -1,0 +1,160 @@
+"""Which clusters a waiting job is kept off, who is invited when room appears, and who gets room kept."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fournos.api import Cause, ExcludedCluster, Exclusion, JobStatus, Phase
+from fournos.core import invitations
+from fournos.core.decide import decide
+from fournos.core.invitations import Applicant, Invitation, Option
+from fournos.core.observation import Failure, State
+from fournos.core.room import Holding, Keeper, Nodes, Rank, Room
+from fournos.core.shapes import shape_of
+from hearth.api import AutoscaledPool, Gpus, Inventory
+from hearth.core.nodes import Node
+from hearth.objects import Key
+from tests.builders import gpus
+from tests.unit.snapshots import NOW, ago, cases, kinds, launched, launcher, reserved, site, snapshot
+
+GPU = "nvidia.com/gpu"
+WAITING = JobStatus(phase=Phase.PENDING).with_condition("WorkloadAdmitted", False, "Pending", "", ago(60))
+
+
+def rank(name, priority=0, age=0):
+    return Rank(-priority, ago(age), Key("fournos", name))
+
+
+def room(*sizes, ours=(), outside=None, priority=0, keeper=None):
+    """`ours` has the GPUs that a job of ours holds on each node."""
+    nodes = {f"n{index}": Node(f"n{index}", allocatable={GPU: size}) for index, size in enumerate(sizes)}
+    holdings = tuple(
+        Holding(rank(f"holder-{index}", priority), {f"n{index}": {GPU: count, "pods": 1}}, NOW)
+        for index, count in enumerate(ours)
+        if count
+    )
+    return Room(Nodes(nodes), {"n0": {GPU: outside}} if outside else {}, holdings, keeper)
+
+
+def pods(count):
+    return ((shape_of({"containers": [{"resources": {"limits": {GPU: count}}}]}), 1),)
+
+
+def east(count=16, **more):
+    return site(
+        "east", gpus=count, manages_quota=True, inventory=Inventory((Gpus("h100", count=count, peak=count),)), **more
+    )
+
+
+def excluded(reason, seconds=1):
+    return replace(WAITING, excluded_clusters=(ExcludedCluster("east", Exclusion(reason), "no room", ago(seconds)),))
+
+
+def decided(nodes, free=16, invitation=None, **case):
+    more = {"rooms": {"east": nodes} if nodes else {}, "free_quota": {("east", "h100"): free}, "invitation": invitation}
+    return decide(snapshot(**{"east": east(), "cluster": None, "more": more} | case))
+
+
+QUEUED = {"status": WAITING, "workload": {}}
+ADMITTED = {"status": WAITING, "workload": reserved()}
+POOL = (AutoscaledPool("h100", 8, 2, {"pool": "gpu"}),)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "case", "reason"),
+    cases(
+        fits=(room(8, 8, ours=[1]), {}, None),
+        small_nodes=(room(4, 4, 4, 4), {}, "NeverFits"),
+        scattered=(room(8, 8, ours=[1, 1]), {}, "NoRoom"),
+        outside_pods=(room(8, 4, outside=1), {}, "OutsidePods"),
+        full_of_its_like_is_left_to_kueue=(room(8, 8, ours=[8, 8]), {"free": 0}, None),
+        full_of_smaller_pods=(room(8, 8, ours=[7, 7]), {"free": 2}, "NoRoom"),
+        may_preempt=(room(8, 8, ours=[1, 1]), {"priority": "high"}, None),
+        not_asked_again_while_it_waits=(room(8, 8, ours=[1, 1]), QUEUED, None),
+        asked_at_admission=(room(8, 8, ours=[1, 1]), ADMITTED, "NoRoom"),
+        room_alone_lifts_nothing=(room(8, 8), QUEUED | {"status": excluded("NoRoom")}, "NoRoom"),
+        invited=(room(8, 8), QUEUED | {"status": excluded("NoRoom"), "invitation": Invitation("east", "h100")}, None),
+        a_fitting_node_appears=(room(8, 8), QUEUED | {"status": excluded("NeverFits")}, None),
+        unknown_nodes_change_nothing=(None, QUEUED | {"status": excluded("NeverFits")}, "NeverFits"),
+        pool_can_grow=(room(), {"east": east(autoscaled=POOL)}, None),
+        pool_has_grown=(room(8, 8, ours=[1, 1]), {"east": east(autoscaled=POOL)}, "NoRoom"),
+        quota_by_hand=(room(), {"east": replace(east(), manages_quota=False, inventory=east(0).inventory)}, None),
+        memory_unknown=(room(8, 8), {"hardware": gpus() | {"minGpuMemoryGB": 80}}, "NeverFits"),
+    ),
+)
+def test_why_a_cluster_is_excluded(nodes, case, reason):
+    found = decided(nodes, **case).status.excluded.get("east")
+    assert (found and found.reason) == reason
+
+
+def test_a_job_that_preempted_in_vain_hands_back_and_keeps_room():
+    decision = decided(room(8, 8, ours=[1, 1]), priority="high", **ADMITTED)
+    assert (kinds(decision), decision.status.room_kept_on, decision.status.attempt) == (["PauseWorkload"], "east", None)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "status", "moves"),
+    cases(
+        never_fits=(room(4, 4, 4, 4), WAITING, True),
+        waits_for_our_jobs=(room(8, 8, ours=[1, 1]), excluded("NoRoom", 999), False),
+        outside_pods_for_a_moment=(room(8, 4, outside=1), excluded("OutsidePods", 29), False),
+        outside_pods_for_long=(room(8, 4, outside=1), excluded("OutsidePods", 30), True),
+    ),
+)
+def test_when_a_pinned_job_that_does_not_fit_moves(nodes, status, moves):
+    assert bool(decided(nodes, cluster="east", status=status, workload={}).status.redirected_from) == moves
+
+
+@pytest.mark.parametrize(("seconds", "cause"), cases(booting=(599, None), none_came=(600, "Unschedulable")))
+def test_an_autoscaled_node_gets_time_to_boot(seconds, cause):
+    pod = launcher(State.STARTING, failure=Failure(Cause.UNSCHEDULABLE, "no nodes"))
+    s = launched(pod, attempt={"blocked_since": ago(seconds)}, east=east(autoscaled=POOL))
+    assert decide(s).status.attempt.cause == cause
+
+
+def applicant(name, size=8, priority=0, age=10, is_open=False, **more):
+    return Applicant(rank(name, priority, age), (Option("east", "h100", size, pods(size), is_open),), ago(age), **more)
+
+
+def planned(nodes, *applicants, free=99):
+    plan = invitations.plan(applicants, {"east": nodes}, {("east", "h100"): free}, overdue_before=ago(900))
+    return {key.name: "keeps room" if each.keeps_room else "invited" for key, each in plan.items()}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "applicants", "expected"),
+    cases(
+        oldest_first=(room(8), [applicant("new"), applicant("old", age=20)], {"old": "invited"}),
+        urgent_first=(room(8), [applicant("new", priority=1), applicant("old", age=20)], {"new": "invited"}),
+        one_that_kueue_has_counts=(room(8), [applicant("new"), applicant("old", age=20, is_open=True)], {}),
+        a_small_one_passes=(
+            room(8, ours=[1]),
+            [applicant("large", age=20), applicant("small", 1)],
+            {"small": "invited"},
+        ),
+        one_may_preempt=(room(8, ours=[1]), [applicant(name, priority=1) for name in "ab"], {"a": "invited"}),
+        but_not_twice=(room(8, ours=[1]), [applicant("a", priority=1, room_kept_on="east")], {}),
+        overtaken_for_long=(room(8, ours=[1]), [applicant(name, age=900) for name in "ab"], {"a": "keeps room"}),
+        not_yet=(room(8, ours=[1]), [applicant("a", age=899)], {}),
+        only_urgent_jobs_passed=(room(8, ours=[1], priority=1), [applicant("a", age=900)], {}),
+        outside_pods_would_never_leave=(room(8, ours=[1], outside=1), [applicant("a", age=900)], {}),
+    ),
+)
+def test_who_is_invited(nodes, applicants, expected):
+    assert planned(nodes, *applicants) == expected
+
+
+def test_room_is_kept_on_the_emptiest_nodes_and_from_later_jobs_only():
+    nodes = room(8, 8, 8, ours=[1, 0, 1], keeper=Keeper(rank("large", age=10), pods(8)))
+    barred = [nodes.barred(each) for each in (rank("later"), rank("older", age=20), rank("urgent", priority=1))]
+    assert barred == [{"n1"}, set(), set()]
+
+
+@given(st.lists(st.integers(1, 8), max_size=6), st.lists(st.integers(1, 8), max_size=30), st.integers(0, 40))
+def test_no_more_are_invited_than_nodes_and_quota_hold(sizes, wanted, free):
+    applicants = [applicant(str(index), size) for index, size in enumerate(wanted)]
+    invited = [wanted[int(name)] for name in planned(room(*sizes), *applicants, free=free)]
+    assert sum(invited) <= min(sum(sizes), free)
+    assert bool(invited) == any(size <= min(max(sizes, default=0), free) for size in wanted)
