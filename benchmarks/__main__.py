@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 
-from benchmarks import failures, fit, nodes, queueing, reaction
+from benchmarks import failures, fit, nodes, placement, queueing, reaction
 from benchmarks.rig import rig
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
         reaction.probes,
         failures.failures,
         nodes.heartbeats,
+        placement.placement,
         queueing.thousand,
         queueing.ten_thousand,
     )

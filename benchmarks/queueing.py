@@ -21,9 +21,9 @@ IDLE_SECONDS = 30
 SMALL = {"cluster": "west", "exclusive": False, "hardware": None}
 
 
-async def submit_to_admitted(rig, name):
+async def submit_to_admitted(rig, name, spec=SMALL):
     began = time.monotonic()
-    await rig.submit(name, **SMALL)
+    await rig.submit(name, **spec)
     return await rig.reached(r.JOBS, "Admitted", name) - began
 
 
@@ -34,13 +34,13 @@ async def bare_to_admitted(rig, name):
     return await rig.reached(r.WORKLOADS, "admitted", name) - began
 
 
-async def latencies(rig, prefix):
+async def latencies(rig, prefix, spec=SMALL):
     """The medians of jobs and of bare Workloads, taken in turns."""
     jobs, bare = [], []
     for index in range(SAMPLES):
         bare.append(await bare_to_admitted(rig, f"{prefix}-bare-{index}"))
         await asyncio.sleep(0.3)
-        jobs.append(await submit_to_admitted(rig, f"{prefix}-{index}"))
+        jobs.append(await submit_to_admitted(rig, f"{prefix}-{index}", spec))
         await rig.reached(r.JOBS, "Running", f"{prefix}-{index}")
         await asyncio.sleep(0.3)
     for index in range(SAMPLES):
@@ -48,6 +48,19 @@ async def latencies(rig, prefix):
         await rig.hub.delete(r.JOBS, f"{prefix}-{index}", WORKLOAD)
     await rig.settle()
     return statistics.median(jobs) * 1000, statistics.median(bare) * 1000
+
+
+async def after_an_end(rig):
+    """Freed quota makes Kueue look at every waiting Workload again, and a new one has to wait its turn."""
+    times = {submit_to_admitted: [], bare_to_admitted: []}
+    for index, (submit, taken) in enumerate([*times.items()] * 3):
+        await submit_to_admitted(rig, f"ends-{index}")
+        await rig.finish("west", f"ends-{index}")
+        await rig.job(f"ends-{index}", "Succeeded")
+        await asyncio.sleep(2)
+        taken.append(await submit(rig, f"after-{index}"))
+        await rig.settle()
+    return map(statistics.median, times.values())
 
 
 async def fill(rig, names):
@@ -63,7 +76,7 @@ async def block(rig):
     await rig.job("hog", "Running")
 
 
-async def counted_requests(rig, during):
+async def counted_requests(rig, during, settle=5):
     """What a fresh daemon sends to the hub while `during` runs, apart from watches and the lease."""
     sent = []
 
@@ -77,7 +90,7 @@ async def counted_requests(rig, during):
         await daemon.start(DEFAULTS)
         await eventually(lambda: daemon.metric("fournos_leader"))
         await eventually(lambda: daemon.metric("fournos_workqueue_depth"), lambda depth: depth == 0, timeout=300)
-        await asyncio.sleep(5)
+        await asyncio.sleep(settle)
         at_start = len(sent)
         result = await during(daemon)
         await daemon.stop()
@@ -114,6 +127,10 @@ async def thousand(rig):
         met,
         f"{floor:.0f} ms",
     )
+    after, floor = await after_an_end(rig)
+    report(
+        "the same, two seconds after a job has ended", f"{after:.2f} s", "1.5x", after <= 1.5 * floor, f"{floor:.2f} s"
+    )
     _, sent, cpu = await counted_requests(rig, idle_cpu)
     report("1,000 waiting, idle", f"{len(sent)} requests, {cpu:.1f}% of a core", "none, 2%", not sent and cpu < 2)
     await storm(rig, names)
@@ -137,7 +154,7 @@ async def storm(rig, names):
     await rig.workload(names[-1], lambda workload: "nodeSelector" in str(workload["spec"]))
     await rig.settle()
     await rig.daemon.stop()
-    unpinned = {"spec": queueing_spec(Demand({SLOT: 1, H100: 8}, avoid="east"), Priority())}
+    unpinned = {"spec": queueing_spec(Demand({SLOT: 1, H100: 8}, avoid=("east",)), Priority())}
 
     async def bare(name):
         await rig.hub.patch(r.JOBS, name, WORKLOAD, {"status": {"redirectedFrom": "east"}}, subresource="status")
