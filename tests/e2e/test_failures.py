@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fournos.api import Cause
+from fournos.core.observation import State
 from fournos.core.pod_status import member
 from tests.e2e.cluster import eventually
 from tests.e2e.jobs import TARGET_NS, container, example
@@ -97,23 +98,24 @@ def test_the_main_container_decides_and_its_sidecar_is_stopped(jobs, code, phase
     jobs.reaches(name, phase)
 
 
-def test_an_evicted_program_that_exits_with_0_was_disrupted(jobs):
-    def evict():
-        pod = jobs.pods(name)["launcher"]
-        eventually(lambda: jobs.log(pod), lambda log: log == "ready\n")
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}}
-        path = f"/api/v1/namespaces/{TARGET_NS}/pods/{pod['metadata']['name']}/eviction"
-        jobs.cluster.kubectl("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
+def evict(jobs, name):
+    pod = jobs.pods(name)["launcher"]
+    eventually(lambda: jobs.log(pod), lambda log: log == "ready\n")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}}
+    path = f"/api/v1/namespaces/{TARGET_NS}/pods/{pod['metadata']['name']}/eviction"
+    jobs.cluster.kubectl("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
 
+
+def test_an_evicted_program_that_exits_with_0_was_disrupted(jobs):
     name = jobs.submit(hello(EXITS_WITH_0_ON_SIGTERM, disruptionLimit=1))
     jobs.reaches(name, "Running")
-    evict()
+    evict(jobs, name)
     eventually(
         lambda: jobs.cluster.get("fournosjob", name)["status"],
         lambda status: status["attempt"]["number"] == 2 and status["phase"] == "Running",
         timeout=60,
     )
-    evict()
+    evict(jobs, name)
     status = jobs.reaches(name, "Failed")
     assert [each["cause"] for each in (*status["pastAttempts"], status["attempt"])] == ["Evicted", "Evicted"]
     assert (status["disruptions"], status.get("restarts")) == (2, None)
@@ -121,3 +123,20 @@ def test_an_evicted_program_that_exits_with_0_was_disrupted(jobs):
     described = jobs.fournos("describe", name)
     assert "Attempt 1 ended (Evicted, node " in described
     assert "2 so far; disruptionLimit is 1" in described
+
+
+def test_the_last_state_of_an_evicted_pod_is_no_success(jobs):
+    """It is all that a daemon sees which was away meanwhile. Somebody's finalizer keeps it for us to read."""
+    name = jobs.submit(hello(EXITS_WITH_0_ON_SIGTERM))
+    jobs.reaches(name, "Running")
+    patch = ("patch", "pod", "-n", TARGET_NS, jobs.pods(name)["launcher"]["metadata"]["name"], "--type=merge")
+    jobs.cluster.kubectl(*patch, '--patch={"metadata": {"finalizers": ["example.com/hold"]}}')
+    evict(jobs, name)
+    pod = eventually(
+        lambda: jobs.pods(name)["launcher"], lambda pod: pod["metadata"]["deletionGracePeriodSeconds"] == 0
+    )
+    jobs.cluster.kubectl(*patch, '--patch={"metadata": {"finalizers": null}}')
+    print(json.dumps([pod["metadata"], pod["status"]]))
+
+    assert pod["status"]["phase"] == "Succeeded"
+    assert (member(pod).state, member(pod).failure.cause) == (State.FAILED, Cause.EVICTED)
