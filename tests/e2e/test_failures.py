@@ -129,14 +129,12 @@ def test_the_last_state_of_an_evicted_pod_is_no_success(jobs):
     """It is all that a daemon sees which was away meanwhile. Somebody's finalizer keeps it for us to read."""
     name = jobs.submit(hello(EXITS_WITH_0_ON_SIGTERM))
     jobs.reaches(name, "Running")
-    patch = ("patch", "pod", "-n", TARGET_NS, jobs.pods(name)["launcher"]["metadata"]["name"], "--type=merge")
-    jobs.cluster.kubectl(*patch, '--patch={"metadata": {"finalizers": ["example.com/hold"]}}')
+    which = ("pod", "-n", TARGET_NS, jobs.pods(name)["launcher"]["metadata"]["name"])
+    jobs.cluster.kubectl("patch", *which, "--type=merge", '--patch={"metadata": {"finalizers": ["example.com/hold"]}}')
     evict(jobs, name)
-    pod = eventually(
-        lambda: jobs.pods(name)["launcher"], lambda pod: pod["metadata"]["deletionGracePeriodSeconds"] == 0
-    )
-    jobs.cluster.kubectl(*patch, '--patch={"metadata": {"finalizers": null}}')
-    print(json.dumps([pod["metadata"], pod["status"]]))
+    # The kubelet's last word on a pod is a deletion without a grace period.
+    pod = eventually(lambda: jobs.cluster.get(*which), lambda pod: pod["metadata"]["deletionGracePeriodSeconds"] == 0)
+    jobs.cluster.kubectl("patch", *which, "--type=merge", '--patch={"metadata": {"finalizers": null}}')
 
     assert pod["status"]["phase"] == "Succeeded"
     assert (member(pod).state, member(pod).failure.cause) == (State.FAILED, Cause.EVICTED)
