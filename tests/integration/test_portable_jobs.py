@@ -10,7 +10,7 @@ from fournos.core.references import references
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.builders import gpus, run, template
-from tests.integration.hub import ROOT, TARGET_NS, WORKLOAD
+from tests.integration.hub import ROOT, TARGET_NS, WORKLOAD, tool
 from tests.integration.world import eventually, purge
 
 VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes")
@@ -117,6 +117,22 @@ async def test_a_job_waits_without_quota_for_what_may_not_leave_the_hub(fleet):
     own = {"metadata": {"name": "kubeconfig-east", "namespace": TARGET_NS}}
     await fleet.server("west").client.create(r.SECRETS, own)
     await fleet.job("train", "Running", cluster="west", restarts=None)
+
+
+async def test_under_the_released_role_secrets_travel_and_claims_go_unchecked(world):
+    east = world.server("east")
+    await tool("kubectl", east, "apply", "-f", ROOT / "tests/fixtures/release-0.1.0/target-access.yaml")
+    try:
+        await world.add_clusters("east")
+        await on_hub(world, r.SECRETS, "hf-token", stringData={"token": TOKEN})
+        await on_hub(world, r.CONFIG_MAPS, "recipe")
+        await world.submit("finetune", run=run(FINETUNE))
+        await world.job("finetune", "Admitted", 'persistentvolumeclaim "datasets-east" not found')
+        assert len(await world.on_target("east", r.SECRETS, "finetune")) == 2
+        await world.delete_job("finetune")
+        await eventually(lambda: east.client.list(r.SECRETS, TARGET_NS), lambda left: not left)
+    finally:
+        await tool("kubectl", east, "apply", "-f", ROOT / "deploy/target-access.yaml")
 
 
 async def test_the_manuals_rdma_job_runs_once_the_cluster_allows_it(world):

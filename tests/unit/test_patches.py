@@ -4,16 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fournos.api import Hardware, JobSpec, Role, Run
+from fournos.api import Hardware, Job, JobSpec, JobStatus, Role, Run
 from fournos.backends.base import Request
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.pods import pod
+from fournos.cli.doctor import targets
 from fournos.core import patches, validation
-from fournos.core.fleet import ClusterView
+from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.pod_specs import shapes_of, template_on
 from fournos.core.shapes import shape_of
-from hearth.api import Gpus
-from hearth.objects import Key
+from hearth.api import Cluster, ClusterSpec, ClusterStatus, Gpus
+from hearth.objects import Key, Meta
 from tests.builders import job_spec, run, template
 
 GPU = "nvidia.com/gpu"
@@ -112,6 +113,27 @@ def test_the_administrator_has_the_last_word_and_an_override_holds_on_its_cluste
     east, west = (template_on(job, Role.LAUNCHER, name, {"runtimeClassName": "admin"}) for name in ("east", "west"))
     assert (west["spec"]["runtimeClassName"], west["spec"]["hostIPC"]) == ("admin", True)
     assert "hostIPC" not in east["spec"]
+
+
+POD_PATCHES = {
+    "sound": ({"runtimeClassName": "nvidia"}, []),
+    "GPUs": (main(resources={"limits": {GPU: 1}}), [("warning", f"{GPU} is left out")]),
+    "malformed": ({"volumes": "data"}, [("problem", "spec.podPatch.spec.volumes: Input should be a valid list")]),
+}
+
+
+@pytest.mark.parametrize(("patch", "expected"), POD_PATCHES.values(), ids=POD_PATCHES)
+def test_doctor_reads_a_pod_patch(patch, expected):
+    found = targets.pod_patch(Cluster(Meta("east"), ClusterSpec(pod_patch={"spec": patch}), ClusterStatus()))
+    assert all(
+        each.level == level and says in each.message for each, (level, says) in zip(found, expected, strict=True)
+    )
+
+
+def test_an_override_for_an_unknown_cluster_is_named():
+    job = Job(Meta("job"), JobSpec.parse(job_spec(run=run(overrides={"wset": {}}))), JobStatus())
+    problem = validation.unknown_override(job, Fleet({"west": ClusterView("west")}))
+    assert problem.message == "Cluster 'wset' not found (run.overrides). Known clusters: west"
 
 
 FIELDS = ["spec", "metadata", "labels", "containers", "name", "image", "resources", "limits", "env", "affinity", GPU]

@@ -16,7 +16,7 @@ _UNUSABLE = (KubeconfigStatus.MISSING, KubeconfigStatus.INVALID)
 
 
 async def check(hub: Hub, cluster: Cluster) -> list[Finding]:
-    found = [*reported(cluster), *_pod_patch(cluster)]
+    found = [*reported(cluster), *pod_patch(cluster)]
     if cluster.status.kubeconfig_status in _UNUSABLE:
         return found
     try:
@@ -55,7 +55,7 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(Level.PROBLEM, f"its quota is refused: {quota.message}", fix)
 
 
-def _pod_patch(cluster: Cluster) -> Iterator[Finding]:
+def pod_patch(cluster: Cluster) -> Iterator[Finding]:
     patch, edit = (
         cluster.spec.pod_patch or {},
         f"kubectl edit fournoscluster {cluster.meta.name} -n {cluster.meta.namespace}",
