@@ -1,6 +1,10 @@
 import pytest
 
+from fournos.api import AvoidedCluster, Cause, Ending
+from fournos.core.decide import decide
+from fournos.core.observation import Failure
 from fournos.core.references import CLAIM, CONFIG_MAP, SECRET, Reference, references, renamed, why_it_stays
+from tests.unit.snapshots import ago, cases, launched
 
 TRAVELS = {"fournos.dev/propagate": "true"}
 
@@ -70,3 +74,11 @@ def test_which_secrets_stay_on_the_hub(labels, content, named, expected):
     metadata = {"name": "x", "uid": "u", "resourceVersion": "1", "creationTimestamp": "2026-01-01T00:00:00Z"}
     reason = why_it_stays(SECRET, {"metadata": metadata | {"labels": labels}} | content, named)
     assert expected in reason if expected else reason is None
+
+
+@pytest.mark.parametrize(("tries", "pause"), cases(first=(0, 5), third=(2, 20), at_most=(50, 640)))
+def test_a_cluster_that_lacks_something_is_left_at_once_for_a_growing_time(tries, pause):
+    before = {"avoided_clusters": (AvoidedCluster("east", Cause.MOUNT, "", ago(1), tries),)} if tries else {}
+    refusal = {"refusal": Failure(Cause.MOUNT, "lacks Secret x")}
+    status = decide(launched(attempt={"launched_at": None}, status=before, observed=refusal)).status
+    assert (status.attempt.ending, status.avoided_clusters[0].until) == (Ending.REQUEUE, ago(-pause))
