@@ -12,7 +12,6 @@ from hearth.objects import dig, timestamp
 from tests import kinds as r
 from tests.builders import H100, gpus, run, template
 from tests.integration.hub import CLUSTERS_NS, WORKLOAD
-from tests.integration.test_cli import cli  # noqa: F401
 from tests.integration.world import condition, eventually
 from tests.release.restore import released_token
 
@@ -68,7 +67,7 @@ async def test_a_live_read_needs_only_the_right_to_list(world):
         task.cancel()
 
 
-async def test_a_faulty_node_is_avoided_until_it_is_forgiven_or_its_time_is_up(world, cli):  # noqa: F811
+async def test_a_faulty_node_is_avoided_until_it_is_forgiven_or_its_time_is_up(world, cli):
     async def struck(job, node, cause):
         """The status of a job that has ended, as if that node had ended an earlier attempt."""
         await world.submit(job, hardware=gpus(1), run=run(template(0)))
