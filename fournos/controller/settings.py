@@ -5,12 +5,14 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from fournos.core import guard
 from fournos.core.snapshot import Patience
 from hearth.settings import Seconds, SharedSettings
 
 
 class FournosSettings(SharedSettings):
     target_cluster_domain: str = "cluster.local"
+    guard_image: str = Field(guard.DEFAULT_IMAGE, min_length=1)
     hub_id: str = Field("", pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$")
     kueue_local_queue_name: str = "fournos-queue"
     http_host: str = "0.0.0.0"

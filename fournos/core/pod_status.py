@@ -4,6 +4,7 @@ import re
 from datetime import datetime, timedelta
 
 from fournos.api import CONTAINERS_ANNOTATION, ROLE_LABEL, Cause, Role
+from fournos.core import guard
 from fournos.core.observation import Failure, Member, State
 from hearth.objects import Json, dig, listing, true_condition
 from hearth.redaction import redact_text
@@ -111,7 +112,8 @@ def _result(pod: Json, deciding: dict[str, Json], who: str) -> tuple[State, Fail
         # Only its device plugins make a kubelet refuse a pod unexpectedly. Any other refusal is of the pod's making.
         at_fault = cause in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN) or words.startswith("UnexpectedAdmissionError")
         failure = _failure(pod, cause, message, node_at_fault=at_fault, needs_room=cause is Cause.NODE_REJECTED)
-        return State.FAILED if succeeded or failed else ongoing, failure
+        # A pod whose lease expired before its start stays Pending.
+        return State.FAILED if succeeded or failed or cause is Cause.LEASE_EXPIRED else ongoing, failure
     if failed:
         return State.FAILED, _failure(pod, Cause.PROGRAM_FAILED, f"{who} failed{_exit(pod, deciding)}")
     return (State.SUCCEEDED, None) if succeeded else (ongoing, _blocker(pod))
@@ -131,6 +133,10 @@ def _interruption(pod: Json, ends: list[Json]) -> tuple[Cause, str] | None:
         return Cause.NODE_SHUTDOWN if "shutdown" in said else Cause.EVICTED, said
     if condition.get("reason") == "DeletionByPodGC" and not all(ends):
         return Cause.NODE_LOST, said
+    if _outlasted_its_lease(pod, ends):
+        return Cause.LEASE_EXPIRED, "its lease expired, and its guard stopped it"
+    if guard.is_down(pod) and not all(ends) and not has_finished(pod):
+        return Cause.LEASE_EXPIRED, "its guard was killed and has not come back"
     if "deletionTimestamp" in pod["metadata"]:
         if _ended_before_deletion(pod, ends):
             return None
@@ -138,6 +144,20 @@ def _interruption(pod: Json, ends: list[Json]) -> tuple[Cause, str] | None:
     if any(end.get("reason") in _UNKNOWN_ENDS for end in ends):
         return Cause.EVICTED, "its node has lost track of it, as after a reboot"
     return None
+
+
+def _outlasted_its_lease(pod: Json, ends: list[Json]) -> bool:
+    """Whether its result was still open at the expiry. All these times are by its node's clock."""
+    reported = guard.reported_expiry(pod)
+    if not (expiry := reported or guard.lease_of(pod)):
+        return False
+    inits = [_end(each) for each in _statuses(pod, "initContainerStatuses") if each["name"] not in guard.CONTAINERS]
+    timed = [end for end in (*inits, *ends) if end.get("finishedAt")]
+    early = [end for end in timed if datetime.fromisoformat(end["finishedAt"]) < expiry]
+    if all(end in early for end in ends) or any(end["exitCode"] for end in early):
+        return False
+    # The kubelet may show a program's exit a moment before the guard's report.
+    return reported is not None or early != timed
 
 
 def _ended_before_deletion(pod: Json, ends: list[Json]) -> bool:
@@ -153,7 +173,7 @@ def _ended_before_deletion(pod: Json, ends: list[Json]) -> bool:
 def _exit(pod: Json, deciding: dict[str, Json]) -> str:
     """The first container that failed, with its last lines."""
     for status in (*deciding.values(), *_statuses(pod, "initContainerStatuses")):
-        if (end := _end(status)).get("exitCode") and end.get("reason") != "ContainerStatusUnknown":
+        if _was_seen_to_end(status) and (end := _end(status))["exitCode"] and status["name"] not in guard.CONTAINERS:
             # Redacted before it is cut, or half a key would no longer look like one.
             lines = "\n".join(redact_text(end.get("message") or "").strip().splitlines()[-LAST_LINES:])
             text = f": container {status['name']} ended with exit code {end['exitCode']} ({end.get('reason', 'Error')})"
@@ -175,6 +195,8 @@ def _blocker(pod: Json) -> Failure | None:
     for reason, words in _waits(pod):
         if reason in _BLOCKERS:
             return _failure(pod, _BLOCKERS[reason], words)
+    if dig(pod, "status", "phase") == "Pending" and (complaint := guard.complaint(pod)):
+        return _failure(pod, Cause.TARGET_REFUSED, f"The guard cannot run: {complaint[:MAX_DETAIL]}")
     return None
 
 

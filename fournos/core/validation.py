@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fournos.api import Job, JobSpec, Run
+from fournos.api import Job, JobSpec, Role, Run
 from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
-from fournos.core import patches, templates
+from fournos.core import guard, patches, pod_specs, templates
 from fournos.core.fleet import Fleet
 from hearth.documents import is_deeper
 from hearth.objects import OBJECT_NAME, dig, listing
@@ -38,6 +38,8 @@ def check(job: Job, fleet: Fleet | None) -> Problem | None:
 
 def mistakes(spec: JobSpec) -> Problem | None:
     found = [*_past_limits(spec)] or [*_conflicts(spec), *(_run_mistakes(spec, spec.run) if spec.run else ())]
+    if not found and spec.run and spec.failover.fence:
+        found = [*_unguardable(spec.run)][:1]
     return Problem("Invalid job: " + "; ".join(found)) if found else None
 
 
@@ -138,3 +140,11 @@ def _run_mistakes(spec: JobSpec, run: Run) -> Iterator[str]:
     known = patches.container_names(*run.templates.values())
     for field, patch in run.patches.items():
         yield from patches.override_mistakes(field, patch, known)
+
+
+def _unguardable(run: Run) -> Iterator[str]:
+    for role, field in zip((Role.LAUNCHER, Role.WORKER), run.templates, strict=False):
+        for cluster in ("", *(run.overrides or ())):
+            patched = f" with run.overrides.{cluster[:63]}" if cluster else ""
+            for obstacle in guard.obstacles(pod_specs.template_on(run, role, cluster, None)):
+                yield f"failover.fence cannot guard {field}{patched}: {obstacle}"

@@ -54,6 +54,7 @@ def make_backends(
             Targets(fleet, store, connect, scope, node_cache, listener),
             HubObjects(hub, own, fleet.clusters),
             own.target_cluster_domain,
+            own.guard_image,
         ),
         BackendName.TEKTON: TektonBackend(runs, copies, resolver, reach, settings.tekton),
     }

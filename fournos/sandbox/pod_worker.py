@@ -3,6 +3,7 @@
 import math
 from datetime import UTC, datetime
 
+from fournos.sandbox.pod_guard import SimulatedGuard
 from fournos.sandbox.pod_needs import Available, StartError, mount_error, start_error
 from fournos.sandbox.pod_script import Script, is_sidecar
 from hearth.objects import Json, timestamp
@@ -28,7 +29,8 @@ class PodWorker:
         self._sidecars = [container for container in self.inits if is_sidecar(container)]
         waiting = {"waiting": {"reason": "PodInitializing" if self.inits else "ContainerCreating"}}
         self.states: dict[str, Json] = {container["name"]: waiting for container in (*self.inits, *self.mains)}
-        self._admitted_at = now
+        self._guard = SimulatedGuard(pod, now)
+        self._admitted_at = self._advanced_to = now
         self._stopping_since: float | None = None
         # By container. The times in a status are whole seconds, too coarse for short runs.
         self._started_at: dict[str, float] = {}
@@ -59,6 +61,8 @@ class PodWorker:
     def advance(self, now: float) -> None:
         """End the programs whose time has come, and signal the others if the pod has to stop."""
         self._reap(now)
+        self._guard.refresh(self.pod, now)
+        self._advanced_to = now
         if self._stopping_since is None:
             if not self._has_to_stop():
                 return
@@ -90,7 +94,7 @@ class PodWorker:
         return (
             self.node_shut_down
             or "deletionTimestamp" in self.pod["metadata"]
-            or any(self._exit_code(init) for init in self.inits)
+            or any(self._exit_code(init) for init in self.inits if init not in self._sidecars)
             or all(self._exit_code(main) is not None for main in self.mains)
         )
 
@@ -99,7 +103,8 @@ class PodWorker:
         if name in self._started_at:
             return None
         backing_off = (now - self._admitted_at) % _PULL_EVERY_SECONDS >= 1
-        if error := start_error(self.pod, container, available, backing_off=backing_off):
+        error = start_error(self.pod, container, available, backing_off=backing_off)
+        if error := error or self._guard.start_error(name, now):
             self.states[name] = {"waiting": {"reason": error.reason, "message": error.message}}
         else:
             self._started_at[name] = now
@@ -111,8 +116,8 @@ class PodWorker:
             when, code = self._exit(name)
             if when <= now:
                 state = {"exitCode": code, "reason": "Error" if code else "Completed"}
-                times = {"startedAt": stamp(self._started_at[name]), "finishedAt": stamp(now)}
-                message = Script.of(self.pod, name).message
+                times = {"startedAt": stamp(self._started_at[name]), "finishedAt": stamp(max(when, self._advanced_to))}
+                message = self._guard.report(name, when) or Script.of(self.pod, name).message
                 self.states[name] = {"terminated": state | times | ({"message": message} if message else {})}
 
     def _exit(self, name: str) -> tuple[float, int]:
@@ -126,7 +131,7 @@ class PodWorker:
                 "deletionGracePeriodSeconds", self.pod["spec"]["terminationGracePeriodSeconds"]
             )
             ends.append((self._stopping_since + max(grace, _LEAST_GRACE_SECONDS), _KILLED))
-        return min(ends)
+        return self._guard.exit(name, script, min(ends))
 
     def _exit_code(self, container: Json) -> int | None:
         code: int | None = self.states[container["name"]].get("terminated", {}).get("exitCode")

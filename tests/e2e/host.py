@@ -9,11 +9,13 @@ CNI_PLUGINS = Path("/usr/lib/cni")
 # By the program that shows that it is installed.
 _PACKAGES = {
     "buildah": "buildah",
+    "busybox": "busybox",
     "conntrack": "conntrack",
     "containerd": "containerd",
     "debootstrap": "debootstrap",
     "ip": "iproute2",
     "iptables-legacy": "iptables",
+    "pkill": "procps",
     "runc": "runc",
     "tini-static": "tini",
     str(CNI_PLUGINS / "bridge"): "containernetworking-plugins",

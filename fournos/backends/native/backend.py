@@ -16,6 +16,7 @@ from fournos.backends.native.refusals import blaming
 from fournos.backends.native.target import Pod, Target
 from fournos.backends.native.targets import Targets
 from fournos.core.effects import StopMode
+from fournos.core.guard import DEFAULT_IMAGE
 from fournos.core.observation import Failure, Observation, State
 from fournos.core.references import CLAIM, references
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
@@ -30,11 +31,14 @@ PODS_INSPECTED = 4
 
 
 class NativeBackend(Backend):
-    def __init__(self, targets: Targets, hub_objects: needs.HubObjects, cluster_domain: str) -> None:
+    def __init__(
+        self, targets: Targets, hub_objects: needs.HubObjects, cluster_domain: str, guard_image: str = DEFAULT_IMAGE
+    ) -> None:
         self._hub_objects = hub_objects
         self._targets = targets
         self._scope = targets.scope
         self._cluster_domain = cluster_domain
+        self._guard_image = guard_image
 
     async def run(self) -> None:
         await self._targets.run()
@@ -158,6 +162,7 @@ class NativeBackend(Backend):
             self._cluster_domain,
             (*request.avoided_nodes, *dead),
             suspect,
+            self._guard_image,
         )
 
     async def _provide(self, target: Target, gang: Gang) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from fournos.api import HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION, Role, Run
 from fournos.backends.base import Request
-from fournos.core import pod_specs
+from fournos.core import guard, pod_specs
 from fournos.core.references import Reference, renamed
 from hearth.objects import Json, shorten
 
@@ -23,6 +23,7 @@ class Gang:
     # Machines that no pod may run on, and one that is the last choice.
     barred_hosts: tuple[str, ...] = ()
     suspect_host: str | None = None
+    guard_image: str = guard.DEFAULT_IMAGE
     # The names of the copies that have come from the hub.
     copies: Mapping[Reference, str] = field(default_factory=dict)
 

@@ -3,7 +3,7 @@
 import re
 
 from fournos.api import CONTAINERS_ANNOTATION, PACKED_LABEL, ROLE_LABEL
-from fournos.backends.native import frameworks
+from fournos.backends.native import frameworks, guard
 from fournos.backends.native.gang import Gang
 from fournos.core import affinity, pod_specs
 from hearth.api import Gpus
@@ -49,7 +49,7 @@ def pod(gang: Gang, node: int) -> Json:
     if spec.get("initContainers"):
         spec["initContainers"] = [_container(gang, node, each, mounts, gpus > 0) for each in spec["initContainers"]]
 
-    return {"metadata": _metadata(gang, node, is_small), "spec": spec}
+    return guard.guarded({"metadata": _metadata(gang, node, is_small), "spec": spec}, gang)
 
 
 def _fills_a_node(count: int, gpus: Gpus | None) -> bool:

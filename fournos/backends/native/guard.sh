@@ -1,0 +1,120 @@
+# Stops a pod's programs when its lease has expired. It needs neither the API server nor the kubelet.
+#
+# It runs in two containers, so that either can be killed. At the expiry the first exits, which is how a pod's status
+# comes to tell of it, and the spare does the stopping. Once armed it uses only builtins: the pod may be unable to fork.
+#
+# NAME is this one's, and FIRST and SPARE are those of both. LEASE is a file that holds the expiry, in Unix seconds.
+# STATE is a folder that both share, REPORT the termination message's file, GRACE the pod's grace period, and GATES
+# the files whose existence keeps the pod's other containers from starting.
+
+refuse() {
+    echo "$1" | tee "$REPORT" >&2
+    exit 78
+}
+
+# Sets command, state and parent. False for a process that has ended.
+inspect() {
+    line=
+    read -r line 2>/dev/null <"$1/stat"
+    command=${line#*\(} && command=${command%\) *}
+    line=${line##*\) } && state=${line%% *}
+    line=${line#* } && parent=${line%% *}
+    [ -n "$state" ] && [ "$state" != Z ]
+}
+
+is_program() {
+    [ "$1" != /proc/1 ] && inspect "$1" && [ "$command" != "$FIRST" ] && [ "$command" != "$SPARE" ]
+}
+
+any_program() {
+    for process in /proc/[0-9]*; do is_program "$process" && return; done
+    return 1
+}
+
+spare_works() {
+    for process in /proc/[0-9]*; do inspect "$process" && [ "$command" = "$SPARE" ] && [ "$state" != T ] && return; done
+    return 1
+}
+
+# Sets number. The kubelet replaces the lease's file by swapping links, which can fail one read.
+read_number() {
+    for _ in 1 2 3; do
+        number=
+        read -r number 2>/dev/null <"$1"
+        case $number in '' | 0* | *[!0-9]* | ????????????*) ;; *) return 0 ;; esac
+    done
+    return 1
+}
+
+# Sets expiry.
+has_expired() {
+    if read_number "$STATE/expired"; then
+        expiry=$number
+    elif read_number "$LEASE"; then
+        expiry=$number
+        [ "$EPOCHSECONDS" -ge "$expiry" ]
+    else
+        expiry=$EPOCHSECONDS
+    fi
+}
+
+pause() {
+    read -r -t 0.1 _ <&3
+}
+
+# Anywhere else, `kill -1` would reach processes that are not the pod's. There, a runtime starts us from outside the
+# namespace, and PID 1 only holds it open: it has no children before the first program has run.
+elsewhere="it is not in a pod's shared process namespace"
+[ "$$" != 1 ] && [ "$PPID" = 0 ] && [ -d "$STATE" ] || refuse "$elsewhere"
+if [ ! -e "$STATE/$NAME.armed" ]; then
+    for process in /proc/[0-9]*; do inspect "$process" && [ "$parent" = 1 ] && refuse "$elsewhere"; done
+fi
+[ -n "$EPOCHSECONDS" ] || refuse "its image's sh has no EPOCHSECONDS: use BusyBox 1.35 or bash 5, or newer"
+while read -r field value; do [ "$field" = CapEff: ] && capabilities=$value; done <"/proc/$$/status"
+[ $((0x${capabilities:-0} & 32)) != 0 ] || refuse "it lacks the capability KILL"
+[ -p "$STATE/$NAME.pipe" ] || mkfifo "$STATE/$NAME.pipe" || refuse "its image has no mkfifo"
+exec 3<>"$STATE/$NAME.pipe"
+# The name tells a guard from a program, and keeps `pkill sh` away.
+printf %s "$NAME" >"/proc/$$/comm" || refuse "it cannot name its process"
+
+# All but KILL, TERM, CHLD and STOP.
+signal=0
+while [ $((signal += 1)) -le 64 ]; do
+    case $signal in 9 | 15 | 17 | 19) ;; *) trap '' "$signal" 2>/dev/null ;; esac
+done
+# SIGTERM may come from the kubelet or from a program, so it counts only when there is nothing left to guard.
+dismissed=
+trap 'dismissed=yes' TERM
+
+until has_expired; do
+    [ -e "$STATE/$NAME.armed" ] || true >"$STATE/$NAME.armed"
+    [ -n "$dismissed" ] && ! any_program && exit 0
+    pause
+done
+
+# No renewal and no restart undoes this.
+[ -s "$STATE/expired" ] || echo "$expiry" >"$STATE/expired"
+for gate in $GATES; do true 2>/dev/null >"$STATE/$gate"; done
+echo "The lease expired at $expiry" >"$REPORT"
+echo "The lease expired at $expiry"
+
+sent=
+while true; do
+    if [ "$NAME" = "$FIRST" ] && { [ ! -e "$STATE/$SPARE.armed" ] || spare_works; }; then
+        exit 75
+    fi
+    pause  # The first's exit is to be seen before a program's.
+    if [ -z "$sent" ]; then
+        # As from the kubelet, it goes to each container's first process; and to orphans, to whom nobody would pass it on.
+        for process in /proc/[0-9]*; do
+            is_program "$process" && [ "$parent" -le 1 ] && kill -TERM "${process#/proc/}"
+        done 2>/dev/null
+        sent=TERM
+    fi
+    # One call reaches every process but this one and PID 1, however fast they fork.
+    if [ "$EPOCHSECONDS" -ge $((expiry + GRACE)) ] && { [ "$sent" = TERM ] || any_program; }; then
+        kill -KILL -1 2>/dev/null
+        sent=KILL
+    fi
+    [ -n "$dismissed" ] && ! any_program && exit 75
+done
