@@ -186,3 +186,15 @@ def test_a_workload_reads_back_as_it_was_written(demand, priority):
     written = manifest(snapshot().job, "queue", demand, priority)
     written["metadata"] |= {"uid": "u", "resourceVersion": "1", "creationTimestamp": NOW.isoformat()}
     assert (Workload.of(written).demand, Workload.of(written).priority) == (demand, priority)
+
+
+def test_with_a_second_resource_group_the_cluster_is_the_flavor_of_the_slots():
+    written = manifest(snapshot().job, "queue", Demand({SLOT: 1}), Priority())
+    written["metadata"] |= {"uid": "u", "resourceVersion": "1", "creationTimestamp": NOW.isoformat()}
+    written["status"] = {"admission": {"podSetAssignments": [{"flavors": {"cpu": "any-cpu", SLOT: "west"}}]}}
+    assert Workload.of(written).flavor == "west"
+
+
+def test_an_unknown_name_fails_a_job_only_after_a_read_of_the_hub():
+    decision = decide(snapshot(cluster="mars", more={"fleet_read_at": ago(3)}))
+    assert (decision.status.phase, kinds(decision)) == (None, ["ReadFleet"])

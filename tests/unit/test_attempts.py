@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from fournos.api import Ending, Role
+from fournos.api import Attempt, Ending, JobStatus, Phase, Role
 from fournos.core.decide import decide
 from fournos.core.effects import Launch
 from fournos.core.observation import State
 from hearth.api import Health
 from tests.builders import gpus, run
-from tests.unit.snapshots import NOW, ago, cases, kinds, launched, launcher, site, worker
+from tests.unit.snapshots import NOW, ago, cases, kinds, launched, launcher, reserved, site, snapshot, worker
 
 BOTH = (Role.WORKER, Role.LAUNCHER)
 WAITING = {"run": run(workers=2, launcherCreationPolicy="WaitForWorkersReady")}
@@ -203,3 +203,20 @@ def test_an_old_error_does_not_hide_why_a_pod_is_slow():
 def test_the_earliest_deadline_sets_the_next_look():
     decision = decide(launched(launcher(State.STARTING), run=run(startupTimeoutSeconds=30, activeDeadlineSeconds=15)))
     assert (decision.requeue_at - NOW).seconds == 5
+
+
+@pytest.mark.parametrize(
+    ("phase", "carried"), cases(in_place=(Phase.STOPPING, True), after_the_queue=(Phase.PENDING, False))
+)
+def test_time_in_the_queue_does_not_count_against_the_deadline(phase, carried):
+    last = Attempt(
+        cluster="east", launched_at=ago(9000), active_since=ago(9000), ending=Ending.RESTART, finished_at=ago(8000)
+    )
+    status = JobStatus(phase=phase, attempt=last).with_condition("WorkloadAdmitted", False, "Pending", "", NOW)
+    assert bool(decide(snapshot(status=status, workload=reserved())).status.attempt.active_since) == carried
+
+
+@pytest.mark.parametrize(("timeout", "ready"), cases(by_default=(1200, False), longer_than_kueues=(3600, True)))
+def test_kueues_timeout_does_not_overtake_the_jobs(timeout, ready):
+    decision = decide(launched(launcher(State.STARTING), run=run(startupTimeoutSeconds=timeout)))
+    assert ("SetPodsReady" in kinds(decision)) == ready
