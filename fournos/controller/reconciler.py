@@ -51,6 +51,7 @@ class JobReconciler:
         if self._may_remove_something_live(key):
             await self.caches.jobs.refresh(key)  # Nothing that runs is removed on a cache's word alone.
         if key in self.caches.jobs.unreadable or key in self.caches.workloads.unreadable:
+            self.placer.note(key, None)
             return None
         job, leftovers = self.caches.jobs.get(key), self._leftovers(key)
         self._drop_old_operations(key, job, leftovers)

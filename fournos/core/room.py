@@ -70,7 +70,7 @@ class Room:
 
     def fits_by_preempting(self, pods: Pods, rank: Rank) -> bool:
         """Whether it would fit once the jobs of lower priority are gone."""
-        has_victims = any(each.rank.negated_priority > rank.negated_priority for each in self.holdings)
+        has_victims = self._last is not None and self._last.negated_priority > rank.negated_priority
         return has_victims and isinstance(self._fit(pods, rank.negated_priority, bool(self.barred(rank))), Placement)
 
     def misfit_beside_outsiders(self, pods: Pods) -> Misfit | None:
@@ -87,9 +87,8 @@ class Room:
         return self._kept if self.keeper and self.keeper.rank < rank else frozenset()
 
     def has_overtaken(self, rank: Rank, waiting_since: datetime) -> bool:
-        return any(
-            each.rank > rank and each.admitted_at and each.admitted_at >= waiting_since for each in self.holdings
-        )
+        later = (each for each in self.holdings if each.rank > rank) if self._last and self._last > rank else ()
+        return any(each.admitted_at and each.admitted_at >= waiting_since for each in later)
 
     def with_holding(self, holding: Holding) -> Self:
         return replace(self, holdings=(*self.holdings, holding))
@@ -117,6 +116,10 @@ class Room:
             avoided = self.nodes.avoided | self._kept if is_barred else self.nodes.avoided
             self._answers[question] = fit(pods, self.nodes.by_name.values(), used, avoided)
         return self._answers[question]
+
+    @cached_property
+    def _last(self) -> Rank | None:
+        return max((each.rank for each in self.holdings), default=None)
 
     @cached_property
     def _used(self) -> Usage:

@@ -181,8 +181,9 @@ def test_quota_is_kept_until_the_members_are_gone_or_given_up(ending, members, c
         (site("east", None), {"failing_since": ago(59)}, False),
         (site("east", None), {"failing_since": ago(60)}, True),
         (site("east", None, labelled_unhealthy=True), {"failing_since": NOW}, True),
+        (site("east", cannot_launch="500"), {"failing_since": ago(60)}, True),
     ],
-    ids=["a cache on the hub is filling", "one error", "nearly", "a minute of errors", "labelled"],
+    ids=["a cache on the hub is filling", "one error", "nearly", "a minute of errors", "labelled", "cannot launch"],
 )
 def test_what_cannot_be_seen_is_given_up_only_for_good_reason(east, seen, abandoned):
     s = launched(attempt={"ending": Ending.SHUTDOWN}, reachable=False, east=east)
