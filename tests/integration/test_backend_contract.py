@@ -96,6 +96,7 @@ async def subject(request, sandbox, daemon):
     world = World(sandbox, daemon)
     tekton = SimulatedTekton(world)
     await tekton.install()
+    await world.set_nodes("east")
     await world.put_secret("east", labelled=False)
     caches = FleetCaches(world.hub, CLUSTERS_NS, SECRETS_NS)
     subject = request.param(world, caches, CredentialStore(caches, SharedSettings(secrets_namespace=SECRETS_NS), ()))
