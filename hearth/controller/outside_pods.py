@@ -59,6 +59,8 @@ class OutsidePods(NameInformer[PodUse]):
         self._on_node: dict[str, list[Requests]] = defaultdict(list)
         self._outdated: set[str] = set()
         self._use: dict[str, dict[str, float]] = {}
+        self._is_listing = False
+        self._has_news = False
         self.on_change(self._pod_changed)
 
     @property
@@ -72,9 +74,25 @@ class OutsidePods(NameInformer[PodUse]):
 
     async def _list(self) -> None:
         try:
-            await super()._list()
+            await self._list_page_by_page()
         except Refused as error:
             await self._try_later(error, SECONDS_AFTER_REFUSED_LIST)
+
+    async def _list_page_by_page(self) -> None:
+        """To swap in 50,000 pods at once, as other informers do, would hold up the probes."""
+        gone, self._is_listing = set(self._versions), True
+        try:
+            async for page in self._pages():
+                self._position = int(page["metadata"]["resourceVersion"])
+                for pod in page["items"]:
+                    gone.discard(self._key(pod))
+                    self._store(pod)
+            for key in gone:
+                self._set(key, None)
+        finally:
+            self._is_listing = False
+            self._add_up()
+        self._set_state(None)
 
     async def _watch(self) -> None:
         try:
@@ -97,8 +115,9 @@ class OutsidePods(NameInformer[PodUse]):
         self.watched, self.refusal = refusal is None, refusal
         if (was_watched, str(before)) != (self.watched, str(refusal)):
             self._on_refusal_change()
-        if self._use and (before is None) != (refusal is None):
-            self._on_use_change()
+        if (before is None) != (refusal is None):
+            self._has_news = bool(self._use)
+            self._tell()
 
     def _key(self, obj: Json) -> str:
         return str(obj["metadata"]["uid"])
@@ -118,7 +137,6 @@ class OutsidePods(NameInformer[PodUse]):
             self._outdated.add(new.node)
 
     def _add_up(self) -> None:
-        changed = False
         while self._outdated:
             node = self._outdated.pop()
             before, total = self._use.pop(node, {}), _total(self._on_node[node])
@@ -126,8 +144,13 @@ class OutsidePods(NameInformer[PodUse]):
                 self._use[node] = total
             else:
                 del self._on_node[node]
-            changed |= total != before
-        if changed and not self.refusal:
+            self._has_news |= total != before
+        if not self._is_listing and not self.refusal:
+            self._tell()
+
+    def _tell(self) -> None:
+        if self._has_news:
+            self._has_news = False
             self._on_use_change()
 
 

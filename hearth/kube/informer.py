@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, suppress
 from typing import TypeVar
 
@@ -190,12 +190,14 @@ class BaseInformer(Mapping[K, T]):
             log.warning("watch failed", kind=self.resource.kind, error=str(known), exc_info=known is not error)
         self._set_state(known)
 
-    async def _list(self) -> None:
-        listed: dict[K, tuple[int, T | Unreadable]] = {}
-        pages = self.client.pages(
+    def _pages(self) -> AsyncIterator[Json]:
+        return self.client.pages(
             self.resource, self.namespace, labels=self._labels, fields=self._fields, size=self._page_size
         )
-        async for page in pages:
+
+    async def _list(self) -> None:
+        listed: dict[K, tuple[int, T | Unreadable]] = {}
+        async for page in self._pages():
             position = _version(page)
             listed |= {self._key(obj): self._entry(obj) for obj in page["items"]}
         # What we wrote while the list was under way is newer than the list.
