@@ -44,6 +44,8 @@ async def test_150_jobs_run_on_200_gpus_and_a_waiting_lock_still_takes_them_all(
     await world.job("lock", "Pending")
 
     await asyncio.gather(*(world.hub.delete(r.JOBS, f"job-{index}", WORKLOAD) for index in range(150)))
+    for index in range(150):
+        await world.gone(r.JOBS, f"job-{index}")
     await world.job("lock", "Admitted")
     held = await world.workload("lock")
     # Had Kueue ever admitted it beside the jobs, it would have been replaced.
