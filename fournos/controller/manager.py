@@ -141,7 +141,8 @@ class Fournos(Listener):
 
     def _node_changed(self, cluster: str, _: str | None) -> None:
         self._placer.nodes_changed(cluster)
-        self._node_changes.queue.add_after(cluster, SETTLING_SECONDS)
+        # After Hearth's own pause, so that a lost node's jobs hear of it once, with the new quota.
+        self._node_changes.queue.add_after(cluster, 2 * SETTLING_SECONDS)
 
     async def _after_node_changes(self, cluster: str) -> None:
         self.use_changed(cluster)
