@@ -14,7 +14,7 @@ from fournos.core.pod_status import member
 from fournos.sandbox.pod_needs import Available, Source
 from fournos.sandbox.pod_script import EXIT_CODE, RUN_SECONDS, SIGTERM_EXIT_CODE
 from fournos.sandbox.pod_status import reported
-from fournos.sandbox.pod_worker import PodWorker
+from fournos.sandbox.pod_worker import PodWorker, stamp
 from hearth.kube.errors import Refused
 from tests.unit import test_manifests as manifests
 from tests.unit import test_pod_status as statuses
@@ -128,7 +128,7 @@ def simulate(made, syncs):
         worker.advance(NOON + second)
         if worker.is_starting:
             worker.start(available, NOON + second)
-    return member(made | {"status": reported(worker, "now")})
+    return member(made | {"status": reported(worker, stamp(NOON))})
 
 
 FOREVER, SHORT = {RUN_SECONDS: "forever"}, {RUN_SECONDS: "20"}
