@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 
-from benchmarks import failures, fit, nodes, placement, queueing, reaction
+from benchmarks import failures, fence, fit, nodes, placement, queueing, reaction
 from benchmarks.rig import rig
 
 PARTS = {
@@ -15,6 +15,8 @@ PARTS = {
         reaction.reactions,
         reaction.probes,
         failures.failures,
+        fence.fence,
+        fence.renewals,
         nodes.heartbeats,
         placement.placement,
         queueing.thousand,
