@@ -119,7 +119,11 @@ def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods
     has_quota = s.free_quota.get((cluster.name, s.kind.gpus.gpu_type), 0) >= s.kind.gpus.gpu_count
     gpus, per_pod = fitting.usable_gpus(s.job, cluster), s.kind.gpus.gpu_count // s.kind.pods.working_pods
     held = (taken.get(gpus.resource, 0) for each in room.holdings for taken in each.taken.values() if gpus)
-    return has_quota or bool(room.barred(s.rank)) or any(0 < count < per_pod for count in held)
+    return (
+        has_quota
+        or bool(room.barred(s.rank))
+        or (len(room.nodes.by_name) > 1 and any(0 < count < per_pod for count in held))
+    )
 
 
 def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> ExcludedCluster | None:

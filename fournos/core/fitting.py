@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fournos.api import Exclusion, Job
 from fournos.core import fence, pod_specs
+from fournos.core.fit import Reason
 from fournos.core.fleet import ClusterView
 from fournos.core.room import Pods
 from fournos.core.shapes import accepts
@@ -61,7 +62,10 @@ def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
     if (pods := pods_on(s, cluster)) is None:
         return None
     if room := s.rooms.get(cluster.name):
-        return misfit.message if (misfit := room.nodes.misfit(pods)) else None
+        misfit = room.nodes.misfit(pods)
+        if misfit and misfit.reason is Reason.NODES_OUT:
+            return f"too few GPUs are usable, as {misfit.message}"
+        return misfit.message if misfit else None
     # Its nodes are not known just now, so the last answer stands, or else what the inventory can tell.
     if (known := s.status.excluded.get(cluster.name)) and known.reason is Exclusion.NEVER_FITS:
         return known.message

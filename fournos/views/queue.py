@@ -1,9 +1,9 @@
 """A waiting job's place among those that want the same GPUs."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from fournos.api import WORKLOAD_ADMITTED, Job, Phase
+from fournos.api import WORKLOAD_ADMITTED, ExcludedCluster, Exclusion, Job, Phase
 from fournos.core.workload import Demand, Workload
 from fournos.views.cells import Row, cell
 from hearth.kueue import SLOT_RESOURCE
@@ -30,6 +30,9 @@ def waits_its_turn(job: Job) -> bool:
 
 
 def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload]) -> Row:
+    jobs = list(jobs)
+    excluded = {other.meta.key: other.status.excluded for other in jobs}
+    workloads = [_with_room(workload, excluded.get(workload.meta.key, {})) for workload in workloads]
     own = next((workload for workload in workloads if workload.meta.key == job.meta.key), None)
     if own is None:
         return {}
@@ -64,6 +67,13 @@ def _reason(job: Job) -> str | None:
 def _rank(workload: Workload) -> tuple[int, float, str]:
     """Kueue's order. It leaves ties open, which the name settles here."""
     return -(workload.priority.value if workload.priority else 0), workload.meta.created.timestamp(), workload.meta.name
+
+
+def _with_room(workload: Workload, excluded: Mapping[str, ExcludedCluster]) -> Workload:
+    """A job still waits for a cluster that it is kept off only for lack of room."""
+    full = {name for name, each in excluded.items() if each.reason is Exclusion.NO_ROOM}
+    avoid = tuple(name for name in workload.demand.avoid if name not in full)
+    return replace(workload, demand=replace(workload.demand, avoid=avoid))
 
 
 def _same_resources(one: Workload, other: Workload) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from io import BytesIO
 from typing import Any, Self
 
@@ -40,6 +40,7 @@ class Client:
         self._transport: RESTClientObject | None = None
         self._certificate = b""
         self._closed = False
+        self._streams: set[aiohttp.StreamReader] = set()
         self._closing: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -57,6 +58,9 @@ class Client:
         """Drop every connection. Requests and watches in flight fail, and are tried again on new ones."""
         if transport := self._transport:
             self._transport = None
+            # Closing a connection does not wake its reader, which would take the silence for another dead link.
+            for stream in self._streams:
+                stream.set_exception(aiohttp.ServerDisconnectedError())
             task = asyncio.create_task(transport.close())
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
@@ -165,7 +169,7 @@ class Client:
             async with asyncio.timeout(self._timeout):
                 response = await self._open("GET", path, query)
         pending = bytearray()
-        async with response:
+        async with response, self._streaming(response.content):
             while True:
                 with self._translating(idle):
                     async with asyncio.timeout(idle):
@@ -179,6 +183,14 @@ class Client:
                     break
         if pending:
             yield bytes(pending)
+
+    @asynccontextmanager
+    async def _streaming(self, stream: aiohttp.StreamReader) -> AsyncIterator[None]:
+        self._streams.add(stream)
+        try:
+            yield
+        finally:
+            self._streams.discard(stream)
 
     async def _open(
         self,

@@ -59,6 +59,19 @@ async def test_every_request_has_a_deadline(sandbox, how):
     await link.close()
 
 
+async def test_giving_up_one_dead_watch_ends_the_others_of_its_client_at_once(sandbox):
+    """Or each would go silent in its turn, and take the new connections with it, for ever."""
+    link = await sandbox.link(sandbox.hub)
+    async with connect(sandbox.hub, link.url) as client:
+        lines = client.lines(r.NAMESPACES.path(), {"watch": "true", "fieldSelector": "metadata.name=default"})
+        assert b"ADDED" in await anext(lines)
+        link.drop_silently()
+        client.reconnect()
+        with pytest.raises(Unreachable, match="was lost"):
+            await anext(lines)
+    await link.close()
+
+
 async def test_a_silent_watch_reconnects_and_a_bad_object_stops_no_other(sandbox, batch):
     hub, link, changes = sandbox.hub.client, await sandbox.link(sandbox.hub), []
     for name in ("bad", "gone"):
