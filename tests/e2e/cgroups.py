@@ -11,7 +11,7 @@ MOUNTS = Path("/sys/fs/cgroup")
 
 
 @contextmanager
-def children():
+def children(name):
     """Yield their `cgroup.procs` files. They are removed afterwards, when their processes have died."""
     assert (MOUNTS / "memory").is_dir(), "the contained kubelet needs a machine with cgroup v1"
     with ExitStack() as stack:
@@ -21,13 +21,13 @@ def children():
             parent = MOUNTS / (controllers.removeprefix("name=") or "unified") / path.lstrip("/")
             if not parent.is_dir():
                 continue
-            child = parent / f"fournos-e2e-{os.getpid()}"
+            child = parent / f"fournos-e2e-{os.getpid()}-{name}"
             child.mkdir()
             stack.callback(_remove, child)
             if controllers == "cpuset":
                 # A new cpuset is empty, and takes no process.
-                for name in ("cpuset.cpus", "cpuset.mems"):
-                    (child / name).write_text((parent / name).read_text())
+                for setting in ("cpuset.cpus", "cpuset.mems"):
+                    (child / setting).write_text((parent / setting).read_text())
             files.append(child / "cgroup.procs")
         yield files
 

@@ -31,20 +31,22 @@ def eventually(look, holds=bool, timeout=180):
 
 
 class Cluster:
-    def __init__(self, directory, pid):
-        self.directory, self._pid = directory, pid
+    def __init__(self, directory, pid, orders):
+        self.directory, self.pid, self._orders = directory, pid, orders
         self.kubeconfig = directory / "hub.kubeconfig"
 
     def run(self, *argv, stdin=""):
-        env = os.environ | {
-            "KUBECONFIG": str(self.kubeconfig),
-            "KUBECACHEDIR": str(self.directory / "kubectl"),
-            "PATH": os.pathsep.join(
-                [*(str(programs.ensure(p).parent) for p in ("kubectl", "helm")), os.environ["PATH"]]
-            ),
-        }
-        enter = ("nsenter", f"--target={self._pid}", "--mount", "--net", "--pid", f"--wdns={ROOT}")
-        return run(*enter, *argv, input=stdin, env=env)
+        return run(*self._enter, *argv, input=stdin, env=self._env)
+
+    def spawn(self, *argv, env, **options):
+        return subprocess.Popen([*self._enter, *argv], env=self._env | env, **options)
+
+    def order(self, method):
+        """Call a method of `OneNodeCluster`, and wait for it."""
+        (self.directory / node.READY).unlink()
+        self._orders.write(f"{method}\n".encode())
+        self._orders.flush()
+        eventually((self.directory / node.READY).exists)
 
     def kubectl(self, *args, stdin=""):
         return self.run("kubectl", *args, stdin=stdin)
@@ -52,8 +54,25 @@ class Cluster:
     def get(self, *args):
         return json.loads(self.kubectl("get", *args, "--output=json"))
 
+    def create(self, kind, metadata, **fields):
+        manifest = {"apiVersion": "v1", "kind": kind, "metadata": metadata} | fields
+        self.kubectl("create", "--filename=-", stdin=json.dumps(manifest))
+
     def load(self, archive):
         self.run("ctr", "--namespace=k8s.io", "images", "import", archive)
+
+    @property
+    def _enter(self):
+        return "nsenter", f"--target={self.pid}", "--mount", "--net", "--pid", f"--wdns={ROOT}"
+
+    @property
+    def _env(self):
+        tools = (str(programs.ensure(program).parent) for program in ("kubectl", "helm"))
+        return os.environ | {
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.directory / "kubectl"),
+            "PATH": os.pathsep.join([*tools, os.environ["PATH"]]),
+        }
 
 
 @contextmanager
@@ -65,14 +84,14 @@ def contained(directory):
     log = directory / "node.log"
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, directory / "var/lib", ignore_errors=True)  # gigabytes of unpacked images
-        groups, output = stack.enter_context(cgroups.children()), stack.enter_context(log.open("w"))
+        groups, output = stack.enter_context(cgroups.children(directory.name)), stack.enter_context(log.open("w"))
         argv = ["sh", "-ec", _JOIN, "-", *groups, "--", *_UNSHARE.split(), "sh", *inside, directory]
         with subprocess.Popen(argv, cwd=ROOT, stdin=subprocess.PIPE, stdout=output, stderr=output) as unshare:
             try:
                 eventually(lambda: (directory / node.READY).exists() or unshare.poll() is not None)
                 assert unshare.poll() is None, log.read_text()
                 [init] = psutil.Process(unshare.pid).children()
-                yield Cluster(directory, init.pid)
+                yield Cluster(directory, init.pid, unshare.stdin)
             finally:
                 # That kills its PID 1, and with it every process and mount of the cluster.
                 unshare.kill()

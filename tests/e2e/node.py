@@ -1,9 +1,14 @@
-"""Runs inside contain.sh: the sandbox's hub, grown into a whole cluster with one real node. It ends with its stdin."""
+"""Runs inside contain.sh: the sandbox's hub, grown into a whole cluster with one real node.
+
+Each line of its stdin names a method to call, and it ends with its stdin.
+"""
 
 import asyncio
 import json
+import os
 import sys
 from pathlib import Path
+from signal import SIGCONT, SIGSTOP
 
 from fournos.sandbox import Sandbox, programs
 from fournos.sandbox.ports import LOOPBACK
@@ -14,6 +19,8 @@ from tests.e2e.host import CNI_PLUGINS
 
 NAME, ADDRESS = "node", "10.200.0.1"
 API_SERVICE, PODS = "10.96.0.1", "10.244.0.0/24"
+# Where two of these clusters reach each other.
+CABLE_ENDS = {"east": "10.201.0.1", "west": "10.201.0.2"}
 PAUSE_IMAGE = "fournos-pause:latest"
 READY = "ready"
 
@@ -53,7 +60,7 @@ class ReachableServer(Server):
         self.url = f"https://{ADDRESS}:{self.port}"
         self.certificate, self.authority = directory / "node.pem", directory / "ca.crt"
         # It is also the kubelet's client, which needs a name.
-        issued = ca.issue_cert(LOOPBACK, ADDRESS, API_SERVICE, common_name="apiserver")
+        issued = ca.issue_cert(LOOPBACK, ADDRESS, API_SERVICE, *CABLE_ENDS.values(), common_name="apiserver")
         issued.private_key_and_cert_chain_pem.write_to_path(self.certificate)
         ca.cert_pem.write_to_path(self.authority)
         self.kubeconfig.write_text(json.dumps(self.kubeconfig_for()))
@@ -107,9 +114,23 @@ class OneNodeCluster(Sandbox):
         await self.processes["containerd"].until(
             lambda: asyncio.to_thread(Path("/run/containerd/containerd.sock").exists)
         )
+        await self.start_kubelet()
+
+    async def start_kubelet(self):
         config = self._write("/run/kubelet.json", json.dumps(self._kubelet_config()))
         kubelet = self._component("kubelet", f"--config={config}", f"--node-ip={ADDRESS}")
         await kubelet.until(self._node_is_ready)
+        await self.simulate_gpus()
+
+    async def kill_kubelet(self):
+        """Its containers run on."""
+        self.processes["kubelet"].kill()
+
+    async def freeze_api_server(self):
+        os.kill(self.processes["apiserver-hub"].pid, SIGSTOP)
+
+    async def thaw_api_server(self):
+        os.kill(self.processes["apiserver-hub"].pid, SIGCONT)
 
     async def simulate_gpus(self):
         """Pods can request them and are scheduled by them, but get no device."""
@@ -160,9 +181,10 @@ async def main(directory):
     async with OneNodeCluster([], directory=directory) as cluster:
         cluster.start_controllers()
         await cluster.start_node()
-        await cluster.simulate_gpus()
         (directory / READY).touch()
-        await asyncio.to_thread(sys.stdin.read)
+        while method := await asyncio.to_thread(sys.stdin.readline):
+            await getattr(cluster, method.strip())()
+            (directory / READY).touch()
 
 
 if __name__ == "__main__":

@@ -151,6 +151,8 @@ async def test_every_example_is_accepted_by_hub_and_target(fleet):
         "Torch",
     }
     for name, example in examples.items():
+        for volume in dig(example, "spec", "run", "launcher", "template", "spec", "volumes") or ():
+            volume.pop("persistentVolumeClaim", None)  # The sandbox has no storage. What is left is an emptyDir.
         manifest = example | {"metadata": {"name": name, "namespace": WORKLOAD}}
         await fleet.hub.create(r.JOBS, manifest, strict=True, dry_run=name not in native)
     for _ in native:

@@ -1,0 +1,200 @@
+"""Real programs on two real nodes write to one folder, while the first node's cluster fails under them."""
+
+import json
+from contextlib import contextmanager
+from itertools import groupby
+
+import pytest
+
+from tests.e2e import host, node
+from tests.e2e.cluster import eventually
+from tests.e2e.fleet import two_clusters
+from tests.e2e.jobs import TARGET_NS, Jobs, container, example
+
+LEASE, GRACE = 30, 5
+# As hard to stop as we can make it: another user, deaf to SIGTERM, and a child does the writing.
+WRITER = """
+trap '' TERM
+while true; do echo "$FOURNOS_ATTEMPT $FOURNOS_CLUSTER" >> /checkpoints/$FOURNOS_JOB_NAME; sleep 0.1; done &
+wait
+"""
+
+
+@pytest.fixture(scope="module")
+def clusters(tmp_path_factory):
+    host.prepare()
+    with two_clusters(tmp_path_factory.mktemp("fleet")) as fleet:
+        fleet.shared.chmod(0o777)
+        yield fleet
+
+
+@pytest.fixture
+def fleet(clusters):
+    clusters.reset()
+    yield clusters
+    # Shown when a test fails.
+    print(clusters.hub.kubectl("get", "fournosjobs", "--output=jsonpath={.items[*].status}"))
+    print(clusters.log.read_text()[-5000:])
+    clusters.hub.kubectl("delete", "fournosjobs", "--all", "--timeout=180s")
+    assert "Traceback" not in clusters.log.read_text()
+
+
+def on_east(name, script=None, *, fence=True, **pod_spec):
+    """The training example, or this script in its place."""
+    job = example("checkpoint", node.PAUSE_IMAGE)
+    job["metadata"]["name"] = name
+    job["spec"] |= {"cluster": "east", "exclusive": False}
+    job["spec"]["failover"] |= {"fence": fence, "lostAfterSeconds": LEASE}
+    job["spec"]["run"]["launcher"]["template"]["spec"] |= {"terminationGracePeriodSeconds": GRACE} | pod_spec
+    if script:
+        user = {"runAsUser": 1234}
+        container(job, "launcher").update(command=["sh", "-c", script], args=[], securityContext=user)
+    return job
+
+
+def lines(fleet, name):
+    path = fleet.shared / name
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def turns(fleet, name):
+    """Who wrote, in order, with each unbroken run of lines counted once."""
+    return [writer for writer, _ in groupby(lines(fleet, name))]
+
+
+def status(fleet, name):
+    return fleet.hub.get("fournosjob", name).get("status", {})
+
+
+@contextmanager
+def frozen_api_server(fleet):
+    fleet.east.order("freeze_api_server")
+    try:
+        yield
+    finally:
+        fleet.east.order("thaw_api_server")
+
+
+@contextmanager
+def dead_kubelet_and_deleted_node(fleet):
+    fleet.east.order("kill_kubelet")
+    try:
+        fleet.east.kubectl("delete", "node", node.NAME)
+        yield
+    finally:
+        fleet.east.order("start_kubelet")
+
+
+@contextmanager
+def leader_killed_during_the_wait(fleet):
+    with dead_kubelet_and_deleted_node(fleet):
+        eventually(lambda: status(fleet, "fenced"), lambda seen: "NodeLost" in json.dumps(seen))
+        assert turns(fleet, "fenced") == ["1 east"]
+        before = fleet.leader()
+        fleet.kill_daemon()
+        fleet.start_daemon()  # It knows only what is stored.
+        eventually(fleet.leader, lambda now: now != before)
+        yield
+
+
+@pytest.mark.parametrize("fault", [frozen_api_server, dead_kubelet_and_deleted_node, leader_killed_during_the_wait])
+def test_two_attempts_overlap_without_the_fence_and_never_with_it(fleet, fault):
+    names = [Jobs(fleet.hub).submit(on_east(name, WRITER, fence=name == "fenced")) for name in ("fenced", "unfenced")]
+    eventually(lambda: all(lines(fleet, name) and status(fleet, name)["phase"] == "Running" for name in names))
+    with fault(fleet):
+        eventually(lambda: [lines(fleet, name).count("2 west") for name in names], lambda counts: min(counts) >= 50)
+    # Nor may east start the old pod again when it is back.
+    eventually(lambda: [Jobs(fleet.east).pods(name) for name in names], lambda pods: not any(pods))
+    assert turns(fleet, "fenced") == ["1 east", "2 west"]
+    assert turns(fleet, "unfenced")[:4] == ["1 east", "2 west", "1 east", "2 west"]
+
+
+def test_the_guard_does_not_hold_up_a_pods_end(fleet):
+    name = Jobs(fleet.hub).submit(on_east("brief", "true", terminationGracePeriodSeconds=600))
+    Jobs(fleet.hub).reaches(name, "Succeeded")
+    guards = Jobs(fleet.east).pods(name)["launcher"]["status"]["initContainerStatuses"]
+    assert [(each["state"]["terminated"]["exitCode"], each["restartCount"]) for each in guards] == [(0, 0), (0, 0)]
+
+
+def test_a_stopped_job_gets_its_grace_period_although_that_outlasts_a_lease(fleet):
+    say = "say() { echo $1 >> /checkpoints/slow; }"
+    script = f"{say}; trap 'say stopping; sleep {LEASE + 5}; say saved; exit' TERM; say up; sleep 600 & wait"
+    name = Jobs(fleet.hub).submit(on_east("slow", script, terminationGracePeriodSeconds=600))
+    eventually(lambda: lines(fleet, name))
+    Jobs(fleet.hub).fournos("stop", name)
+    Jobs(fleet.hub).reaches(name, "Stopped")
+    assert lines(fleet, name) == ["up", "stopping", "saved"]
+
+
+def test_after_the_expiry_no_container_starts_and_exit_0_is_no_success(fleet):
+    setup = "trap 'exit 0' TERM; echo setup >> /checkpoints/gated; sleep infinity & wait"
+    job = on_east("gated", "echo main >> /checkpoints/gated")
+    init = container(job, "launcher") | {"name": "setup", "command": ["sh", "-c", setup]}
+    job["spec"]["run"]["launcher"]["template"]["spec"]["initContainers"] = [init]
+    job["spec"]["failover"]["policy"] = "Never"
+    job["spec"]["run"]["disruptionLimit"] = 0
+    name, east = Jobs(fleet.hub).submit(job), Jobs(fleet.east)
+    eventually(lambda: lines(fleet, name))
+    fleet.kill_daemon()  # The hub is out for longer than the lease, and the kubelet goes on.
+    try:
+        main = eventually(
+            lambda: east.pods(name)["launcher"]["status"]["containerStatuses"][0]["state"],
+            lambda state: "PodInitializing" not in str(state),
+        )
+    finally:
+        fleet.start_daemon()
+    assert "subPath" in main["waiting"]["message"]
+    assert Jobs(fleet.hub).reaches(name, "Failed")["attempt"]["cause"] == "LeaseExpired"
+    assert lines(fleet, name) == ["setup"]
+
+
+def test_a_program_that_kills_the_guard_is_still_stopped(fleet):
+    only_in_the_pod = "[ $PPID = 0 ] && grep -qx fournos-guard /proc/[0-9]*/comm || exit 1"
+    job = on_east("rude", f"{only_in_the_pod}; kill -KILL -1; {WRITER}")
+    container(job, "launcher")["securityContext"] = {"runAsUser": 0}
+    name = Jobs(fleet.hub).submit(job)
+    eventually(lambda: lines(fleet, name))
+    with frozen_api_server(fleet):
+        eventually(lambda: lines(fleet, name).count("2 west") >= 50)
+    assert turns(fleet, name) == ["1 east", "2 west"]
+
+
+def test_training_ends_with_the_same_weights_however_it_is_interrupted(fleet):
+    jobs, east, steps = Jobs(fleet.hub), Jobs(fleet.east), 900
+    steady, shaken = on_east("steady"), on_east("shaken")
+    steady["spec"]["env"] = {"STEPS": str(steps), "SECONDS_PER_STEP": "0"}
+    shaken["spec"]["env"]["STEPS"] = str(steps)
+    jobs.reaches(jobs.submit(steady), "Succeeded")
+    name = jobs.submit(shaken)
+
+    def trains_after(cause):
+        """Its pod on east, once that has resumed for this cause and made progress."""
+
+        def look():
+            running = (each for each in east.pods(name).values() if each["status"]["phase"] == "Running")
+            return next(
+                (pod for pod in running if cause in (log := east.log(pod, "-c", "main")) and "loss" in log), None
+            )
+
+        return eventually(look)
+
+    trains_after("")
+    jobs.fournos("suspend", name)
+    jobs.reaches(name, "Suspended")
+    jobs.fournos("resume", name)
+
+    pod = trains_after("after Suspended on east")["metadata"]["name"]
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}})
+    path = f"/api/v1/namespaces/{TARGET_NS}/pods/{pod}/eviction"
+    fleet.east.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
+
+    trains_after("after Evicted on east")
+    with frozen_api_server(fleet):
+        jobs.reaches(name, "Succeeded")
+
+    resumed, *_ = jobs.fournos("logs", name).splitlines()
+    assert resumed.endswith("after ClusterLost on east")
+    assert 100 <= int(resumed.split()[3]) < steps
+    one, other = (json.loads((fleet.shared / f"{each}.json").read_text()) for each in ("steady", name))
+    assert one["step"] == steps
+    assert one == other
