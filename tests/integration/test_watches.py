@@ -63,7 +63,9 @@ async def test_giving_up_one_dead_watch_ends_the_others_of_its_client_at_once(sa
     """Or each would go silent in its turn, and take the new connections with it, for ever."""
     link = await sandbox.link(sandbox.hub)
     async with connect(sandbox.hub, link.url) as client:
-        lines = client.lines(r.NAMESPACES.path(), {"watch": "true", "fieldSelector": "metadata.name=default"})
+        lines = client.lines(
+            r.NAMESPACES.path(), {"watch": "true", "resourceVersion": "0", "fieldSelector": "metadata.name=default"}
+        )
         assert b"ADDED" in await anext(lines)
         link.drop_silently()
         client.reconnect()
