@@ -11,9 +11,9 @@ import yaml
 
 from fournos.cli.hub import Namespaces
 from hearth.kube.client import Client
+from hearth.kube.resources import SELF_ACCESS_REVIEWS
 from hearth.objects import Json, Resource
 
-_OWN_REVIEWS = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 _REVIEWS = Resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
 TARGET_FIX = "apply deploy/target-access.yaml there, and use the token that it makes"
 
@@ -70,7 +70,9 @@ async def missing(client: Client, rights: Iterable[Right], account: str | None =
         resource, _, subresource = right.resource.partition("/")
         what = {"verb": verb, "group": right.group, "resource": resource, "subresource": subresource}
         spec = {"resourceAttributes": what | {"namespace": right.namespace, "name": right.name}} | subject
-        return bool((await client.create(_REVIEWS if account else _OWN_REVIEWS, {"spec": spec}))["status"]["allowed"])
+        return bool(
+            (await client.create(_REVIEWS if account else SELF_ACCESS_REVIEWS, {"spec": spec}))["status"]["allowed"]
+        )
 
     async def refused(right: Right) -> Right:
         return replace(right, verbs=tuple([verb for verb in right.verbs if not await is_allowed(right, verb)]))

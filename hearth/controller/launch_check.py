@@ -13,7 +13,7 @@ from hearth.kube.errors import (
     ServerError,
     Unreachable,
 )
-from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
+from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SELF_ACCESS_REVIEWS, SERVICES
 from hearth.kueue import MANAGED_BY_LABEL, MANAGER
 from hearth.objects import Json, Resource
 
@@ -37,13 +37,8 @@ async def launch_failure(client: Client, namespace: str) -> KubeError | None:
 
 
 async def may_patch_pods(client: Client, namespace: str) -> bool:
-    """Asked of a pod that does not exist: the server checks the right before it looks for the pod."""
-    path = PODS.path(namespace, "fournos-launch-check")
-    try:
-        await client.request("PATCH", path, {}, query={"dryRun": "All"}, content_type="application/merge-patch+json")
-    except (Forbidden, NotFound) as error:
-        return isinstance(error, NotFound)
-    return True
+    question = {"resourceAttributes": {"verb": "patch", "resource": PODS.plural, "namespace": namespace}}
+    return bool((await client.create(SELF_ACCESS_REVIEWS, {"spec": question}))["status"]["allowed"])
 
 
 async def _try_create(client: Client, resource: Resource, body: Json) -> None:

@@ -143,6 +143,7 @@ class Prober:
         async with Client(credentials, attempts=1) as client:
             may_renew = await may_patch_pods(client, self._target_namespace)
         self._right_checked_with = credentials
+        self._right_check_due.clear()  # A probe meanwhile has asked for no more than this.
         if may_renew != self.fencing.may_renew:
             self.fencing = replace(self.fencing, may_renew=may_renew)
             self._on_change()

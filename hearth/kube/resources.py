@@ -14,3 +14,4 @@ VOLUME_CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims"
 BATCH_JOBS = Resource("batch/v1", "Job", "jobs")
 CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
+SELF_ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")

@@ -76,7 +76,9 @@ class NativeBackend(Backend):
         if target.error:
             with blaming(target.name, "to list the job's pods"):
                 await self._refresh(target, request.job, request.attempt_uid)
-        if request.fence_wanted and not await may_patch_pods(target.client, gang.namespace):
+        with blaming(target.name, "to tell whether a lease could be renewed"):
+            lacks_right = request.fence_wanted and not await may_patch_pods(target.client, gang.namespace)
+        if lacks_right:
             raise NotTaken(Failure(Cause.TARGET_REFUSED, f"The role on cluster {target.name} may not renew a lease"))
         config_map = shared_objects.config_map(gang)
         with blaming(target.name, f"the ConfigMap {gang.name}"):

@@ -74,6 +74,8 @@ class Link(Client):
         server = self._server
         if plural in server.forbidden:
             raise Forbidden(f"{plural} is forbidden")
+        if plural == "selfsubjectaccessreviews":
+            return {"status": {"allowed": True}}
         if method == "POST":
             return server.create(plural, body)
         if method == "PATCH":
