@@ -3,10 +3,11 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hearth.objects import DNS_LABEL
+from hearth.teams import Team, check_teams, default_team
 
 
 def _check_namespace(name: str) -> str:
@@ -36,11 +37,38 @@ class SharedSettings(BaseSettings):
     target_namespace: Namespace = "fournos-jobs"
     gpu_resource_prefix: str = Field("fournos/gpu-", pattern=r"^[a-z0-9.-]+/[a-z0-9._-]+$")
     kubeconfig_secret_pattern: str = "kubeconfig-{cluster}"
+    teams: Annotated[tuple[Team, ...], NoDecode] = ()
+
+    @field_validator("teams", mode="before")
+    @classmethod
+    def _from_json(cls, value: object) -> object:
+        return TypeAdapter(tuple[Team, ...]).validate_json(value) if isinstance(value, str) else value
+
+    @field_validator("teams")
+    @classmethod
+    def _kept_apart(cls, teams: tuple[Team, ...], info: ValidationInfo) -> tuple[Team, ...]:
+        if teams and {"workload_namespace", "secrets_namespace", "target_namespace"} <= info.data.keys():
+            check_teams((default_team(info.data["workload_namespace"]), *teams), info.data["target_namespace"])
+            for team in teams:
+                if team.namespace == info.data["secrets_namespace"]:
+                    raise ValueError(f"team {team.name}: its namespace holds the clusters' kubeconfigs")
+        return teams
 
     @field_validator("kubeconfig_secret_pattern")
     @classmethod
     def _names_the_cluster(cls, pattern: str) -> str:
         return check_pattern(pattern, "{cluster}")
+
+    @property
+    def all_teams(self) -> tuple[Team, ...]:
+        """The workload namespace's own team, then the others."""
+        return (default_team(self.workload_namespace), *self.teams)
+
+    def team_of(self, namespace: str) -> Team | None:
+        return next((team for team in self.all_teams if team.namespace == namespace), None)
+
+    def target_namespace_of(self, team: Team) -> str:
+        return team.qualify(self.target_namespace)
 
     def kubeconfig_secret(self, cluster: str) -> str:
         return self.kubeconfig_secret_pattern.replace("{cluster}", cluster)
