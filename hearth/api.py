@@ -273,6 +273,8 @@ class JobSummary:
     runs_on: str | None = None
     ended: bool = False
     node_faults: tuple[NodeFault, ...] = ()
+    # The cluster that Kueue has given to this job alone.
+    takes_whole: str | None = None
 
 
 class SummarizedJob(Protocol):

@@ -1,5 +1,6 @@
 """The Kueue names and views that both loops use."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -25,6 +26,9 @@ SLOTS = 100
 # Once a cluster with more GPUs than slots has run out of them.
 MANY_SLOTS = 100_000
 SAVED_QUOTA_PREFIX = "saved-quota.fournos.dev/"
+PARCEL_ANNOTATION = "fournos.dev/moving-quota"
+# On a team's ClusterQueue: its name. On the teams' Cohort: that of the default team.
+TEAM_LABEL = "fournos.dev/team"
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +112,21 @@ def _named(parent: Json, items: str, name: str) -> Json:
 
 
 @dataclass(frozen=True, slots=True)
+class Parcel:
+    """Quota on its way between a ClusterQueue and a Cohort, where Kueue does not count it."""
+
+    groups: list[ResourceGroup]
+    saved: Mapping[str, str]
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        return cls([ResourceGroup.of(group) for group in obj["resourceGroups"]], dict(obj["saved"]))
+
+    def to_json(self) -> Json:
+        return {"resourceGroups": [group.to_json() for group in self.groups], "saved": dict(self.saved)}
+
+
+@dataclass(frozen=True, slots=True)
 class Queue:
     """A ClusterQueue or a Cohort: anything that gives quota to flavors."""
 
@@ -117,18 +136,26 @@ class Queue:
     can_borrow: bool = False
     strict_fifo: bool = False
     inactive: str = ""
+    cohort: str | None = None
+    parcel: Parcel | None = None
+    # Whether any Workload holds quota. Only of a team's queue, where it matters: it changes often.
+    in_use: bool = False
 
     @classmethod
     def of(cls, obj: Json) -> Self:
         spec = obj.get("spec") or {}
         annotations = obj["metadata"].get("annotations") or {}
+        meta, parcel = Meta.of(obj), annotations.get(PARCEL_ANNOTATION)
         return cls(
-            meta=Meta.of(obj),
+            meta=meta,
             groups=[ResourceGroup.of(group) for group in spec.get("resourceGroups") or ()],
             saved={key: text for key, text in annotations.items() if key.startswith(SAVED_QUOTA_PREFIX)},
             can_borrow=bool(spec.get("cohortName") or spec.get("parentName")),
             strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
             inactive=_why_inactive(obj),
+            cohort=spec.get("cohortName"),
+            parcel=Parcel.of(json.loads(parcel)) if parcel else None,
+            in_use=TEAM_LABEL in meta.labels and bool(dig(obj, "status", "reservingWorkloads")),
         )
 
 

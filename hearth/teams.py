@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from hearth.objects import DNS_LABEL
 
 DEFAULT_TEAM = "default"
+# The chart puts them on the default team's ClusterQueue, which every member may read.
+TEAMS_ANNOTATION = "fournos.dev/teams"
+WORKLOAD_NAMESPACE_ANNOTATION = "fournos.dev/workload-namespace"
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,15 @@ access:
   viewers: []
   submitters: []
 
+# Teams share the fleet by weight, each from a namespace of its own, which the chart makes if it is missing.
+teams: []
+#  - name: vision
+#    namespace: vision
+#    weight: 2 # Default: 1, as the workload namespace has.
+#    members: [{kind: Group, name: vision}]
+#    limits: {east: {h100: 16}} # The most GPUs, by cluster and type.
+#    allow: {locks: false, pipelines: false, priorities: []} # The defaults. Locks cover exclusive jobs.
+
 monitoring:
   serviceMonitor:
     enabled: false

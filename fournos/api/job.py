@@ -33,10 +33,12 @@ class Job:
         if self.kind.locks:
             # The label comes last, once the lock can no longer be preempted.
             held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting
-            return JobSummary(self.spec.owner, self.kind.locks, held, ended=status.ended)
+            taken = self.kind.locks if status.phase is Phase.ADMITTED else None
+            return JobSummary(self.spec.owner, self.kind.locks, held, ended=status.ended, takes_whole=taken)
         faults = tuple(
             NodeFault(attempt.cluster, attempt.node, attempt.cause, attempt.ending_at)
             for attempt in status.attempts
             if attempt.node_at_fault and attempt.node and attempt.cause and attempt.ending_at
         )
-        return JobSummary(runs_on=status.cluster if status.holds_quota else None, node_faults=faults)
+        cluster = status.cluster if status.holds_quota else None
+        return JobSummary(runs_on=cluster, node_faults=faults, takes_whole=cluster if self.kind.takes_cluster else None)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
+from pydantic import TypeAdapter
 
 from fournos.cli import terminal
 from fournos.cli.failure import Exit, Failure
@@ -25,6 +26,7 @@ from hearth.kube.errors import Forbidden, KubeconfigError, KubeError, NotFound, 
 from hearth.kube.resources import SECRETS
 from hearth.kueue import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
 from hearth.objects import DNS_LABEL, Json, Resource, Unreadable, dig, listing
+from hearth.teams import TEAMS_ANNOTATION, WORKLOAD_NAMESPACE_ANNOTATION, Team, default_team
 
 T = TypeVar("T")
 
@@ -115,6 +117,25 @@ class Hub:
                 return f"namespace {namespace} has no LocalQueue {name}, so Fournos runs no jobs from it"
         return None
 
+    async def teams(self) -> tuple[Team, ...]:
+        """The default team, then the chart's. Without `teams`, the jobs' namespace is the default team."""
+        namespace, installations = self.namespaces.jobs, []
+        with suppress(Forbidden):
+            found = await self.read(CLUSTER_QUEUES, _teams_of, namespaced=False)
+            installations = [teams for teams in found.values() if teams]
+        for teams in installations:
+            if any(team.namespace == namespace for team in teams):
+                return teams
+        # A namespace with a LocalQueue of its own may belong to another installation.
+        if len(installations) == 1 and not await self._has_local_queue(namespace):
+            return installations[0]
+        return (default_team(namespace),)
+
+    async def _has_local_queue(self, namespace: str) -> bool:
+        with suppress(Forbidden):
+            return bool(await self.client.find(LOCAL_QUEUES, self.settings.kueue_local_queue_name, namespace))
+        return False
+
     async def fleet(self) -> Fleet:
         """As the daemon sees it."""
         name, clusters = self.settings.kueue_local_queue_name, {}
@@ -151,6 +172,14 @@ class Hub:
             return kubeconfig.from_secret(secret.kubeconfig, self.allowed_plugins, attended=True)
         except KubeconfigError as error:
             raise KubeconfigError(f"Secret {name}: {error}") from None
+
+
+def _teams_of(queue: Json) -> tuple[Team, ...]:
+    annotations = dig(queue, "metadata", "annotations") or {}
+    if TEAMS_ANNOTATION not in annotations:
+        return ()
+    teams = TypeAdapter(tuple[Team, ...]).validate_json(annotations[TEAMS_ANNOTATION])
+    return (default_team(annotations[WORKLOAD_NAMESPACE_ANNOTATION]), *teams)
 
 
 def parse_or_explain(obj: Json, parse: Callable[[Json], T]) -> T | Unreadable:

@@ -43,7 +43,11 @@ def of_chart(part: str, namespace: str) -> list[Right]:
 
 
 def on_target(namespace: str) -> list[Right]:
-    return parse_target_access(_packaged("deploy/target-access.yaml"), namespace)
+    return parse_target_access(target_access(), namespace)
+
+
+def target_access() -> str:
+    return _packaged("deploy/target-access.yaml")
 
 
 def parse_target_access(text: str, namespace: str) -> list[Right]:

@@ -1,6 +1,7 @@
 """Hearth as a whole: which change wakes which controller."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 from typing import Any, Generic
@@ -17,6 +18,7 @@ from hearth.controller.prober import Prober
 from hearth.controller.quota_reconciler import QuotaReconciler
 from hearth.controller.secret_reconciler import SecretReconciler
 from hearth.core import locks
+from hearth.core.team_queues import Claim, claim_of
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer, NameInformer
@@ -58,8 +60,11 @@ class Hearth(Generic[J]):
         self._discovery: asyncio.Future[None] | None = None
         self._status_stored = asyncio.Event()
 
-        queue_name, prefix = settings.kueue_cluster_queue_name, shared.gpu_resource_prefix
-        quota_reconciler = QuotaReconciler(caches, queue_name, prefix, lambda name: self._clusters.queue.add(name))
+        # How many jobs make each claim, the oldest claim first.
+        self._claims = Counter[Claim]()
+        quota_reconciler = QuotaReconciler(
+            caches, settings.kueue_cluster_queue_name, shared, self._claims, lambda name: self._clusters.queue.add(name)
+        )
         self._reconciler = ClusterReconciler(
             caches, jobs, node_cache, self._node_faults, self._probers, quota_reconciler, recorder, self._metrics
         )
@@ -104,6 +109,8 @@ class Hearth(Generic[J]):
         caches.secrets.on_change(lambda name, *_: self._secrets.queue.add(name), replay=True)
         caches.flavors.on_change(lambda name, *_: self._clusters.queue.add(name))
         self._jobs.on_change(self._job_changed, replay=True)
+        if self._shared.teams:
+            self._jobs.on_change(self._count_claims, replay=True)
         self._node_cache.on_change(self._node_changed)
         for informer in (caches.flavors, caches.cluster_queues, caches.cohorts):
             informer.on_change(lambda *_: self._quota.queue.add("fleet"), replay=True)
@@ -149,6 +156,16 @@ class Hearth(Generic[J]):
         if (unreadable := cache.unreadable.get(name)) and unreadable.meta.namespace:
             message = f"It cannot be read, and is left as it is until that is corrected: {unreadable.reason}"
             self._recorder.emit(cache.resource, unreadable.meta, Event("Unreadable", message, warning=True))
+
+    def _count_claims(self, key: Key, old: J | None, new: J | None) -> None:
+        before, after = (claim_of(key.namespace, job.summary) if job else None for job in (old, new))
+        if before == after:
+            return
+        known = set(self._claims)
+        self._claims += Counter(filter(None, [after]))
+        self._claims -= Counter(filter(None, [before]))
+        if self._claims.keys() != known:
+            self._quota.queue.add("fleet")
 
     def _job_changed(self, key: Key, old: J | None, new: J | None) -> None:
         known = self._node_faults.pop(old.meta.uid, ()) if old else ()

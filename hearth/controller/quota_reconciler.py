@@ -1,17 +1,31 @@
 """The only writer of ResourceFlavors, ClusterQueues and Cohorts. One key, so no two of its writes race."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
 from hearth.api import Health
 from hearth.controller.caches import FleetCaches
-from hearth.core.quota import DesiredQuota, plan
+from hearth.core import handover
+from hearth.core.quota import DesiredQuota, Plan, plan
+from hearth.core.team_queues import Claim, plan_team
 from hearth.kube.errors import Conflict, KubeError, Refused
 from hearth.kube.informer import NameInformer
-from hearth.kueue import CLUSTER_LABEL, HEALTHY_LABEL, HEARTH_LABEL, MANAGED_BY_LABEL, MANAGER, SLOTS, Queue, entries
+from hearth.kueue import (
+    CLUSTER_LABEL,
+    COHORTS,
+    HEALTHY_LABEL,
+    HEARTH_LABEL,
+    MANAGED_BY_LABEL,
+    MANAGER,
+    SLOTS,
+    TEAM_LABEL,
+    Queue,
+    entries,
+)
 from hearth.objects import listing
+from hearth.settings import SharedSettings
 
 RETRY_SECONDS = 3
 # Kueue rewrites a busy queue's status all the time, so a conflict is routine.
@@ -19,10 +33,20 @@ TRIES_ON_CONFLICT = 8
 
 
 class QuotaReconciler:
-    def __init__(self, caches: FleetCaches, queue_name: str, gpu_prefix: str, on_change: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        caches: FleetCaches,
+        queue_name: str,
+        shared: SharedSettings,
+        claims: Collection[Claim],
+        on_change: Callable[[str], None],
+    ) -> None:
         self._caches = caches
         self._queue_name = queue_name
-        self._gpu_prefix = gpu_prefix
+        self._gpu_prefix = shared.gpu_resource_prefix
+        self._has_teams = bool(shared.teams)
+        self._teams = {team.qualify(queue_name): team for team in shared.all_teams}
+        self._claims = claims
         self._on_change = on_change
         # For each cluster of the last pass, what was refused. None when its quota is as it should be.
         self.refusals: dict[str, str | None] = {}
@@ -52,6 +76,12 @@ class QuotaReconciler:
             if name not in before or before[name] != refusal:
                 self._on_change(name)
         return RETRY_SECONDS if self._failed else None
+
+    @property
+    def cohort(self) -> Queue | None:
+        """The teams' Cohort. It outlasts the last team."""
+        cohort = self._caches.cohorts.get(self._queue_name)
+        return cohort if cohort and TEAM_LABEL in cohort.meta.labels else None
 
     def foreign(self, name: str) -> str | None:
         """Why this flavor is not ours to write, if it is not."""
@@ -95,18 +125,88 @@ class QuotaReconciler:
             name: quota if name in caches.flavors else replace(quota, listed=False) for name, quota in desired.items()
         }
         theirs = {name: replace(quota.holds_only, leaving=quota.leaving) for name, quota in desired.items()}
+        other_queues, other_cohorts = caches.cluster_queues.keys() - {self._queue_name}, set(caches.cohorts)
         if self._queue_name in caches.cluster_queues:
-            await self._write(caches.cluster_queues, self._queue_name, ours)
+            with self._noting(f"The quota of ClusterQueue and Cohort {self._queue_name}", *desired):
+                await self._hand_over()
+            other_queues -= await self._write_ours(ours)
+            other_cohorts -= {self._queue_name} if self.cohort else set()
         elif unreadable := caches.cluster_queues.unreadable.get(self._queue_name):
             problem = f"ClusterQueue {self._queue_name} cannot be read: {unreadable.reason}"
             self._problems |= dict.fromkeys(desired, problem)
         else:
             missing = f"ClusterQueue {self._queue_name} not found; create it or set HEARTH_KUEUE_CLUSTER_QUEUE_NAME"
             self._problems |= dict.fromkeys(desired, missing)
-        for name in caches.cluster_queues.keys() - {self._queue_name}:
+        for name in other_queues:
             await self._write(caches.cluster_queues, name, theirs)
-        for name in list(caches.cohorts):
+        for name in other_cohorts:
             await self._write(caches.cohorts, name, theirs)
+
+    async def _hand_over(self) -> None:
+        """Move the quota into the Cohort when there are teams, and back once the last team's jobs have ended."""
+        queues, name, conflicts = self._caches.cluster_queues, self._queue_name, 0
+        while (queue := queues.get(name)) and (cohort := self.cohort) and queue.cohort in (None, name):
+            is_lent = queue.cohort == name and any(queues[each].in_use for each in self._team_queues())
+            write = handover.next_write(queue, cohort, shared=self._has_teams or is_lent)
+            if write is None:
+                return
+            informer = self._caches.cohorts if write.resource is COHORTS else queues
+            try:
+                await informer.patch(name, write.patch, version=informer[name].meta.version)
+            except Conflict:
+                if (conflicts := conflicts + 1) == TRIES_ON_CONFLICT:
+                    raise
+                await informer.refresh(name)
+
+    async def _write_ours(self, desired: dict[str, DesiredQuota]) -> set[str]:
+        """Write whichever holds the fleet's quota, and the teams' queues. Returns the names of those."""
+        queues, name, members = self._caches.cluster_queues, self._queue_name, self._team_queues()
+        queue, cohort = queues.get(name), self.cohort
+        if queue and cohort and queue.cohort == name:
+            # The queues first: when the Cohort's quota comes back, no team has a head start.
+            groups = plan(handover.settled(queue, cohort), desired, self._gpu_prefix).groups
+            claims = list(self._claims)
+
+            def in_step(member: Queue) -> Plan:
+                if member.meta.name == name and handover.has_quota(member):
+                    return Plan(member.groups, dict(member.saved))  # Written just now. The next pass moves it.
+                return plan_team(member, self._teams.get(member.meta.name), groups, desired, claims, self._gpu_prefix)
+
+            await asyncio.gather(*(self._write_member(each, in_step, desired) for each in (name, *members)))
+            if not queue.parcel and not cohort.parcel:
+                await self._write(self._caches.cohorts, name, desired)
+        elif queue and not cohort and self._has_teams and queue.cohort == name:
+            members = set()  # An unreadable Cohort may hold the quota still. They get only what any queue gets.
+        else:
+            await self._write(queues, name, desired)
+            await asyncio.gather(*(self._write_member(each, lambda _: Plan([], {}), desired) for each in members))
+        if problem := self._teams_problem():
+            self._problems |= dict.fromkeys(desired, problem)
+        return members
+
+    def _team_queues(self) -> set[str]:
+        """Also those of removed teams."""
+        return {
+            name
+            for name, queue in self._caches.cluster_queues.items()
+            if TEAM_LABEL in queue.meta.labels and queue.cohort == self._queue_name != name
+        }
+
+    def _teams_problem(self) -> str | None:
+        name, queue = self._queue_name, self._caches.cluster_queues.get(self._queue_name)
+        if not self._has_teams:
+            return None
+        if unreadable := self._caches.cohorts.unreadable.get(name):
+            return f"Cohort {name} cannot be read: {unreadable.reason}"
+        if not self.cohort:
+            return f"the teams have no quota without the chart's Cohort {name}; run `helm upgrade`"
+        if queue and queue.cohort not in (None, name):
+            return f"the teams have no quota while ClusterQueue {name} is in the cohort {queue.cohort}; take it out"
+        return None
+
+    async def _write_member(self, name: str, planner: Callable[[Queue], Plan], clusters: Collection[str]) -> None:
+        with self._noting(f"ClusterQueue {name}", *clusters):
+            await self._converge(self._caches.cluster_queues, name, planner)
 
     async def _write(self, queues: NameInformer[Queue], name: str, desired: dict[str, DesiredQuota]) -> None:
         what = f"{queues.resource.kind} {name}"
@@ -114,7 +214,7 @@ class QuotaReconciler:
         concerned = [flavor for flavor, quota in desired.items() if quota.listed or flavor in listed]
         with self._noting(what, *concerned):
             try:
-                await self._converge(queues, name, desired)
+                await self._converge(queues, name, self._planner(desired))
             except Refused:
                 # Find out whose change it is, quarantines first, so that it holds up no other.
                 granted = {flavor: DesiredQuota(untouched=True, gpus=quota.gpus) for flavor, quota in desired.items()}
@@ -122,15 +222,18 @@ class QuotaReconciler:
                 for flavor, quota in [*steps, *((flavor, desired[flavor]) for flavor in concerned)]:
                     await asyncio.sleep(0)  # Planning a full queue this often must not starve the probes.
                     with self._noting(what, flavor):
-                        await self._converge(queues, name, granted | {flavor: quota})
+                        await self._converge(queues, name, self._planner(granted | {flavor: quota}))
                         granted[flavor] = quota
 
-    async def _converge(self, queues: NameInformer[Queue], name: str, desired: Mapping[str, DesiredQuota]) -> None:
+    def _planner(self, desired: Mapping[str, DesiredQuota]) -> Callable[[Queue], Plan]:
+        return lambda queue: plan(queue, desired, self._gpu_prefix)
+
+    async def _converge(self, queues: NameInformer[Queue], name: str, planner: Callable[[Queue], Plan]) -> None:
         for tries_left in reversed(range(TRIES_ON_CONFLICT)):
             if name not in queues:
                 return
             queue = queues[name]
-            wanted = plan(queue, desired, self._gpu_prefix)
+            wanted = planner(queue)
             try:
                 if patch := wanted.patch_for(queue):
                     await queues.patch(name, patch, version=queue.meta.version)

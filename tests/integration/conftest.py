@@ -5,6 +5,7 @@ import pytest
 from fournos.sandbox import Sandbox, programs
 from tests.integration import hub
 from tests.integration.cli import command_line
+from tests.integration.teams import Teams
 from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import World
 
@@ -14,7 +15,7 @@ async def sandbox(tmp_path_factory):
     # A later install would block the loop that carries the links, long enough for a leader to lose its lease.
     for program in ("kubectl", "helm", "prometheus"):
         programs.ensure(program)
-    async with Sandbox(directory=tmp_path_factory.mktemp("sandbox")) as sandbox:
+    async with Sandbox(directory=tmp_path_factory.mktemp("sandbox"), fair_sharing=True) as sandbox:
         yield sandbox
 
 
@@ -57,6 +58,27 @@ async def tekton(fleet):
     await simulated.install()
     yield simulated
     await simulated.clean_up()
+
+
+@pytest.fixture
+def team_values():
+    """The chart's `teams`, without the members. A module that needs others has a fixture of this name."""
+    return [{"name": "vision", "namespace": "vision", "weight": 2}, {"name": "speech", "namespace": "speech"}]
+
+
+@pytest.fixture
+async def no_teams_yet(fleet):
+    """For a test that turns teams on itself. Whatever it does with them is undone."""
+    teams = Teams(fleet)
+    yield teams
+    await teams.clean_up()
+
+
+@pytest.fixture
+async def teams(no_teams_yet, team_values):
+    """The fleet, shared by these teams."""
+    await no_teams_yet.upgrade(team_values)
+    return no_teams_yet
 
 
 @pytest.fixture

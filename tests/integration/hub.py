@@ -1,6 +1,7 @@
 """Installs the real chart into a sandbox, and runs the real daemon as the chart's ServiceAccount."""
 
 import asyncio
+import json
 import signal
 import sys
 from pathlib import Path
@@ -38,13 +39,14 @@ async def tool(name, server, *args, stdin=None):
     return out.decode()
 
 
-async def install_chart(sandbox, *settings):
+async def install_chart(sandbox, *settings, teams=()):
     values = [
         f"namespaces.workload={WORKLOAD}",
         f"namespaces.secrets={SECRETS_NS}",
         f"namespaces.clusters={CLUSTERS_NS}",
     ]
     flags = [f"--set={value}" for value in (*values, "tekton.enabled=true", *settings)]
+    flags.append(f"--set-json=teams={json.dumps(teams)}")
     await tool("helm", sandbox.hub, "upgrade", "--install", "fournos", ROOT / "charts/fournos", "-n", SYSTEM, *flags)
 
 

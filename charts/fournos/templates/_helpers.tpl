@@ -30,6 +30,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ .Values.tekton.resolveServiceAccount | default (printf "%s-resolve" (include "fournos.name" .)) }}
 {{- end }}
 
+{{/* The teams as the daemon and the commands read them: JSON, without the members. */}}
+{{- define "fournos.teams" -}}
+{{- $teams := list }}
+{{- range .Values.teams }}{{ $teams = append $teams (omit . "members") }}{{ end }}
+{{- toJson $teams }}
+{{- end }}
+
 {{/*
 A role, and its binding if it has subjects. Takes root, name, rules (as text), subjects and namespace;
 without a namespace it is cluster-wide.

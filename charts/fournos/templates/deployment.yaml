@@ -14,6 +14,7 @@
   "FOURNOS_RESOLVE_SERVICE_ACCOUNT" (include "fournos.resolveServiceAccount" .)
 }}
 {{- if $template }}{{ $_ := set $settings "FOURNOS_RESOLVE_JOB_TEMPLATE" "/etc/fournos/resolve/job.yaml" }}{{ end }}
+{{- if .Values.teams }}{{ $_ := set $settings "FOURNOS_TEAMS" (include "fournos.teams" .) }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -8,8 +8,14 @@ metadata:
   annotations:
     # It holds running jobs' reservations, and the only copy of a quarantined cluster's quota.
     helm.sh/resource-policy: keep
+    {{- if .Values.teams }}
+    # For the commands, which run without the daemon's environment.
+    fournos.dev/teams: {{ include "fournos.teams" . | quote }}
+    fournos.dev/workload-namespace: {{ $namespace | quote }}
+    {{- end }}
 spec:
   # No resourceGroups: the daemon writes them, and an upgrade leaves alone what no release has stated.
+  # No cohortName either: the queue must join and leave the teams' Cohort in the very write that moves its quota.
   namespaceSelector:
     matchLabels:
       kubernetes.io/metadata.name: {{ $namespace | quote }}
@@ -17,6 +23,9 @@ spec:
   queueingStrategy: BestEffortFIFO
   preemption:
     withinClusterQueue: LowerPriority
+    {{- if .Values.teams }}
+    reclaimWithinCohort: Any
+    {{- end }}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue

@@ -19,3 +19,7 @@ metadata:
 {{- $rules := get $rights $part | toYaml | replace "$NAMESPACE" (quote $namespace) }}
 {{- include "fournos.role" (merge (dict "name" (printf "%s-%s" $name $part) "namespace" $namespace "rules" $rules) $daemon) }}
 {{- end }}
+{{- range .Values.teams }}
+{{- $rules := toYaml $rights.workload | replace "$NAMESPACE" (quote .namespace) }}
+{{- include "fournos.role" (merge (dict "name" (printf "%s-workload" $name) "namespace" .namespace "rules" $rules) $daemon) }}
+{{- end }}

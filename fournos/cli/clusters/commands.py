@@ -52,6 +52,15 @@ async def add(
 
 
 @app.command()
+@on_hub()
+async def access(hub: "Hub") -> None:
+    """Print the namespaces, network policies and RBAC that a target needs."""
+    from fournos.cli.clusters.access import access
+
+    await access(hub)
+
+
+@app.command()
 @on_hub(about_clusters=True)
 async def remove(hub: "Hub", name: Name, timeout: Timeout = None) -> None:
     """Let a cluster's running jobs finish, then forget it."""

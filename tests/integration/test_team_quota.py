@@ -1,0 +1,101 @@
+"""The teams' quota, with real Kueue: shares, limits, quarantine, locks, and turning teams on and off."""
+
+import json
+
+import pytest
+
+from hearth.objects import dig, quantity
+from tests import kinds as r
+from tests.integration.hub import QUEUE
+from tests.integration.world import eventually
+
+H100, SLOT = "fournos/gpu-h100", "fournos/cluster-slot"
+
+
+@pytest.fixture
+def team_values():
+    return [
+        {"name": "vision", "namespace": "vision", "weight": 2},
+        {"name": "speech", "namespace": "speech", "limits": {"west": {"h100": 4}}},
+    ]
+
+
+def gpus(count):
+    return {"gpuType": "h100", "gpuCount": count}
+
+
+async def stored(world):
+    """The numbers and the saved numbers of every queue and Cohort."""
+    return {
+        (resource.kind, obj["metadata"]["name"]): (
+            dig(obj, "spec", "resourceGroups") or [],
+            {key: text for key, text in obj["metadata"].get("annotations", {}).items() if "quota" in key},
+        )
+        for resource in (r.CLUSTER_QUEUES, r.COHORTS)
+        for obj in await world.hub.list(resource)
+    }
+
+
+async def in_cohort(world, cluster, count):
+    await eventually(
+        lambda: world.entry(cluster, QUEUE, r.COHORTS), lambda entry: dig(entry, H100, "nominalQuota") == count
+    )
+
+
+async def test_a_quarantine_zeroes_and_restores_every_queue_and_the_cohort(fleet, teams):
+    await in_cohort(fleet, "west", "8")
+    await fleet.probes("west", 2)
+    before = await stored(fleet)
+    assert (await fleet.entry("west", teams["speech"].queue))[H100] == {"nominalQuota": "0", "borrowingLimit": "4"}
+    assert (await fleet.entry("west", teams["vision"].queue))[H100] == {"nominalQuota": "0"}
+
+    await fleet.cut("west")
+    assert await fleet.entry("west", QUEUE, r.COHORTS) == {name: {"nominalQuota": "0"} for name in (H100, SLOT)}
+    for queue in (QUEUE, *(member.queue for member in teams.values())):
+        assert list((await fleet.entry("west", queue)).values()) == [{"nominalQuota": "0", "borrowingLimit": "0"}] * 2
+
+    await fleet.heal("west")
+    await eventually(lambda: stored(fleet), lambda now: now == before)
+
+
+async def history(world, resource, since):
+    """Every version of the object called as the queue is, after this resourceVersion."""
+    query = {"watch": "true", "resourceVersion": since, "fieldSelector": f"metadata.name={QUEUE}", "timeoutSeconds": 1}
+    return [json.loads(line)["object"] async for line in world.hub.lines(resource.path(), query)]
+
+
+def h100s(obj):
+    flavors = [flavor for group in dig(obj, "spec", "resourceGroups") or () for flavor in group["flavors"]]
+    return sum(quantity(q["nominalQuota"]) for flavor in flavors for q in flavor["resources"] if q["name"] == H100)
+
+
+async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, no_teams_yet, team_values):
+    await fleet.edit_cluster("west", manageQuota=False)
+    await fleet.probes("west", 2)
+    groups = (await fleet.hub.get(r.CLUSTER_QUEUES, QUEUE))["spec"]["resourceGroups"]
+    [west] = [flavor for flavor in groups[0]["flavors"] if flavor["name"] == "west"]
+    next(quota for quota in west["resources"] if quota["name"] == H100)["nominalQuota"] = "5"
+    await fleet.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, {"spec": {"resourceGroups": groups}})
+    await fleet.cut("west")
+    await fleet.submit("train", cluster="east", hardware=gpus(8))
+    running = await fleet.job("train", "Running")
+    before, first = await stored(fleet), await fleet.hub.get(r.CLUSTER_QUEUES, QUEUE)
+
+    await no_teams_yet.upgrade(team_values)
+    await eventually(lambda: stored(fleet), lambda now: now["Cohort", QUEUE] == before["ClusterQueue", QUEUE])
+    await no_teams_yet.upgrade([])
+    await eventually(lambda: stored(fleet), lambda now: before.items() <= now.items() and not any(now["Cohort", QUEUE]))
+    assert "cohortName" not in (await fleet.hub.get(r.CLUSTER_QUEUES, QUEUE))["spec"]
+
+    # One etcd orders the writes to both.
+    since = first["metadata"]["resourceVersion"]
+    writes = [obj for kind in (r.CLUSTER_QUEUES, r.COHORTS) for obj in await history(fleet, kind, since)]
+    counted, totals = {"ClusterQueue": h100s(first)}, set()
+    for obj in sorted(writes, key=lambda obj: int(obj["metadata"]["resourceVersion"])):
+        counted[obj["kind"]] = h100s(obj)
+        totals.add(sum(counted.values()))
+    assert totals == {0, 8}
+
+    await fleet.heal("west")
+    await eventually(lambda: fleet.quota("west"), lambda quota: quota[H100] == "5")
+    assert (await fleet.job("train", "Running"))["attempts"] == running["attempts"]
