@@ -6,10 +6,9 @@ import pytest
 
 from hearth.objects import dig, quantity
 from tests import kinds as r
+from tests.builders import H100, SLOT, gpus
 from tests.integration.hub import QUEUE
 from tests.integration.world import eventually
-
-H100, SLOT = "fournos/gpu-h100", "fournos/cluster-slot"
 
 
 @pytest.fixture
@@ -20,14 +19,10 @@ def team_values():
     ]
 
 
-def gpus(count):
-    return {"gpuType": "h100", "gpuCount": count}
-
-
 async def stored(world):
     """The numbers and the saved numbers of every queue and Cohort."""
     return {
-        (resource.kind, obj["metadata"]["name"]): (
+        f"{resource.kind} {obj['metadata']['name']}": (
             dig(obj, "spec", "resourceGroups") or [],
             {key: text for key, text in obj["metadata"].get("annotations", {}).items() if "quota" in key},
         )
@@ -82,9 +77,11 @@ async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, n
     before, first = await stored(fleet), await fleet.hub.get(r.CLUSTER_QUEUES, QUEUE)
 
     await no_teams_yet.upgrade(team_values)
-    await eventually(lambda: stored(fleet), lambda now: now["Cohort", QUEUE] == before["ClusterQueue", QUEUE])
+    await eventually(lambda: stored(fleet), lambda now: now[f"Cohort {QUEUE}"] == before[f"ClusterQueue {QUEUE}"])
     await no_teams_yet.upgrade([])
-    await eventually(lambda: stored(fleet), lambda now: before.items() <= now.items() and not any(now["Cohort", QUEUE]))
+    await eventually(
+        lambda: stored(fleet), lambda now: before.items() <= now.items() and not any(now[f"Cohort {QUEUE}"])
+    )
     assert "cohortName" not in (await fleet.hub.get(r.CLUSTER_QUEUES, QUEUE))["spec"]
 
     # One etcd orders the writes to both.

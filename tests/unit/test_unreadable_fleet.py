@@ -47,7 +47,7 @@ def caches():
 
 
 async def reconciled(caches):
-    quota = QuotaReconciler(caches, "q", "fournos/gpu-", lambda _: None)
+    quota = QuotaReconciler(caches, "q", SharedSettings(), (), lambda _: None)
     await quota.reconcile("fleet")
     await SecretReconciler(caches, SharedSettings(), AsyncMock()).reconcile("kubeconfig-east")
     return caches.clusters.client.method_calls, quota.refusals
