@@ -2,13 +2,21 @@
 
 import asyncio
 
+import pytest
+
 from hearth.objects import dig, quantity
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, group
-from tests.integration.hub import CLUSTERS_NS, QUEUE, WORKLOAD
+from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, WORKLOAD
 from tests.integration.world import eventually
 
 MANY = 100_000
+
+
+@pytest.fixture
+def settings():
+    """150 launches at once can keep a small machine's API server from answering a probe in time."""
+    return FAST | {"HEARTH_PROBE_TIMEOUT_SEC": "15"}
 
 
 async def has_slots(world, count, cluster="east"):
@@ -36,6 +44,8 @@ async def test_150_jobs_run_on_200_gpus_and_a_waiting_lock_still_takes_them_all(
     await world.job("lock", "Pending")
 
     await asyncio.gather(*(world.hub.delete(r.JOBS, f"job-{index}", WORKLOAD) for index in range(150)))
+    for index in range(150):
+        await world.gone(r.JOBS, f"job-{index}")
     await world.job("lock", "Admitted")
     held = await world.workload("lock")
     # Had Kueue ever admitted it beside the jobs, it would have been replaced.
