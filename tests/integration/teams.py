@@ -104,3 +104,4 @@ class Teams(dict):
         ours = [key for key in queue["metadata"].get("annotations", ()) if "fournos.dev/" in key]
         reset = {"metadata": {"annotations": dict.fromkeys(ours)}, "spec": {"resourceGroups": None, "cohortName": None}}
         await self.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, reset)
+        await purge(self.hub, r.COHORTS, None)

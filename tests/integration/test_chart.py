@@ -22,6 +22,7 @@ DEPLOYMENTS = r.Resource("apps/v1", "Deployment", "deployments")
 REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 # Apart from the release that the other tests share.
 RELEASE, SYSTEM, WORKLOAD, SECRETS, CLUSTERS, QUEUE = "fournos-b", "b-system", "b-jobs", "b-keys", "b-fleet", "b-queue"
+VISION = {"name": "vision", "namespace": "vision"}
 VALUES = {
     "namespaces": {"workload": WORKLOAD, "secrets": SECRETS, "clusters": CLUSTERS},
     "queue": {"clusterQueue": QUEUE, "localQueue": QUEUE},
@@ -50,7 +51,7 @@ def test_every_setting_can_be_given_as_a_value():
     kinds = (FournosSettings, HearthSettings, TektonSettings)
     known = {kind.model_config["env_prefix"] + field.upper() for kind in kinds for field in kind.model_fields}
     listed = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
-    derived = environment(render(tekton={"resolveJobTemplate": "text"})["Deployment", "fournos"])
+    derived = environment(render(tekton={"resolveJobTemplate": "text"}, teams=[VISION])["Deployment", "fournos"])
     assert sorted([*listed, *derived]) == sorted(known), "list every new setting in values.schema.json"
 
 

@@ -95,4 +95,4 @@ async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, n
 
     await fleet.heal("west")
     await eventually(lambda: fleet.quota("west"), lambda quota: quota[H100] == "5")
-    assert (await fleet.job("train", "Running"))["attempts"] == running["attempts"]
+    assert await fleet.job("train", "Running") == running
