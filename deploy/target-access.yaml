@@ -59,6 +59,7 @@ kind: ClusterRole
 metadata: {name: fournos-jobs}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]} # optional: the cluster takes no fenced job
   - {apiGroups: [""], resources: [pods/log], verbs: [get]} # optional: `fournos logs` shows nothing
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, deletecollection]}
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}

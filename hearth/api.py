@@ -27,6 +27,7 @@ GPU_DISCOVERED = "GPUDiscovered"
 NODES_WATCHED = "NodesWatched"
 PODS_WATCHED = "PodsWatched"
 CAN_LAUNCH = "CanLaunch"
+CAN_FENCE = "CanFence"
 QUOTA_SYNCED = "QuotaSynced"
 LOCKED = "Locked"
 SWEPT = "Swept"
@@ -200,6 +201,9 @@ class ClusterStatus(Model):
     recovered_at: Annotated[datetime | None, Doc("When it last came back from a quarantine.")] = None
     flaps: Annotated[int, Doc("Quarantines in a row soon after a recovery. Each lengthens the next recovery.")] = 0
     kubeconfig_status: Annotated[KubeconfigStatus | None, Doc("Valid if it worked at the last probe.")] = None
+    clock_offset_seconds: Annotated[
+        int | None, Doc("How far its clock is ahead of the hub's, or behind if negative. Unset within the allowance.")
+    ] = None
     hardware: Annotated[Inventory | None, Doc("The GPUs of usable nodes and of autoscaled pools.")] = None
     gpu_summary: Annotated[str | None, Doc("The usable GPUs in one line.")] = None
     # The Fournos loop writes these two. Hearth carries them along.
@@ -225,6 +229,11 @@ class ClusterStatus(Model):
     @property
     def cannot_launch(self) -> bool:
         return self.condition(CAN_LAUNCH).status == "False"
+
+    @property
+    def cannot_fence(self) -> str | None:
+        """Why it takes no fenced job."""
+        return condition.message if (condition := self.condition(CAN_FENCE)).status == "False" else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -273,6 +282,7 @@ class JobSummary:
     runs_on: str | None = None
     ended: bool = False
     node_faults: tuple[NodeFault, ...] = ()
+    fenced: bool = False
 
 
 class SummarizedJob(Protocol):

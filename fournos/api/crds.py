@@ -70,8 +70,13 @@ def _job_schema() -> Json:
         "message": f"a job's shape ({', '.join(_FIXED_ONCE_ADMITTED)}, executionEngine) "
         "cannot change once it is admitted or has ended; delete the job and submit it again",
     }
+    fence_rule = {
+        "rule": "!self.spec.?failover.?fence.orValue(false) || oldSelf.spec.?failover.?fence.orValue(false) || "
+        "!(oldSelf.?status.?phase.orValue('Pending') in ['Admitted', 'Running', 'Stopping'])",
+        "message": "failover.fence cannot be turned on while the job is admitted: its pods have no guard",
+    }
     about = "A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does."
-    return _root(about, rule, _schema(JobSpec), status) | {"required": ["spec"]}
+    return _root(about, [rule, fence_rule], _schema(JobSpec), status) | {"required": ["spec"]}
 
 
 def _cluster_schema() -> Json:
@@ -80,12 +85,12 @@ def _cluster_schema() -> Json:
         "message": "a cluster's name becomes a label value, so it may have at most 63 characters",
     }
     about = "A target cluster. Its name is that of its Kueue ResourceFlavor."
-    return _root(about, rule, _schema(ClusterSpec) | {"default": {}}, _schema(ClusterStatus))
+    return _root(about, [rule], _schema(ClusterSpec) | {"default": {}}, _schema(ClusterStatus))
 
 
-def _root(about: str, rule: Json, spec: Json, status: Json) -> Json:
+def _root(about: str, rules: list[Json], spec: Json, status: Json) -> Json:
     properties = {"spec": spec, "status": status}
-    return {"description": about, "type": "object", "x-kubernetes-validations": [rule], "properties": properties}
+    return {"description": about, "type": "object", "x-kubernetes-validations": rules, "properties": properties}
 
 
 def _schema(hint: Any) -> Json:

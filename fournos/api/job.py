@@ -39,4 +39,8 @@ class Job:
             for attempt in status.attempts
             if attempt.node_at_fault and attempt.node and attempt.cause and attempt.ending_at
         )
-        return JobSummary(runs_on=status.cluster if status.holds_quota else None, node_faults=faults)
+        return JobSummary(
+            runs_on=status.cluster if status.holds_quota else None,
+            node_faults=faults,
+            fenced=self.kind.fenced and not status.ended,
+        )

@@ -6,6 +6,9 @@ from enum import StrEnum
 from fournos.api.spec import CreationPolicy, Framework, Hardware, JobSpec, Run
 from hearth.objects import dig
 
+# A fenced job is stopped by every long outage of the hub, and must get over that.
+FENCED_DISRUPTION_LIMIT = 20
+
 
 class BackendName(StrEnum):
     NATIVE = "native"
@@ -37,6 +40,7 @@ class Kind:
     # Whether a template names a node, so that the node is not to blame for refusing the pod.
     names_node: bool = False
     restartable: bool = False
+    fenced: bool = False
     backoff_limit: int = 0
     disruption_limit: int | None = None
     startup_timeout: int | None = None
@@ -59,7 +63,7 @@ def kind_of(spec: JobSpec, gpu_type: str | None) -> Kind:
     )
     if spec.execution_engine is not None:
         return replace(kind, summary=f"the pipeline {spec.pipeline}", backend=BackendName.TEKTON, resolves=True)
-    return _pods(kind, spec.run) if spec.run else kind
+    return _pods(replace(kind, fenced=spec.failover.fence), spec.run) if spec.run else kind
 
 
 def _pods(kind: Kind, run: Run) -> Kind:
@@ -77,7 +81,9 @@ def _pods(kind: Kind, run: Run) -> Kind:
         ),
         restartable=True,
         backoff_limit=run.backoff_limit,
-        disruption_limit=run.disruption_limit,
+        disruption_limit=FENCED_DISRUPTION_LIMIT
+        if kind.fenced and run.disruption_limit is None
+        else run.disruption_limit,
         startup_timeout=run.startup_timeout_seconds,
         active_deadline=run.active_deadline_seconds,
     )

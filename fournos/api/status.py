@@ -57,6 +57,13 @@ class Redirect(Model):
 class Fence(Model):
     lease_seconds: Annotated[int, Doc("How far ahead the pods' lease is set.")]
     grace_seconds: Annotated[int, Doc("The longest that a pod's guard lets pass between SIGTERM and SIGKILL.")]
+    clock_lag_seconds: Annotated[int, Doc("Added to the wait, because a clock was found to be this far behind.")] = 0
+    requested: Annotated[
+        tuple[Role, ...], Doc("The roles whose pods may have been created.", items={"type": "string"})
+    ] = ()
+    requested_by: Annotated[str | None, Doc("The daemon that was to create the last of them.")] = None
+    revoked: Annotated[bool | None, Doc("The lease may not be renewed.")] = None
+    expires_by: Annotated[datetime | None, Doc("No pod's lease is later than this. Set while it is revoked.")] = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,8 +33,9 @@ class Request:
     pod_patch: Json | None = None
     # The last attempt that ran.
     previous: Attempt | None = None
-    # Both are set for a fenced attempt. A pod that is created now carries this expiry, and its guard may not wait
-    # longer than `fence.grace_seconds`, whatever its template says by now.
+    fence_wanted: bool = False
+    # Both are set once a fenced attempt has launched. A pod that is created now carries this expiry, and its guard
+    # may not wait longer than `fence.grace_seconds`, whatever its template says by now.
     fence: Fence | None = None
     lease_expires: datetime | None = None
     run: Run | None = None
@@ -58,6 +59,7 @@ class Request:
             previous=next(
                 (each for each in reversed(job.status.past_attempts or ()) if not each.could_not_start), None
             ),
+            fence_wanted=job.kind.fenced,
             fence=attempt.fence,
             run=spec.run,
             pipeline=spec.pipeline,
@@ -132,6 +134,10 @@ class Backend(ABC):
 
     async def stop_members(self, request: Request, names: tuple[str, ...]) -> None:
         """Stop some members, and let the others go on."""
+        return
+
+    async def renew(self, request: Request, names: tuple[str, ...]) -> None:
+        """Give these members of a fenced attempt the lease `request.lease_expires`."""
         return
 
     def forget(self, job: Key) -> None:

@@ -56,11 +56,16 @@ Action = Callable[[Operation], Awaitable[None]]
 
 class Dispatcher:
     def __init__(
-        self, wake: Callable[[Key], None], on_refusal: Callable[[str], None], clock: Callable[[], datetime]
+        self,
+        wake: Callable[[Key], None],
+        on_refusal: Callable[[str], None],
+        with_lease: Callable[[Request], Awaitable[Request]],
+        clock: Callable[[], datetime],
     ) -> None:
         """`on_refusal` is told of a cluster that did not take an object."""
         self._wake = wake
         self._on_refusal = on_refusal
+        self._with_lease = with_lease
         self._clock = clock
         self._operations: dict[Key, dict[tuple[str, Lane], Operation]] = {}
         self._limits: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(ACTIONS_PER_CLUSTER))
@@ -90,7 +95,7 @@ class Dispatcher:
                         await _noting_refusal(operation, backend.prepare(request))
                         operation.prepared = operation.refusal is None
                 case Launch(roles):
-                    await _noting_refusal(operation, backend.launch(request, roles))
+                    await _noting_refusal(operation, backend.launch(await self._with_lease(request), roles))
                 case Inspect():
                     await backend.inspect(request)
                     operation.read_at = self._clock()

@@ -14,6 +14,7 @@ from fournos.controller.caches import JobCaches
 from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.garbage_collector import GarbageCollector
 from fournos.controller.job_index import JobIndex
+from fournos.controller.lease_renewer import LeaseRenewer
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.placer import Placer
 from fournos.controller.reconciler import JobReconciler
@@ -25,6 +26,7 @@ from fournos.core.fleet import Fleet
 from fournos.core.workload import Workload
 from hearth.controller.caches import FleetCaches
 from hearth.controller.node_cache import NodeCache
+from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer
@@ -43,6 +45,7 @@ class Fournos(Listener):
         fleet: FleetCaches,
         caches: JobCaches,
         node_cache: NodeCache,
+        lease_reader: Client,
         make_backends: Callable[[Listener], Mapping[BackendName, Backend]],
         check_launch: Callable[[str], None],
         settings: FournosSettings,
@@ -57,7 +60,8 @@ class Fournos(Listener):
         self._placer = Placer(
             caches, node_cache, self._backends, settings.patience.reserve, clock, self._wake, self._replan
         )
-        self._dispatcher = Dispatcher(self._wake, check_launch, clock)
+        self._leases = LeaseRenewer(lease_reader, caches, backends, check_launch, registry, clock)
+        self._dispatcher = Dispatcher(self._wake, check_launch, self._leases.with_lease, clock)
         writer, metrics = Writer(caches, settings.kueue_local_queue_name), FournosMetrics(registry, caches)
         self._reconciler = JobReconciler(
             caches, backends, self._dispatcher, self._placer, writer, recorder, metrics, settings.patience, clock
@@ -81,6 +85,7 @@ class Fournos(Listener):
             group.create_task(self._dispatcher.run())
             for backend in self._backends:
                 group.create_task(backend.run())
+            group.create_task(self._leases.run())
             caches.jobs.on_change(lambda key, *_: self._wake(key))
             caches.workloads.on_change(self._workload_changed)
             for informer in (caches.jobs, caches.workloads):

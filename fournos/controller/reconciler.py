@@ -14,7 +14,7 @@ from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.placer import Placer
 from fournos.controller.writer import Writer
-from fournos.core import effects, nodes, takeover
+from fournos.core import effects, fence, nodes, takeover
 from fournos.core.decide import decide, decide_orphan, is_current
 from fournos.core.observation import Observation, Resolution
 from fournos.core.snapshot import Decision, Patience, Snapshot
@@ -45,6 +45,7 @@ class JobReconciler:
     metrics: FournosMetrics
     patience: Patience
     clock: Callable[[], datetime]
+    daemon_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _memories: dict[Key, Memory] = field(default_factory=dict)
 
     async def reconcile(self, key: Key) -> float | None:
@@ -58,8 +59,8 @@ class JobReconciler:
         memory = self._memories.pop(key, Memory())
         if job is None:
             self.placer.note(key, None)
-            await self._clean_up(key, leftovers)
-            return self._seconds_until(nodes.next_write_off(leftovers, self.clock()))
+            fenced_until = await self._clean_up(key, leftovers)
+            return self._seconds_until(fenced_until or nodes.next_write_off(leftovers, self.clock()))
 
         snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
         decision = decide(snapshot)
@@ -129,6 +130,7 @@ class JobReconciler:
             write_error=memory.write_error,
             fleet_read_at=self.caches.fleet_read_at,
             patience=self.patience,
+            daemon_id=self.daemon_id,
             rooms=self.placer,
             free_quota=self.caches.free_quota,
             invitation=self.placer.invitations.get(job.meta.key),
@@ -177,16 +179,21 @@ class JobReconciler:
             case _:
                 assert_never(effect)
 
-    async def _clean_up(self, key: Key, leftovers: Mapping[Observation, Backend]) -> None:
-        """The job is gone."""
+    async def _clean_up(self, key: Key, leftovers: Mapping[Observation, Backend]) -> datetime | None:
+        """The job is gone. Returns until when its fence holds its Workload."""
         workload = self.caches.workloads.get(key)
         steps = decide_orphan(workload, tuple(leftovers)) if workload else ()
         for leftover, backend in leftovers.items():
             self._discard(key, None, leftover, backend)
-        if workload and steps:
-            await self.caches.jobs.refresh(key)
-            for step in () if self.caches.jobs.exists(key) else steps:
-                await self.writer.change_workload(workload, step)
+        if not workload or not (steps or workload.fence_seconds):
+            return None
+        await self.caches.jobs.refresh(key)
+        if self.caches.jobs.exists(key):
+            return None
+        steps, until = fence.hold_orphan(workload, self.clock(), self.patience.clock_skew) or (steps, None)
+        for step in steps:
+            await self.writer.change_workload(workload, step)
+        return until
 
     def _discard(self, key: Key, job: Job | None, leftover: Observation, backend: Backend) -> None:
         if not self.dispatcher.is_discarding(key, leftover) and _was_given_up(job, leftover):

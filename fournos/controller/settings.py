@@ -41,5 +41,6 @@ class FournosSettings(SharedSettings):
             node_lost=timedelta(seconds=self.node_lost_after_sec),
             node_boot=timedelta(seconds=self.node_boot_sec),
             reserve=timedelta(seconds=self.reserve_after_sec),
+            clock_skew=timedelta(seconds=self.clock_skew_sec),
             default_disruption_limit=self.default_disruption_limit,
         )

@@ -66,6 +66,12 @@ class Writer:
             case effects.SetFinalizer(guarded):
                 finalizers = [each for each in meta.finalizers if each != FINALIZER] + [FINALIZER] * guarded
                 await self._workloads.patch(meta.key, {"metadata": {"finalizers": finalizers}}, version=meta.version)
+            case effects.MarkFenced(seconds, until):
+                marks = {
+                    workload.FENCE_SECONDS_ANNOTATION: str(seconds) if seconds else None,
+                    workload.FENCED_UNTIL_ANNOTATION: timestamp(until) if until else None,
+                }
+                await self._workloads.patch(meta.key, {"metadata": {"annotations": marks}}, version=meta.version)
             case effects.DeleteWorkload():
                 await self._hub.delete(WORKLOADS, meta.name, meta.namespace, uid=meta.uid)
             case effects.SetPodsReady():

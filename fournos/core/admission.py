@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
-from fournos.core import ending, exclusions, intake, launch, lock, redirect, slots, waiting
+from fournos.core import ending, exclusions, fence, intake, launch, lock, redirect, slots, waiting
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
@@ -73,6 +73,10 @@ def _converge(s: Snapshot, demand: Demand) -> Decision:
 
 def _replace(s: Snapshot, demand: Demand, workload: Workload) -> Decision:
     """Never patch it or launch on it. Once it is gone, ours is created."""
+    if hold := fence.hold_orphan(workload, s.now, s.patience.clock_skew):
+        marks, until = hold
+        message = f"An earlier job of this name may still run, so its fence holds this one until {until:%H:%M:%S} UTC"
+        return replace(_pending(s, "Fenced", message, *marks), requeue_at=until)
     if effects := () if any(each.live for each in s.leftovers) else ending.drop(workload):
         return _wait(s, demand, *effects)
     holders = ", ".join(workload.meta.finalizers) or "its pods"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job, JobStatus, is_labelled_ours
-from fournos.core import admission, consequences, ending, launch, lock, nodes, running, suspension, takeover
+from fournos.core import admission, consequences, ending, fence, launch, lock, nodes, running, suspension, takeover
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
 from fournos.core.observation import Observation
 from fournos.core.snapshot import Decision, Snapshot
@@ -12,11 +12,11 @@ from hearth.api import KOPF_FINALIZER
 
 
 def decide(s: Snapshot) -> Decision:
-    decision = takeover.adopt(s) or _by_stage(s)
+    decision = takeover.adopt(s) or fence.enforce(s, _by_stage(s))
     status, meta = decision.status, s.job.meta
     if status != s.status or (status.phase and not status.ended and decision.spec_checked):
         status = replace(status, observed_generation=meta.generation)
-    mark = MarkJob(finalizer=status.open_attempt is not None, holds=_held_cluster(s, status))
+    mark = MarkJob(finalizer=status.open_attempt is not None or fence.is_marked(s), holds=_held_cluster(s, status))
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL))
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)

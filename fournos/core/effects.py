@@ -1,6 +1,7 @@
 """What a decision wants done, as data. Each can be derived again, so losing one loses nothing."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, auto
 
 from fournos.api import Role
@@ -50,6 +51,14 @@ class SetFinalizer:
     """Add or remove the finalizer that keeps a deleted Workload's quota reserved."""
 
     guarded: bool
+
+
+@dataclass(frozen=True, slots=True)
+class MarkFenced:
+    """Note on the Workload how long its pods could outlive their job and, once that is gone, until when."""
+
+    seconds: int | None
+    until: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +133,14 @@ class StopSidecars:
 
 AttemptEffect = Prepare | Launch | Inspect | Stop | StopSidecars
 WorkloadEffect = (
-    ReshapeWorkload | PauseWorkload | SetPriority | SetFinalizer | SetPodsReady | ReleaseReservation | DeleteWorkload
+    ReshapeWorkload
+    | PauseWorkload
+    | SetPriority
+    | SetFinalizer
+    | MarkFenced
+    | SetPodsReady
+    | ReleaseReservation
+    | DeleteWorkload
 )
 Effect = (
     AttemptEffect

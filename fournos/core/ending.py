@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Cause, Ending, JobStatus, Phase, Shutdown
-from fournos.core import redirect
+from fournos.core import fence, redirect
 from fournos.core.effects import DeleteJob, DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
@@ -111,7 +111,9 @@ def outage(s: Snapshot) -> str | None:
     cluster, seen = s.cluster, s.observation
     if cluster.lost:
         due = redirect.relocation_time(s)
+        due = due and max(due, fence.stopped_by(s) or due)
         plan = f"restarts elsewhere at {due:%H:%M:%S} UTC unless it returns" if due else "carries on when it returns"
+        plan += ", after a restart if its lease has expired" if s.attempt.fence and not due else ""
         return f"Cluster {cluster.name} is unreachable; the job keeps its quota and {plan}"
     if seen.cut_off and (seen.error or cluster.liveness is Health.SUSPECT):
         return f"Cluster {cluster.name} is unreachable" + (f": {seen.error}" if cluster.answers else "")
@@ -156,6 +158,6 @@ def _held_up_by(s: Snapshot) -> str:
 
 
 def _stop_mode(s: Snapshot) -> StopMode:
-    if s.spec.shutdown is Shutdown.TERMINATE or s.attempt.ending is Ending.RELOCATE:
+    if s.spec.shutdown is Shutdown.TERMINATE or (s.attempt.ending is Ending.RELOCATE and not s.attempt.fence):
         return StopMode.AT_ONCE
     return StopMode.FOR_DELETION if s.job.meta.deleting else StopMode.GRACEFUL

@@ -17,7 +17,7 @@ from fournos.core.workload import demand_of
 
 
 def reconsider(s: Snapshot) -> JobStatus:
-    if s.kind.gpus is None:
+    if s.kind.gpus is None and not (s.kind.fenced or s.status.excluded):
         return s.status
     asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests
     chosen = _with_chosen_type(_with_pinned_memory(s))

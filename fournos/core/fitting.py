@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import Exclusion, Job
-from fournos.core import pod_specs
+from fournos.core import fence, pod_specs
 from fournos.core.fleet import ClusterView
 from fournos.core.room import Pods
 from fournos.core.shapes import accepts
@@ -49,6 +49,8 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
 
 def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
     """Why the job could not run there even if nothing else did. Too little quota is Kueue's to notice."""
+    if refusal := fence.why_refused(s, cluster):
+        return refusal
     hardware, memory = s.kind.gpus, least_memory(s.job, cluster)
     if hardware is None or not cluster.could_ever_hold({s.gpu_resource: hardware.gpu_count}):
         return None

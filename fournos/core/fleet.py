@@ -27,6 +27,9 @@ class ClusterView:
     leaving: bool = False
     # Why it answers its probes and still cannot take work.
     cannot_launch: str | None = None
+    # Why it takes no fenced job.
+    cannot_fence: str | None = None
+    clock_offset_seconds: int = 0
     avoided_nodes: tuple[str, ...] = ()
     quarantined_at: datetime | None = None
     recovered_at: datetime | None = None
@@ -171,6 +174,8 @@ def _view(
         draining=cluster.spec.cordoned and cluster.spec.drain,
         leaving=cluster.meta.deleting,
         cannot_launch=refusal or bad_patch or None,
+        cannot_fence=cluster.status.cannot_fence,
+        clock_offset_seconds=cluster.status.clock_offset_seconds or 0,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),
         quarantined_at=cluster.status.quarantined_at,
         recovered_at=cluster.status.recovered_at,

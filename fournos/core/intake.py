@@ -25,6 +25,8 @@ def hold_back(s: Snapshot) -> Decision | None:
         return _reject(s, problem)
     if _awaits_resolution(s):
         return _resolve(s)
+    if _awaits_right_check(s):
+        return Decision(s.status, requeue_at=s.job.meta.created + SETTLING_TIME, spec_checked=False)
     workload = s.own_workload
     is_unchanged = workload and workload.demand.requests == demand_of(s.job, s.fleet.queue, s.now).requests
     if not is_unchanged and (problem := validation.unknown_gpu_type(s.job, s.fleet)):
@@ -50,6 +52,12 @@ def _unknown_name(s: Snapshot) -> Problem | None:
         or (None if workload else validation.unknown_override(s.job, s.fleet))
         or (None if s.spec.priority == old_priority else validation.unknown_priority(s.spec, s.fleet))
     )
+
+
+def _awaits_right_check(s: Snapshot) -> bool:
+    """A fenced job's arrival makes Hearth look again for a missing right, which may since have been granted."""
+    is_new = s.kind.fenced and s.now < s.job.meta.created + SETTLING_TIME
+    return is_new and any(each.cannot_fence for each in s.fleet.clusters.values())
 
 
 def _awaits_resolution(s: Snapshot) -> bool:

@@ -1,7 +1,7 @@
 """What a backend reports of one attempt. The same for every backend."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from fournos.api import Cause, Role
@@ -50,6 +50,9 @@ class Member:
     node_down_since: datetime | None = None
     # Proof that nothing of it runs or ever will. That it is not `live` can also mean that we have given up on it.
     stopped: bool = False
+    # Of a fenced pod: its lease, and how far its node's clock is behind its API server's at least.
+    lease_expires: datetime | None = None
+    clock_lag: timedelta = timedelta()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,8 @@ class Observation:
     members: tuple[Member, ...] = ()
     # When the members were last read from the server and not from a cache.
     read_at: datetime | None = None
+    # This process has asked for a fenced pod that is not among the members, and was not told no.
+    unanswered: bool = False
     prepared: bool = False
     released: bool = False
     # Why the cluster does not take the attempt's objects.

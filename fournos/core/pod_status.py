@@ -57,6 +57,8 @@ def member(pod: Json) -> Member:
         terminating="deletionTimestamp" in meta,
         live=not has_finished(pod),
         stopped=_has_stopped(pod),
+        lease_expires=guard.lease_of(pod),
+        clock_lag=_clock_lag(pod),
         detail=f"{who} succeeded" if state is State.SUCCEEDED else detail,
         failure=failure,
         began=state is State.RUNNING or any(map(_has_run, deciding.values())),
@@ -79,6 +81,14 @@ def _has_stopped(pod: Json) -> bool:
     reasons = {each.get("reason") for each in dig(pod, "status", "conditions") or () if each["type"] == "Ready"}
     closed_by_kubelet = "PodFailed" in reasons or any(_end(each) and _never_started(each) for each in every)
     return closed_by_kubelet or all(map(_end, mains))
+
+
+def _clock_lag(pod: Json) -> timedelta:
+    """The API server dates the binding, and the kubelet the start, which cannot really have come first."""
+    bound, started = dig(true_condition(pod, "PodScheduled"), "lastTransitionTime"), dig(pod, "status", "startTime")
+    if not (bound and started):
+        return timedelta()
+    return max(datetime.fromisoformat(bound) - datetime.fromisoformat(started), timedelta())
 
 
 def _was_seen_to_end(status: Json) -> bool:

@@ -4,7 +4,19 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fournos.api import FINALIZER, Attempt, Cause, Ending, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, drain, ending, failures, launch, nodes, redirect, startup, takeover
+from fournos.core import (
+    cannot_start,
+    consequences,
+    drain,
+    ending,
+    failures,
+    fence,
+    launch,
+    nodes,
+    redirect,
+    startup,
+    takeover,
+)
 from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, SetPriority, StopSidecars
 from fournos.core.observation import Failure, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
@@ -34,10 +46,12 @@ def follow(s: Snapshot) -> Decision:
         return Decision(replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s), (), relocation)
     if not has_failed and (loss := launch.interruption(s)):
         return ending.begin(s, Ending.REQUEUE, loss.cause, loss.message)
-    if failure := failures.find(s) or _hopeless(s):
+    if failure := failures.find(s) or _hopeless(s) or fence.slow_clock(s):
         decision, dead = consequences.of(s, failure), nodes.stranded(seen)
         # A node that the cache does not have may only be new.
         return _confirmed(s, s.now - RECENT, decision) if dead and dead.node_down_since == nodes.DELETED else decision
+    if failure := fence.interrupted_launch(s):
+        return _confirmed(s, s.now - RECENT, consequences.of(s, failure))
     if verdict := _past_deadline(s) or _node_lost(s) or cannot_start.judge(s):
         return _confirmed(s, *verdict)
     if move := drain.move(s):

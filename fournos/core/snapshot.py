@@ -23,6 +23,7 @@ class Patience:
     node_lost: timedelta = timedelta(seconds=30)
     node_boot: timedelta = timedelta(seconds=600)
     reserve: timedelta = timedelta(seconds=900)
+    clock_skew: timedelta = timedelta(seconds=10)
     default_disruption_limit: int | None = None
 
 
@@ -46,6 +47,8 @@ class Snapshot:
     # When the fleet was last read from the hub and not from a cache.
     fleet_read_at: datetime | None = None
     patience: Patience = Patience()
+    # Tells this process from every other leader, earlier or later.
+    daemon_id: str = ""
     # For each cluster whose nodes are known.
     rooms: Mapping[str, Room] = field(default_factory=dict)
     # By cluster and GPU type: the quota that no Workload has reserved.

@@ -113,6 +113,8 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
             yield f"{field}: true requires cluster to be set"
     if spec.lock_only and spec.exclusive is False:
         yield "lockOnly: true cannot be combined with exclusive: false"
+    if spec.failover.fence and kinds and not spec.run:
+        yield f"failover.fence needs pods to guard, and cannot be combined with {kinds[0]}"
     if spec.run and spec.secret_refs:
         yield "secretRefs is for executionEngine and cannot be combined with run"
     for field, names in {"clusters": spec.clusters, "failover.clusters": spec.failover.clusters}.items():

@@ -89,7 +89,9 @@ def _unpinned(s: Snapshot, demand: Demand) -> Wait:
     full -= {*s.status.avoided(s.now), s.status.redirected_from}
     candidates = large_enough(s.fleet, replace(demand, avoid=tuple(set(demand.avoid) - full)))
     if not candidates and s.status.excluded and not s.status.avoided(s.now):
-        return Wait("NeverFits", "No cluster has nodes for this job")
+        return Wait(
+            "NeverFits", "No cluster can take this job" if s.kind.fenced else "No cluster has nodes for this job"
+        )
     if not candidates and s.status.avoided(s.now):
         return Wait("CannotStart", "No other cluster can take this job")
     if not candidates:

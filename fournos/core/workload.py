@@ -15,6 +15,8 @@ from hearth.objects import Json, Meta, dig, quantity, true_condition
 HELD_LOCK_PRIORITY = 2**31 - 1
 # Tells our own deactivation, which lasts a moment, from a person's.
 PAUSED_ANNOTATION = "fournos.dev/paused"
+FENCE_SECONDS_ANNOTATION = "fournos.dev/fence-seconds"
+FENCED_UNTIL_ANNOTATION = "fournos.dev/fenced-until"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,8 @@ class Workload:
     finished: bool = False
     pods_ready: bool = False
     paused: bool = False
+    fence_seconds: int | None = None
+    fenced_until: datetime | None = None
     # What a LimitRange has made Kueue add to our requests, and whether one has made it refuse them.
     added_requests: frozenset[str] = frozenset()
     out_of_range: bool = False
@@ -69,6 +73,8 @@ class Workload:
         flavors = assignments[0].get("flavors") or {}
         counted = (dig(obj, "status", "resourceRequests") or [{}])[0].get("resources") or {}
         conditions = dig(obj, "status", "conditions") or ()
+        annotations = dig(obj, "metadata", "annotations") or {}
+        fence_seconds, fenced_until = map(annotations.get, (FENCE_SECONDS_ANNOTATION, FENCED_UNTIL_ANNOTATION))
         return cls(
             meta=Meta.of(obj),
             demand=demand,
@@ -81,7 +87,9 @@ class Workload:
             eviction=evicted["reason"] if evicted else "",
             finished=bool(true_condition(obj, "Finished")),
             pods_ready=bool(true_condition(obj, "PodsReady")),
-            paused=dig(obj, "metadata", "annotations", PAUSED_ANNOTATION) == "true",
+            paused=annotations.get(PAUSED_ANNOTATION) == "true",
+            fence_seconds=int(fence_seconds) if fence_seconds else None,
+            fenced_until=datetime.fromisoformat(fenced_until) if fenced_until else None,
             added_requests=frozenset(counted.keys() - demand.requests.keys()),
             out_of_range=any("LimitRange" in each.get("message", "") for each in conditions),
         )

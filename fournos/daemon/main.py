@@ -102,10 +102,12 @@ class Daemon:
             Client(credentials, on_error=self._error_counter("hub")) as hub,
             # Its own connections, so that a storm of writes cannot delay a renewal.
             Client(credentials, attempts=1, timeout=3) as lease_client,
+            # The same for the reads that come before each renewal of a fenced pod's lease.
+            Client(credentials, attempts=2, timeout=5, on_error=self._error_counter("hub")) as lease_reader,
         ):
-            await self._serve(hub, lease_client)
+            await self._serve(hub, lease_client, lease_reader)
 
-    async def _serve(self, hub: Client, lease_client: Client) -> None:
+    async def _serve(self, hub: Client, lease_client: Client, lease_reader: Client) -> None:
         settings, registry = self._settings, self._registry
         fleet = FleetCaches(hub, settings.hearth.namespace, settings.fournos.secrets_namespace)
         caches = JobCaches(hub, fleet, settings.fournos)
@@ -130,7 +132,16 @@ class Daemon:
         caches.on_read_fleet(hearth.discover_now)
         backends = partial(make_backends, settings, hub_id, fleet, credential_store, node_cache, connect)
         fournos = Fournos(
-            fleet, caches, node_cache, backends, hearth.check_launch, settings.fournos, recorder, registry, controllers
+            fleet,
+            caches,
+            node_cache,
+            lease_reader,
+            backends,
+            hearth.check_launch,
+            settings.fournos,
+            recorder,
+            registry,
+            controllers,
         )
         slots = SlotReconciler(fleet, caches, settings.hearth.kueue_cluster_queue_name, controllers)
 

@@ -27,7 +27,7 @@ from hearth.controller.metrics import HearthMetrics
 from hearth.controller.node_cache import NodeCache
 from hearth.controller.prober import Prober
 from hearth.controller.quota_reconciler import QuotaReconciler
-from hearth.core import avoidance, health, inventory, locks
+from hearth.core import avoidance, fencing, health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
 from hearth.kube.informer import Informer
@@ -103,6 +103,7 @@ class ClusterReconciler(Generic[J]):
     def _findings(self, cluster: Cluster, now: datetime) -> ClusterStatus:
         prober = self._probers[cluster.meta.name]
         status = health.report(cluster, prober.liveness, prober.launch, now)
+        status = fencing.report(status, prober.fencing, now)
         status = avoidance.report(status, self._fault_reports(cluster), cluster.forgiven, now)
         status = self._with_nodes(cluster, status, now)
         conditions = status.conditions

@@ -36,6 +36,16 @@ async def launch_failure(client: Client, namespace: str) -> KubeError | None:
     return None
 
 
+async def may_patch_pods(client: Client, namespace: str) -> bool:
+    """Asked of a pod that does not exist: the server checks the right before it looks for the pod."""
+    path = PODS.path(namespace, "fournos-launch-check")
+    try:
+        await client.request("PATCH", path, {}, query={"dryRun": "All"}, content_type="application/merge-patch+json")
+    except (Forbidden, NotFound) as error:
+        return isinstance(error, NotFound)
+    return True
+
+
 async def _try_create(client: Client, resource: Resource, body: Json) -> None:
     """A refusal of this one object is no failure: a job's own may well pass."""
     try:

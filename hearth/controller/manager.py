@@ -49,6 +49,7 @@ class Hearth(Generic[J]):
         self._node_cache = node_cache
         # By job UID, for the few jobs that have any.
         self._node_faults: dict[str, tuple[NodeFault, ...]] = {}
+        self._fenced_jobs: set[Key] = set()
         self._shared = shared
         self._settings = settings
         self._metrics = HearthMetrics(registry, caches.clusters)
@@ -132,7 +133,8 @@ class Hearth(Generic[J]):
                 self._credential_store,
                 self._node_cache,
                 self._settings,
-                self._shared.target_namespace,
+                self._shared,
+                lambda: bool(self._fenced_jobs),
                 self._metrics,
                 lambda: self._clusters.queue.add(name),
             )
@@ -150,7 +152,17 @@ class Hearth(Generic[J]):
             message = f"It cannot be read, and is left as it is until that is corrected: {unreadable.reason}"
             self._recorder.emit(cache.resource, unreadable.meta, Event("Unreadable", message, warning=True))
 
+    def _track_fenced(self, key: Key, job: J | None) -> None:
+        """A missing right is asked for again only while there is a job that needs it."""
+        if not (job and job.summary.fenced):
+            self._fenced_jobs.discard(key)
+        elif key not in self._fenced_jobs:
+            self._fenced_jobs.add(key)
+            for prober in self._probers.values():
+                prober.recheck_missing_right()
+
     def _job_changed(self, key: Key, old: J | None, new: J | None) -> None:
+        self._track_fenced(key, new)
         known = self._node_faults.pop(old.meta.uid, ()) if old else ()
         if new and (faults := new.summary.node_faults):
             self._node_faults[new.meta.uid] = faults

@@ -2,10 +2,12 @@
 
 import asyncio
 import ssl
+import time
+from email.utils import parsedate_to_datetime
 
 import httpx
 
-from hearth.core.health import Cause, Probe
+from hearth.core.health import Cause, ClockReading, Probe
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError
 from hearth.redaction import redact_text
@@ -19,7 +21,7 @@ async def probe(credentials: Credentials, timeout: float) -> Probe | None:
     try:
         await credentials.token.log_in()
         async with asyncio.timeout(timeout):
-            code = await _readyz(credentials)
+            code, clock = await _readyz(credentials)
     except TimeoutError:
         return Probe(Cause.TIMEOUT, f"The API server did not answer in {timeout:g} s")
     except KubeconfigError as error:
@@ -29,7 +31,7 @@ async def probe(credentials: Credentials, timeout: float) -> Probe | None:
     except Exception as error:  # One odd kubeconfig must not stop the probes of the others.
         return Probe(Cause.KUBECONFIG_INVALID, f"No request can be made with this kubeconfig ({type(error).__name__})")
     if code == 200:
-        return Probe()
+        return Probe(clock=clock)
     if code == 429:
         return None
     if code in (401, 403):
@@ -38,8 +40,8 @@ async def probe(credentials: Credentials, timeout: float) -> Probe | None:
     return Probe(Cause.NOT_READY, f"The API server is not ready: /readyz answered HTTP {code}")
 
 
-async def _readyz(credentials: Credentials) -> int:
-    headers = await credentials.headers()
+async def _readyz(credentials: Credentials) -> tuple[int, ClockReading | None]:
+    headers, asked = await credentials.headers(), time.time()
     async with (
         httpx.AsyncClient(
             verify=credentials.ssl_context, proxy=credentials.proxy, timeout=None, trust_env=False
@@ -48,7 +50,16 @@ async def _readyz(credentials: Credentials) -> int:
     ):
         async for _ in response.aiter_raw():  # The answer must also end; its content is not kept.
             pass
-        return response.status_code
+        return response.status_code, _clock_reading(response.headers.get("Date", ""), asked, time.time())
+
+
+def _clock_reading(header: str, asked: float, answered: float) -> ClockReading | None:
+    """The server read its clock at some time between the two, and cut it to whole seconds."""
+    try:
+        theirs = parsedate_to_datetime(header).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return ClockReading(theirs - answered, theirs + 1 - asked)
 
 
 def _connection_failure(error: BaseException) -> Probe:

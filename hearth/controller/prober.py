@@ -2,21 +2,24 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import structlog
 
 from hearth.api import Cluster, Health
 from hearth.controller.credential_store import CredentialStore, SecretMissing
-from hearth.controller.launch_check import launch_failure
+from hearth.controller.launch_check import launch_failure, may_patch_pods
 from hearth.controller.metrics import HearthMetrics
 from hearth.controller.node_cache import NodeCache
 from hearth.controller.probe import probe
+from hearth.core.fencing import Fenceability, after_reading
 from hearth.core.health import Cause, Launchability, Liveness, Probe, Thresholds, after_launch_check, after_probe
 from hearth.kube.client import Client
+from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError, KubeError, ServerError
-from hearth.settings import HearthSettings
+from hearth.settings import HearthSettings, SharedSettings
 
 log = structlog.get_logger()
 
@@ -31,31 +34,44 @@ class Prober:
         credential_store: CredentialStore,
         node_cache: NodeCache,
         settings: HearthSettings,
-        target_namespace: str,
+        shared: SharedSettings,
+        has_fenced_jobs: Callable[[], bool],
         metrics: HearthMetrics,
         on_change: Callable[[], None],
     ) -> None:
         self.cluster = cluster
         self.liveness = Liveness.resumed(cluster.status)
         self.launch = Launchability.resumed(cluster.status)
+        self.fencing = Fenceability.resumed(cluster.status)
         # As seen at the last good probe. That a dead cluster lists no nodes is no news.
         self.node_list_error: KubeError | None = None
         self._credential_store = credential_store
         self._node_cache = node_cache
         self._settings = settings
         self._limits = Thresholds(settings.failure_threshold, settings.recovery_threshold)
-        self._target_namespace = target_namespace
+        self._target_namespace = shared.target_namespace
+        self._clock_skew = shared.clock_skew_sec
+        self._has_fenced_jobs = has_fenced_jobs
         self._metrics = metrics
         self._on_change = on_change
         self._launch_check_due = asyncio.Event()
+        self._right_check_due = asyncio.Event()
+        # The credentials that the right to renew leases was last checked with.
+        self._right_checked_with: Credentials | None = None
 
     def check_launch(self) -> None:
         self._launch_check_due.set()
+        self._right_check_due.set()
+
+    def recheck_missing_right(self) -> None:
+        if not self.fencing.may_renew:
+            self._right_check_due.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._keep_probing())
-            group.create_task(self._keep_checking_launch())
+            group.create_task(self._keep_checking(self._launch_check_due, self._check_launch))
+            group.create_task(self._keep_checking(self._right_check_due, self._check_right))
 
     async def _keep_probing(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -76,24 +92,31 @@ class Prober:
         except KubeconfigError as error:
             cause = Cause.KUBECONFIG_MISSING if isinstance(error, SecretMissing) else Cause.KUBECONFIG_INVALID
             return Probe(cause, str(error))
-        return await probe(credentials, self._settings.probe_timeout_sec)
+        result = await probe(credentials, self._settings.probe_timeout_sec)
+        if result and not result.cause and credentials is not self._right_checked_with:
+            self._right_check_due.set()
+        return result
 
     def _take(self, result: Probe) -> None:
-        before = self.liveness.state, self.liveness.last, str(self.node_list_error)
+        before = self.liveness.state, self.liveness.last, str(self.node_list_error), self.fencing
         self.liveness = after_probe(self.liveness, result, self.cluster.status, self._limits, datetime.now(UTC))
         self.node_list_error = None if result.cause else self._node_cache.list_error(self.cluster.meta.name)
-        if before != (self.liveness.state, result, str(self.node_list_error)):
+        if not result.cause:
+            self.fencing = after_reading(self.fencing, result.clock, self._clock_skew)
+        if self._has_fenced_jobs():
+            self.recheck_missing_right()
+        if before != (self.liveness.state, result, str(self.node_list_error), self.fencing):
             self._on_change()
         if not result.cause and (self.launch.in_doubt or isinstance(self.node_list_error, ServerError)):
             self.check_launch()
 
-    async def _keep_checking_launch(self) -> None:
+    async def _keep_checking(self, due: asyncio.Event, check: Callable[[], Awaitable[None]]) -> None:
         while True:
-            await self._launch_check_due.wait()
-            self._launch_check_due.clear()
+            await due.wait()
+            due.clear()
             next_start = asyncio.get_running_loop().time() + self._settings.probe_interval_sec
             try:
-                await self._check_launch()
+                await check()
             except Exception as error:  # No verdict. Whatever one server sends must not stop the others.
                 log.warning("launch check failed", cluster=self.cluster.meta.name, error=type(error).__name__)
             await asyncio.sleep(next_start - asyncio.get_running_loop().time())
@@ -112,6 +135,17 @@ class Prober:
             )
             if old.failure != self.launch.failure:
                 self._on_change()
+
+    async def _check_right(self) -> None:
+        if not self._answers:
+            return
+        credentials = self._credential_store.credentials(self.cluster.meta.name)
+        async with Client(credentials, attempts=1) as client:
+            may_renew = await may_patch_pods(client, self._target_namespace)
+        self._right_checked_with = credentials
+        if may_renew != self.fencing.may_renew:
+            self.fencing = replace(self.fencing, may_renew=may_renew)
+            self._on_change()
 
     @property
     def _answers(self) -> bool:

@@ -1,6 +1,6 @@
 """From probes to a verdict, with hysteresis: quick to suspect, slow to trust again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Self
@@ -45,11 +45,20 @@ _KUBECONFIG_STATUS = {
 
 
 @dataclass(frozen=True, slots=True)
+class ClockReading:
+    """How many seconds a server's clock is ahead of ours: at least, and at most."""
+
+    least: float
+    most: float
+
+
+@dataclass(frozen=True, slots=True)
 class Probe:
     """A good probe has no cause."""
 
     cause: Cause | None = None
     message: str = "The API server is ready"
+    clock: ClockReading | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,11 +89,13 @@ class Client:
     async def list(self, resource: Resource, namespace: str | None = None, *, labels: str = "") -> list[Json]:
         return [item async for page in self.pages(resource, namespace, labels=labels) for item in page["items"]]
 
-    async def create(self, resource: Resource, body: Json, *, dry_run: bool = False, strict: bool = False) -> Json:
+    async def create(
+        self, resource: Resource, body: Json, *, dry_run: bool = False, strict: bool = False, retry: bool = True
+    ) -> Json:
         """`strict` refuses a misspelt field, which the server would otherwise drop."""
         query = {"dryRun": "All" if dry_run else "", "fieldValidation": "Strict" if strict else ""}
         path = resource.path(body.get("metadata", {}).get("namespace"))
-        return await self.request("POST", path, _typed(resource, body), query=query)
+        return await self.request("POST", path, _typed(resource, body), query=query, retry=retry)
 
     async def patch(
         self, resource: Resource, name: str, namespace: str | None, patch: Json, *, subresource: str | None = None
@@ -139,6 +141,7 @@ class Client:
         *,
         query: Json | None = None,
         content_type: str = "application/json",
+        retry: bool = True,
     ) -> Json:
         async def once() -> Json:
             await self.credentials.token.log_in()
@@ -150,7 +153,7 @@ class Client:
 
         return await AsyncRetrying(
             retry=retry_if_exception_type(TransientError),
-            stop=stop_after_attempt(self._attempts) | stop_before_delay(2 * self._timeout),
+            stop=stop_after_attempt(self._attempts if retry else 1) | stop_before_delay(2 * self._timeout),
             wait=_pause,
             reraise=True,
         )(once)

@@ -90,6 +90,8 @@ spec:
                 type: string
                 enum: [Valid, Missing, Invalid, Unreachable]
                 description: Valid if it worked at the last probe.
+              clockOffsetSeconds: {type: integer, description: 'How far its clock is ahead of the hub''s, or behind if negative.
+                  Unset within the allowance.'}
               hardware:
                 type: object
                 properties:

@@ -41,6 +41,9 @@ spec:
             : !has(oldSelf.spec.pipeline)) && has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))', message: 'a
             job''s shape (cluster, hardware, exclusive, lockOnly, clusterless, run, pipeline, executionEngine) cannot change
             once it is admitted or has ended; delete the job and submit it again'}
+        - {rule: '!self.spec.?failover.?fence.orValue(false) || oldSelf.spec.?failover.?fence.orValue(false) || !(oldSelf.?status.?phase.orValue(''Pending'')
+            in [''Admitted'', ''Running'', ''Stopping''])', message: 'failover.fence cannot be turned on while the job is
+            admitted: its pods have no guard'}
         properties:
           spec:
             type: object
@@ -240,11 +243,21 @@ spec:
                       leaseSeconds: {type: integer, description: How far ahead the pods' lease is set.}
                       graceSeconds: {type: integer, description: The longest that a pod's guard lets pass between SIGTERM
                           and SIGKILL.}
+                      clockLagSeconds: {type: integer, description: 'Added to the wait, because a clock was found to be this
+                          far behind.'}
+                      requested:
+                        type: array
+                        items: &id001 {type: string}
+                        description: The roles whose pods may have been created.
+                      requestedBy: {type: string, description: The daemon that was to create the last of them.}
+                      revoked: {type: boolean, description: The lease may not be renewed.}
+                      expiresBy: {type: string, format: date-time, description: No pod's lease is later than this. Set while
+                          it is revoked.}
                     description: Set at the launch of a fenced job. No edit changes it.
                   activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
                   created:
                     type: array
-                    items: &id001 {type: string}
+                    items: &id002 {type: string}
                     description: The roles whose pods have all been seen. One that goes is lost.
                   blockedSince: {type: string, format: date-time, description: Since when something has kept a pod from starting.}
                   began: {type: boolean, description: The program may have begun its work.}
@@ -288,11 +301,21 @@ spec:
                         leaseSeconds: {type: integer, description: How far ahead the pods' lease is set.}
                         graceSeconds: {type: integer, description: The longest that a pod's guard lets pass between SIGTERM
                             and SIGKILL.}
+                        clockLagSeconds: {type: integer, description: 'Added to the wait, because a clock was found to be
+                            this far behind.'}
+                        requested:
+                          type: array
+                          items: *id001
+                          description: The roles whose pods may have been created.
+                        requestedBy: {type: string, description: The daemon that was to create the last of them.}
+                        revoked: {type: boolean, description: The lease may not be renewed.}
+                        expiresBy: {type: string, format: date-time, description: No pod's lease is later than this. Set while
+                            it is revoked.}
                       description: Set at the launch of a fenced job. No edit changes it.
                     activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
                     created:
                       type: array
-                      items: *id001
+                      items: *id002
                       description: The roles whose pods have all been seen. One that goes is lost.
                     blockedSince: {type: string, format: date-time, description: Since when something has kept a pod from
                         starting.}

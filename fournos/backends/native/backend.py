@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import structlog
 
-from fournos.api import ATTEMPT_LABEL, Cause, Role
+from fournos.api import ATTEMPT_LABEL, LEASE_ANNOTATION, Cause, Role
 from fournos.backends import needs
 from fournos.backends.base import Backend, NotTaken, Request
 from fournos.backends.native import events, pods, shared_objects
+from fournos.backends.native.creations import Creations
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import blaming
 from fournos.backends.native.target import Pod, Target
@@ -19,6 +20,7 @@ from fournos.core.effects import StopMode
 from fournos.core.guard import DEFAULT_IMAGE
 from fournos.core.observation import Failure, Observation, State
 from fournos.core.references import CLAIM, references
+from hearth.controller.launch_check import may_patch_pods
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
 from hearth.objects import Json, Key, Resource, dig
@@ -37,6 +39,7 @@ class NativeBackend(Backend):
         self._hub_objects = hub_objects
         self._targets = targets
         self._scope = targets.scope
+        self._creations = Creations()
         self._cluster_domain = cluster_domain
         self._guard_image = guard_image
 
@@ -45,14 +48,17 @@ class NativeBackend(Backend):
 
     def observe(self, request: Request) -> Observation:
         try:
-            return self._targets.get(request.cluster).observe(request.job, request.attempt_uid)
+            seen = self._targets.get(request.cluster).observe(request.job, request.attempt_uid)
         except KubeError as error:
             return Observation(request.attempt_uid, request.cluster, reachable=False, cut_off=True, error=str(error))
+        sent = self._creations.sent(request)
+        return replace(seen, unanswered=True) if sent and sent - {each.name for each in seen.members} else seen
 
     def list_attempts(self, job: Key) -> list[Observation]:
         return [attempt for target in self._targets if target.reachable for attempt in target.list_attempts(job)]
 
     def forget(self, job: Key) -> None:
+        self._creations.forget(job)
         for target in self._targets:
             target.forget(job)
 
@@ -70,6 +76,8 @@ class NativeBackend(Backend):
         if target.error:
             with blaming(target.name, "to list the job's pods"):
                 await self._refresh(target, request.job, request.attempt_uid)
+        if request.fence_wanted and not await may_patch_pods(target.client, gang.namespace):
+            raise NotTaken(Failure(Cause.TARGET_REFUSED, f"The role on cluster {target.name} may not renew a lease"))
         config_map = shared_objects.config_map(gang)
         with blaming(target.name, f"the ConfigMap {gang.name}"):
             try:
@@ -93,7 +101,7 @@ class NativeBackend(Backend):
         async def create(node: int) -> None:
             try:
                 with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
-                    target.pods.remember(await _create(target, PODS, pods.pod(gang, node)))
+                    target.pods.remember(await self._create_pod(target, request, pods.pod(gang, node)))
             except Refused as error:
                 if request.pod_patch and await _passes_unpatched(target, gang, node):
                     raise NotTaken(
@@ -139,6 +147,21 @@ class NativeBackend(Backend):
         found = target.pods_of(request.job, request.attempt_uid)
         await _delete_pods(target, {key: pod for key, pod in found.items() if key.name in names}, None)
 
+    async def renew(self, request: Request, names: tuple[str, ...]) -> None:
+        assert request.lease_expires
+        target, lease = (
+            self._targets.get(request.cluster),
+            {LEASE_ANNOTATION: str(int(request.lease_expires.timestamp()))},
+        )
+
+        async def renew(key: Key, pod: Pod) -> None:
+            patch = {"metadata": {"uid": pod.uid, "annotations": lease}}
+            with suppress(NotFound):
+                target.pods.remember(await target.lease_client.patch(PODS, key.name, key.namespace, patch))
+
+        found = target.pods_of(request.job, request.attempt_uid)
+        await _in_batches(renew(key, pod) for key, pod in found.items() if key.name in names)
+
     async def discard(self, job: Key, leftover: Observation) -> None:
         target, uid = self._targets.get(leftover.cluster), leftover.attempt_uid
         if leftover.live and not any(pod.needs_delete(None) for pod in target.pods_of(job, uid).values()):
@@ -163,6 +186,11 @@ class NativeBackend(Backend):
             (*request.avoided_nodes, *dead),
             suspect,
             self._guard_image,
+        )
+
+    async def _create_pod(self, target: Target, request: Request, pod: Json) -> Json:
+        return await (
+            self._creations.create(target.client, request, pod) if request.fence else _create(target, PODS, pod)
         )
 
     async def _provide(self, target: Target, gang: Gang) -> None:

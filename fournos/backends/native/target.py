@@ -64,9 +64,13 @@ class Pod:
 
 
 class Target:
-    def __init__(self, name: str, client: Client, scope: Scope, node_cache: NodeCache, listener: Listener) -> None:
+    def __init__(
+        self, name: str, client: Client, lease_client: Client, scope: Scope, node_cache: NodeCache, listener: Listener
+    ) -> None:
         self.name = name
         self.client = client
+        # Connections of their own, so that no launch or teardown is in a renewal's way.
+        self.lease_client = lease_client
         self.pods = Informer(client, PODS, self._read_pod, scope.namespace, labels=scope.selector())
         # A ConfigMap is an attempt's first object and its last.
         self.config_maps = Informer(client, CONFIG_MAPS, scope.owner_of, scope.namespace, labels=scope.selector())
@@ -148,6 +152,7 @@ class Target:
     def distrust(self) -> None:
         """Drop the connections, which may be dead without saying so, and look at everything afresh."""
         self.client.reconnect()
+        self.lease_client.reconnect()
         for informer in (self.pods, self.config_maps):
             informer.restart()
 
@@ -157,7 +162,7 @@ class Target:
                 group.create_task(self.pods.run())
                 group.create_task(self.config_maps.run())
         finally:
-            await self.client.close()
+            await asyncio.gather(self.client.close(), self.lease_client.close())
 
     def _read_pod(self, obj: Json) -> Pod:
         meta = obj["metadata"]

@@ -57,12 +57,12 @@ class Targets:
             # With a FournosCluster, this leads to a quarantine and the job moves on. Without one, nothing will happen.
             raise error if cluster else Refused(str(error)) from None
         if name not in self._open:
-            client = self._connect(credentials)
-            target = Target(name, client, self.scope, self.node_cache, self._listener)
+            client, lease_client = self._connect(credentials), self._connect(credentials)
+            target = Target(name, client, lease_client, self.scope, self.node_cache, self._listener)
             self._open[name] = target, self._tasks.start(target.watch)
         target = self._open[name][0]
         if target.client.credentials is not credentials:
-            target.client.credentials = credentials
+            target.client.credentials = target.lease_client.credentials = credentials
             target.distrust()
         return target
 

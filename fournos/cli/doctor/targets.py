@@ -50,6 +50,9 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
     elif discovery.message:
         fix = "label those nodes and offer their GPUs as nvidia.com/gpu or amd.com/gpu, if jobs are to use them"
         yield Finding(Level.WARNING, discovery.message, fix)
+    if status.cannot_fence:
+        why, _, fix = status.cannot_fence.partition("; ")
+        yield Finding(Level.WARNING, f"it takes no fenced job: {why}", fix)
     if (quota := status.condition(QUOTA_SYNCED)).status == "False":
         fix = "correct the ClusterQueue, or set the cluster's spec.manageQuota to false and write its quota yourself"
         yield Finding(Level.PROBLEM, f"its quota is refused: {quota.message}", fix)

@@ -55,6 +55,8 @@ class ApiServer:
             new = merged(new, {"metadata": {"generation": old["metadata"]["generation"] + 1}})
         meta = new["metadata"]
         is_gone = meta.get("deletionGracePeriodSeconds") == 0 and not meta.get("finalizers")
+        if is_gone and plural == "pods":
+            self._store(plural, "MODIFIED", new)  # A pod is marked first, and then removed.
         return self._store(plural, "DELETED" if is_gone else "MODIFIED", new)
 
     def delete(self, plural, name, uid=None, grace=None):

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from itertools import count
 from types import SimpleNamespace
@@ -28,13 +29,21 @@ from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.link import Link
 
 SETTINGS = FournosSettings(workload_namespace=NAMESPACE, gc_interval_sec=86400)
+# The daemon that a task belongs to. Two may live at once, each with its own clock.
+_OWNER = ContextVar("daemon")
 
 
 class Daemon:
-    def __init__(self, hub, targets, watch_lag, on_crash):
+    def __init__(self, hub, targets, clock, watch_lag, on_crash):
         self.alive, self.watch_lag, self.requests = True, watch_lag, 0
         # How many more writes it gets through before it crashes.
         self.writes_left = None
+        # What becomes of its next writes. None is a write that goes well.
+        self.mishaps = []
+        # While this is clear it is frozen: nothing that it sends leaves, and it hears nothing.
+        self.awake = asyncio.Event()
+        self.awake.set()
+        self.clock = clock
         self._hub, self._targets, self._on_crash = hub, targets, on_crash
         self.task = hub.clock.loop.create_task(self._run())
 
@@ -54,6 +63,7 @@ class Daemon:
         self.task.cancel()
 
     async def _run(self):
+        _OWNER.set(self)
         hub, registry = self.connect(self._hub), CollectorRegistry()
         fleet = FleetCaches(hub, NAMESPACE, NAMESPACE)
         caches = JobCaches(hub, fleet, SETTINGS)
@@ -68,7 +78,16 @@ class Daemon:
 
         metrics = ControllerMetrics(registry)
         fournos = Fournos(
-            fleet, caches, nodes, make_backends, lambda _: None, SETTINGS, Recorder(hub), registry, metrics
+            fleet,
+            caches,
+            nodes,
+            self.connect(self._hub),
+            make_backends,
+            lambda _: None,
+            SETTINGS,
+            Recorder(hub),
+            registry,
+            metrics,
         )
         async with asyncio.TaskGroup() as group:
             for informer in caches.informers:
@@ -80,21 +99,23 @@ class Daemon:
 
 
 @contextmanager
-def simulated_surroundings(clock, connect):
+def simulated_surroundings():
     """Replace what the daemon takes from the machine: the time, random UIDs, and the node cache's own clients."""
     uids = (f"{number:08x}-attempt" for number in count(1))
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
             is_ours = name.startswith(("fournos.controller.", "fournos.backends.native."))
             if is_ours and vars(module).get("datetime") is datetime:
-                stack.enter_context(patch.object(module, "datetime", _telling(clock)))
+                stack.enter_context(patch.object(module, "datetime", _DaemonsDatetime))
         stack.enter_context(patch.object(reconciler, "uuid", SimpleNamespace(uuid4=lambda: next(uids))))
         for module in (node_cache, outside_pods):
-            stack.enter_context(patch.object(module, "Client", lambda server, **_: connect(server)))
+            stack.enter_context(patch.object(module, "Client", lambda server, **_: _OWNER.get().connect(server)))
         # Renewing idle watches would be most of the work.
         stack.enter_context(patch.dict(BaseInformer.__init__.__kwdefaults__, watch_seconds=86400))
         yield
 
 
-def _telling(clock):
-    return type("datetime", (datetime,), {"now": staticmethod(clock.now)})
+class _DaemonsDatetime(datetime):
+    @staticmethod
+    def now(_):
+        return _OWNER.get().clock.now()

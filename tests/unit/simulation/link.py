@@ -2,12 +2,26 @@
 
 import asyncio
 import json
+from contextlib import suppress
+from enum import Enum, auto
 
 from hearth.kube.client import Client
-from hearth.kube.errors import Forbidden, Unreachable
+from hearth.kube.errors import Forbidden, KubeError, Unreachable
 from tests.unit.simulation.api_server import is_selected
 
-LATENCY = 0.01
+LATENCY, TIMEOUT = 0.01, 10
+
+
+class Mishap(Enum):
+    """What may become of a write. Its sender sees a timeout in each case."""
+
+    LOST = auto()
+    REPLY_LOST = auto()
+    LATE = auto()
+    VERY_LATE = auto()
+
+
+ARRIVES_AFTER = {Mishap.REPLY_LOST: 0, Mishap.LATE: 18, Mishap.VERY_LATE: 70}
 
 
 class Link(Client):
@@ -16,11 +30,18 @@ class Link(Client):
         super().__init__(server)
         self._server, self._daemon = server, daemon
 
-    async def request(self, method, path, body=None, *, query=None, content_type=""):
+    async def request(self, method, path, body=None, *, query=None, content_type="", retry=True):
         await asyncio.sleep(LATENCY)
+        await self._daemon.awake.wait()
         self._check_connection()
         self._daemon.sends(method)
-        return _copy(self._answer(method, *_parse(path), _copy(body), query or {}))
+        sent = method, *_parse(path), _copy(body), query or {}
+        if method != "GET" and self._daemon.mishaps and (mishap := self._daemon.mishaps.pop(0)):
+            if mishap in ARRIVES_AFTER:
+                asyncio.get_running_loop().call_later(ARRIVES_AFTER[mishap], self._arrive, sent)
+            await asyncio.sleep(TIMEOUT)
+            raise Unreachable(f"no answer from {self._server.name}")
+        return _copy(self._answer(*sent))
 
     async def lines(self, path, query, *, idle=None):
         """A watch. It lags the writes, so that a cache can be behind."""
@@ -30,6 +51,7 @@ class Link(Client):
         try:
             while True:
                 await asyncio.sleep(self._daemon.watch_lag)
+                await self._daemon.awake.wait()
                 self._check_connection()
                 news.clear()
                 changes, position = server.changes[position:], len(server.changes)
@@ -39,6 +61,10 @@ class Link(Client):
                 await news.wait()
         finally:
             server.listeners[plural].remove(listener)
+
+    def _arrive(self, sent):
+        with suppress(KubeError):
+            self._answer(*sent)
 
     def _check_connection(self):
         if not (self._server.reachable and self._daemon.alive):

@@ -15,17 +15,17 @@ CLUSTERS = ("east", "west")
 
 
 class World:
-    def __init__(self, watch_lag):
+    def __init__(self, watch_lag, cluster_type=Cluster):
         self._loop, self._watch_lag, self._errors = SimulatedLoop(), watch_lag, []
         self._loop.set_exception_handler(lambda _, context: self._errors.append(context))
-        self.clock = Clock(self._loop)
+        self.next_daemons_skew = 0
         self.hub = ApiServer("hub", Clock(self._loop))
-        self.clusters = {name: Cluster(name, Clock(self._loop)) for name in CLUSTERS}
+        self.clusters = {name: cluster_type(name, Clock(self._loop)) for name in CLUSTERS}
         self.kueue = Kueue(self.hub, CLUSTERS)
         self.hearths = {name: Hearth(self.hub, cluster.api) for name, cluster in self.clusters.items()}
         self._stack = ExitStack()
         self.log = self._stack.enter_context(capture_logs())
-        self._stack.enter_context(simulated_surroundings(self.clock, lambda server: self.daemon.connect(server)))
+        self._stack.enter_context(simulated_surroundings())
         self._downtime = 0
         self._start_daemon()
 
@@ -58,6 +58,15 @@ class World:
         if writes == 0:
             self._crash()
 
+    def freeze(self, seconds):
+        """Another daemon takes over. The old one thaws later, and leads beside it for a while before it notices."""
+        if (old := self.daemon).alive:
+            old.awake.clear()
+            old.writes_left = None
+            self._loop.call_later(seconds, old.awake.set)
+            self._loop.call_later(seconds + 10, old.kill)
+            self._start_daemon()
+
     def set_reachable(self, name, reachable):
         self.clusters[name].api.reachable = reachable
         self.hearths[name].probe_soon()
@@ -80,4 +89,4 @@ class World:
 
     def _start_daemon(self):
         targets = {name: cluster.api for name, cluster in self.clusters.items()}
-        self.daemon = Daemon(self.hub, targets, self._watch_lag, self._crash)
+        self.daemon = Daemon(self.hub, targets, Clock(self._loop, self.next_daemons_skew), self._watch_lag, self._crash)
