@@ -41,4 +41,9 @@ class Job:
             if attempt.node_at_fault and attempt.node and attempt.cause and attempt.ending_at
         )
         cluster = status.cluster if status.holds_quota else None
-        return JobSummary(runs_on=cluster, node_faults=faults, takes_whole=cluster if self.kind.takes_cluster else None)
+        return JobSummary(
+            runs_on=cluster,
+            node_faults=faults,
+            fenced=self.kind.fenced and not status.ended,
+            takes_whole=cluster if self.kind.takes_cluster else None,
+        )
