@@ -148,6 +148,12 @@ class LostNode(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class ClosedTo(Model):
+    team: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Room(Model):
     gpu_type: str
     free: Annotated[int, Doc("The GPUs that a new job could get.")]
@@ -209,6 +215,7 @@ class ClusterStatus(Model):
     # The Fournos loop writes these two. Hearth carries them along.
     room: Annotated[tuple[Room, ...] | None, Doc("What is free now, by GPU type. Unset while unknown.")] = None
     slots: Annotated[Slots | None, Doc("Set once the fleet has outgrown 100 slots a cluster.")] = None
+    closed_to: Annotated[tuple[ClosedTo, ...], Doc("The teams whose pods it cannot take, and why.")] = ()
     avoided_nodes: Annotated[tuple[AvoidedNode, ...], Doc("Faulty nodes that every job keeps off for now.")] = ()
     node_records: Annotated[tuple[NodeRecord, ...], Doc("What is remembered of the nodes' recent faults.")] = ()
     lost_nodes: Annotated[tuple[LostNode, ...], Doc("The GPU nodes that are not Ready: the latest twenty.")] = ()
@@ -282,9 +289,9 @@ class JobSummary:
     runs_on: str | None = None
     ended: bool = False
     node_faults: tuple[NodeFault, ...] = ()
+    fenced: bool = False
     # The cluster that Kueue has given to this job alone.
     takes_whole: str | None = None
-    fenced: bool = False
 
 
 class SummarizedJob(Protocol):

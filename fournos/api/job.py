@@ -21,7 +21,7 @@ class Job:
     kind: Kind = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "kind", kind_of(self.spec, self.status.gpu_type))
+        object.__setattr__(self, "kind", kind_of(self.spec, self.status.gpu_type, bool(self.status.shares_pin)))
 
     @classmethod
     def of(cls, obj: Json) -> Self:

@@ -47,7 +47,7 @@ class Kind:
     active_deadline: int | None = None
 
 
-def kind_of(spec: JobSpec, gpu_type: str | None) -> Kind:
+def kind_of(spec: JobSpec, gpu_type: str | None, shares_pin: bool = False) -> Kind:
     """`gpu_type` is the one that has been chosen, for a job that accepts several."""
     if spec.lock_only:
         return Kind(
@@ -58,7 +58,7 @@ def kind_of(spec: JobSpec, gpu_type: str | None) -> Kind:
         gpus=spec.hardware
         and replace(spec.hardware, gpu_type=gpu_type if gpu_type and gpu_type in types else types[0], gpu_types=()),
         gpu_types=types,
-        takes_cluster=bool(spec.cluster) if spec.exclusive is None else spec.exclusive,
+        takes_cluster=bool(spec.cluster and not shares_pin) if spec.exclusive is None else spec.exclusive,
         immovable=None if spec.hardware else "it names no GPU type",
     )
     if spec.execution_engine is not None:

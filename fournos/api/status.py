@@ -149,6 +149,7 @@ class JobStatus(Model):
     avoided_clusters: Annotated[tuple[AvoidedCluster, ...] | None, Doc("Where it could not start, and why.")] = None
     excluded_clusters: Annotated[tuple[ExcludedCluster, ...] | None, Doc("Where its pods do not fit, and why.")] = None
     room_kept_on: Annotated[str | None, Doc("The cluster where nodes are kept free for it.")] = None
+    shares_pin: Annotated[bool | None, Doc("It shares its pinned cluster: its team may not take a whole one.")] = None
     gpu_type: Annotated[str | None, Doc("The type of GPU that it has, or waits for.")] = None
     pinned_gpu_memory_gb: Annotated[
         dict[str, int] | None, Field(alias="pinnedGpuMemoryGB"), Doc("By type, the memory that its pin guarantees.")

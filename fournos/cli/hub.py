@@ -24,7 +24,7 @@ from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Forbidden, KubeconfigError, KubeError, NotFound, Unauthorized
 from hearth.kube.resources import SECRETS
-from hearth.kueue import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
+from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
 from hearth.objects import DNS_LABEL, Json, Resource, Unreadable, dig, listing
 from hearth.teams import TEAMS_ANNOTATION, WORKLOAD_NAMESPACE_ANNOTATION, Team, default_team
 
@@ -131,6 +131,11 @@ class Hub:
             return installations[0]
         return (default_team(namespace),)
 
+    async def team(self) -> Team | None:
+        """Whose the jobs' namespace is. None without teams."""
+        teams = await self.teams()
+        return next((each for each in teams if each.namespace == self.namespaces.jobs and len(teams) > 1), None)
+
     async def _has_local_queue(self, namespace: str) -> bool:
         with suppress(Forbidden):
             return bool(await self.client.find(LOCAL_QUEUES, self.settings.kueue_local_queue_name, namespace))
@@ -138,7 +143,9 @@ class Hub:
 
     async def fleet(self) -> Fleet:
         """As the daemon sees it."""
-        name, clusters = self.settings.kueue_local_queue_name, {}
+        name, clusters, cohorts = self.settings.kueue_local_queue_name, {}, {}
+        with suppress(Forbidden):  # Without teams, a viewer may not.
+            cohorts = await self.read(COHORTS, Queue.of, namespaced=False)
         # The flavors name the clusters too.
         with suppress(Forbidden):
             clusters = await self.read(CLUSTERS, Cluster.of)
@@ -150,6 +157,8 @@ class Hub:
             clusters=clusters,
             priorities=await self.read(PRIORITY_CLASSES, lambda obj: obj["value"], namespaced=False),
             gpu_prefix=self.settings.gpu_resource_prefix,
+            cohorts=cohorts,
+            team=await self.team(),
         )
 
     async def secret_name(self, cluster: str) -> str:

@@ -6,26 +6,30 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fournos.api import JOBS, Job
+from fournos.controller.reservations import Reservations
 from fournos.controller.settings import FournosSettings
 from fournos.core.fleet import Fleet, build_fleet
+from fournos.core.shares import Shares
 from fournos.core.workload import Workload
 from fournos.views.usage import FreeQuota, GpuUsage
 from hearth.controller.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.errors import Unreachable
-from hearth.kube.informer import BaseInformer, Informer, NameInformer
+from hearth.kube.informer import BaseInformer, NameInformer
+from hearth.kube.informer_group import InformerGroup
 from hearth.kueue import LOCAL_QUEUES, PRIORITY_CLASSES, WORKLOADS, LocalQueue
 from hearth.objects import Key
+from hearth.teams import Team
 
 READ_TIMEOUT_SECONDS = 5
 
 
 class JobCaches:
     def __init__(self, hub: Client, fleet: FleetCaches, settings: FournosSettings) -> None:
-        namespace = settings.workload_namespace
-        self.jobs = Informer(hub, JOBS, Job.of, namespace)
-        self.workloads = Informer(hub, WORKLOADS, Workload.of, namespace)
-        self.local_queues = Informer(hub, LOCAL_QUEUES, LocalQueue.of, namespace)
+        namespaces = [team.namespace for team in settings.all_teams]
+        self.jobs = InformerGroup(hub, JOBS, Job.of, namespaces)
+        self.workloads = InformerGroup(hub, WORKLOADS, Workload.of, namespaces)
+        self.local_queues = InformerGroup(hub, LOCAL_QUEUES, LocalQueue.of, namespaces)
         self.priorities: NameInformer[int] = NameInformer(hub, PRIORITY_CLASSES, lambda obj: obj["value"])
         # For each cluster that is taken whole, the Workload that has it.
         self.holders: dict[str, Key] = {}
@@ -33,46 +37,67 @@ class JobCaches:
         self._reading = asyncio.Lock()
         self._sources = fleet
         self._settings = settings
-        self._fleet, self._outdated = Fleet(), True
-        self._fleet_handlers: list[Callable[[Fleet, Fleet], None]] = []
+        self._fleets, self._outdated = dict.fromkeys(namespaces, Fleet()), True
+        self._fleet_handlers: dict[str, list[Callable[[Fleet, Fleet], None]]] = {each: [] for each in namespaces}
+        self._reservations = Reservations(settings.all_teams if settings.teams else ())
         self._read_handlers: list[Callable[[], Awaitable[None]]] = []
         self.usage = GpuUsage(settings.gpu_resource_prefix)
         self.free_quota = FreeQuota(self.usage, self.fleet)
         self.workloads.on_change(self.usage.update)
         self.workloads.on_change(self._track_holder)
+        self.workloads.on_change(self._reservations.update)
         self._fleet_informers: list[BaseInformer[Any, Any]] = [
             fleet.clusters,
             fleet.flavors,
             fleet.cluster_queues,
-            self.local_queues,
+            fleet.cohorts,
             self.priorities,
         ]
-        for informer in self._fleet_informers:
+        for informer in (*self._fleet_informers, *self.local_queues.by_namespace.values()):
             informer.on_change(self._outdate)
 
     @property
     def informers(self) -> list[BaseInformer[Any, Any]]:
-        return [*self._sources.informers, self.jobs, self.workloads, self.local_queues, self.priorities]
+        """Those that the daemon cannot do without."""
+        return [*self._sources.informers, *self.informers_in(self._settings.workload_namespace), self.priorities]
+
+    @property
+    def team_informers(self) -> list[BaseInformer[Any, Any]]:
+        """Each of these may fail, and then holds up only its team."""
+        return [informer for team in self._settings.teams for informer in self.informers_in(team.namespace)]
+
+    def informers_in(self, namespace: str) -> list[BaseInformer[Any, Any]]:
+        return [group.by_namespace[namespace] for group in (self.jobs, self.workloads, self.local_queues)]
+
+    def knows(self, job: Key) -> bool:
+        """False if the job or its Workload cannot be read, or is in no namespace that we have listed."""
+        groups = (self.jobs, self.workloads)
+        return all(group.is_listed(job.namespace) and job not in group.unreadable for group in groups)
 
     @property
     def cluster_queue_name(self) -> str | None:
         queue = self.local_queues.get(Key(self._settings.workload_namespace, self._settings.kueue_local_queue_name))
         return queue.cluster_queue if queue else None
 
-    def on_fleet_change(self, handler: Callable[[Fleet, Fleet], None]) -> None:
-        self._fleet_handlers.append(handler)
+    def on_fleet_change(self, handler: Callable[[Fleet, Fleet], None], namespace: str | None = None) -> None:
+        self._fleet_handlers[namespace or self._settings.workload_namespace].append(handler)
 
     def on_read_fleet(self, refresh: Callable[[], Awaitable[None]]) -> None:
         """`read_fleet` also waits for this."""
         self._read_handlers.append(refresh)
 
-    def fleet(self) -> Fleet:
-        """Built once for any number of changes, and of jobs that ask."""
+    def fleet(self, namespace: str | None = None) -> Fleet:
+        """As that team sees it; by default, without any team's limits. Built once for any number of changes."""
         if self._outdated:
-            old, self._fleet, self._outdated = self._fleet, self._build_fleet(), False
-            for handler in self._fleet_handlers if old != self._fleet else ():
-                handler(old, self._fleet)
-        return self._fleet
+            before, self._outdated = self._fleets, False
+            self._fleets = {team.namespace: self._build_fleet(team) for team in self._settings.all_teams}
+            for each, new in self._fleets.items():
+                for handler in self._fleet_handlers[each] if before[each] != new else ():
+                    handler(before[each], new)
+        return self._fleets[namespace or self._settings.workload_namespace]
+
+    def shares(self) -> Shares:
+        return self._reservations.shares(self.fleet())
 
     async def read_fleet(self) -> None:
         """List it again. Jobs that ask at the same time share one read."""
@@ -80,7 +105,8 @@ class JobCaches:
         try:
             async with asyncio.timeout(READ_TIMEOUT_SECONDS), self._reading:
                 if self.fleet_read_at is None or self.fleet_read_at < asked:
-                    lists = (informer.relist() for informer in self._fleet_informers)
+                    local_queues = self.local_queues.by_namespace[self._settings.workload_namespace]
+                    lists = (informer.relist() for informer in (*self._fleet_informers, local_queues))
                     await asyncio.gather(*lists, *(refresh() for refresh in self._read_handlers))
                     self.fleet_read_at = datetime.now(UTC)
         except TimeoutError:
@@ -91,16 +117,18 @@ class JobCaches:
             self._outdated = True
             asyncio.get_running_loop().call_soon(self.fleet)
 
-    def _build_fleet(self) -> Fleet:
+    def _build_fleet(self, team: Team) -> Fleet:
         name = self._settings.kueue_local_queue_name
         return build_fleet(
             queue_name=name,
-            local_queue=self.local_queues.get(Key(self._settings.workload_namespace, name)),
+            local_queue=self.local_queues.get(Key(team.namespace, name)),
             queues=self._sources.cluster_queues,
             flavors=self._sources.flavors,
             clusters=self._sources.clusters,
             priorities=self.priorities,
             gpu_prefix=self._settings.gpu_resource_prefix,
+            cohorts=self._sources.cohorts,
+            team=team if self._settings.teams else None,
         )
 
     def _track_holder(self, key: Key, old: Workload | None, new: Workload | None) -> None:

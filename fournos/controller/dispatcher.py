@@ -58,11 +58,11 @@ class Dispatcher:
     def __init__(
         self,
         wake: Callable[[Key], None],
-        on_refusal: Callable[[str], None],
+        on_refusal: Callable[[str, str], None],
         with_lease: Callable[[Request], Awaitable[Request]],
         clock: Callable[[], datetime],
     ) -> None:
-        """`on_refusal` is told of a cluster that did not take an object."""
+        """`on_refusal` is told of a cluster that did not take an object, and of the job's namespace."""
         self._wake = wake
         self._on_refusal = on_refusal
         self._with_lease = with_lease
@@ -147,7 +147,7 @@ class Dispatcher:
                 and error.failure.cause is Cause.TARGET_REFUSED
                 and not error.failure.needs_room
             ):
-                self._on_refusal(cluster)
+                self._on_refusal(cluster, job.namespace)
             await self._back_off(job, operation, error)
         operation.task = None
         if operation.asked_again or operation.findings != before:

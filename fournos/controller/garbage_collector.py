@@ -19,6 +19,8 @@ class GarbageCollector:
         candidates = [(WORKLOADS, workload.meta, key) for key, workload in self._caches.workloads.items()]
         candidates += [each for backend in self._backends for each in backend.hub_objects()]
         for resource, meta, job in candidates:
+            if not jobs.is_listed(job.namespace) or jobs.by_namespace[job.namespace].error:
+                continue
             is_orphan = is_labelled_ours(meta) and not meta.deleting and not jobs.exists(job)
             if is_orphan and await hub.find(JOBS, job.name, job.namespace) is None:
                 await hub.delete(resource, meta.name, meta.namespace, uid=meta.uid)

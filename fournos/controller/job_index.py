@@ -11,7 +11,7 @@ _ANY_CLUSTER = "any/"
 
 
 class JobIndex:
-    """Indexes each job by its cluster and, while it may go elsewhere, by its GPU type."""
+    """Indexes each job of one team by its cluster and, while it may go elsewhere, by its GPU type."""
 
     def __init__(self) -> None:
         self._topics: dict[Key, tuple[str, ...]] = {}

@@ -30,7 +30,7 @@ class LeaseRenewer:
         hub: Client,
         caches: JobCaches,
         backends: Mapping[BackendName, Backend],
-        on_refusal: Callable[[str], None],
+        on_refusal: Callable[[str, str], None],
         registry: CollectorRegistry,
         clock: Callable[[], datetime],
     ) -> None:
@@ -84,7 +84,7 @@ class LeaseRenewer:
                 log.warning("renewal failed", job=str(request.job), error=str(error), exc_info=is_bug)
                 self._failures.inc()
                 if isinstance(error, Forbidden):
-                    self._on_refusal(request.cluster)
+                    self._on_refusal(request.cluster, request.job.namespace)
                 due = self._clock()
             now = self._clock()
             await asyncio.sleep((due - now if due > now else RETRY).total_seconds())

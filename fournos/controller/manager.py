@@ -21,6 +21,7 @@ from fournos.controller.reconciler import JobReconciler
 from fournos.controller.room_reporter import RoomReporter
 from fournos.controller.settings import FournosSettings
 from fournos.controller.sweeper import Sweeper
+from fournos.controller.team_reporter import TeamReporter
 from fournos.controller.writer import Writer
 from fournos.core.fleet import Fleet
 from fournos.core.workload import Workload
@@ -29,7 +30,7 @@ from hearth.controller.node_cache import NodeCache
 from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
-from hearth.kube.informer import Informer
+from hearth.kube.informer_group import InformerGroup
 from hearth.kube.workqueue import Rank
 from hearth.objects import Event, Key
 
@@ -47,7 +48,7 @@ class Fournos(Listener):
         node_cache: NodeCache,
         lease_reader: Client,
         make_backends: Callable[[Listener], Mapping[BackendName, Backend]],
-        check_launch: Callable[[str], None],
+        check_launch: Callable[[str, str], None],
         settings: FournosSettings,
         recorder: Recorder,
         registry: CollectorRegistry,
@@ -56,7 +57,7 @@ class Fournos(Listener):
         self._fleet, self._caches, self._settings, self._recorder = fleet, caches, settings, recorder
         backends, clock = make_backends(self), partial(datetime.now, UTC)
         self._backends = list(backends.values())
-        self._index, self._node_cache = JobIndex(), node_cache
+        self._indexes, self._node_cache = {team.namespace: JobIndex() for team in settings.all_teams}, node_cache
         self._placer = Placer(
             caches, node_cache, self._backends, settings.patience.reserve, clock, self._wake, self._replan
         )
@@ -68,6 +69,7 @@ class Fournos(Listener):
         )
         self._sweeper = Sweeper(fleet.clusters, caches.jobs, self._backends)
         self._is_sweeping = False
+        self._team_reporter = TeamReporter(fleet, caches, settings, registry)
         collector = GarbageCollector(caches, self._backends, settings.gc_interval_sec)
         self._jobs = Controller("jobs", self._reconcile, controller_metrics, workers=WORKERS)
         self._sweeps = Controller("sweeps", self._sweeper.reconcile, controller_metrics, max_backoff=2)
@@ -91,6 +93,12 @@ class Fournos(Listener):
             for informer in (caches.jobs, caches.workloads):
                 informer.on_change(partial(self._report_unreadable, informer), replay=True)
             caches.on_fleet_change(self._fleet_changed)
+            for namespace, index in self._indexes.items():
+                caches.on_fleet_change(partial(self._wake_concerned, index), namespace)
+            for team in self._settings.teams:
+                for each in caches.informers_in(team.namespace):
+                    each.on_state(partial(self._wake_team, team.namespace))
+            self._team_reporter.start()
             self._node_cache.on_change(self._node_changed)
             self._node_cache.on_use_change(self.use_changed)
             self._fleet.clusters.on_change(self._check_sweeps, replay=True)
@@ -127,8 +135,10 @@ class Fournos(Listener):
         )
 
     async def _reconcile(self, key: Key) -> float | None:
+        if key.namespace not in self._indexes:
+            return None  # Pods of a job in a namespace that is not ours, or no longer is, are not ours to remove.
         # Indexed before each pass and from the same fleet, so that no later change can slip by.
-        self._index.update(key, self._caches.jobs.get(key), self._caches.fleet())
+        self._indexes[key.namespace].update(key, self._caches.jobs.get(key), self._caches.fleet(key.namespace))
         return await self._reconciler.reconcile(key)
 
     def _replan(self) -> None:
@@ -142,7 +152,16 @@ class Fournos(Listener):
             if old.cluster(name) != new.cluster(name):
                 self._placer.nodes_changed(name)
                 self.use_changed(name)
-        self._wake_in_turn(self._index.of_change(old, new))
+
+    def _wake_concerned(self, index: JobIndex, old: Fleet, new: Fleet) -> None:
+        self._wake_in_turn(index.of_change(old, new))
+
+    def _wake_team(self, namespace: str) -> None:
+        """Its jobs were left alone while they could not be listed."""
+        clusters = self._caches.fleet().clusters
+        on_targets = (job for each in self._backends for name in clusters for job in each.jobs_on(name) or ())
+        keys = {*self._caches.jobs, *self._caches.workloads, *on_targets}
+        self._wake_in_turn(key for key in keys if key.namespace == namespace)
 
     def _node_changed(self, cluster: str, _: str | None) -> None:
         self._placer.nodes_changed(cluster)
@@ -167,12 +186,16 @@ class Fournos(Listener):
 
     def _wake_around(self, cluster: str) -> None:
         fleet = self._caches.fleet()
-        self._wake_in_turn(self._index.of_cluster(fleet.cluster(cluster), fleet.queue.gpu_prefix))
+        for index in self._indexes.values():
+            self._wake_in_turn(index.of_cluster(fleet.cluster(cluster), fleet.queue.gpu_prefix))
 
     def _workload_changed(self, key: Key, old: Workload | None, new: Workload | None) -> None:
         self._wake(key)
         if (old and old.flavor) != (new and new.flavor):
             self._replan()
+            if self._settings.teams:
+                self._placer.shares_changed()
+                self._wake_in_turn(self._placer.keepers)  # Their team may have reached its limit.
         held = [workload.flavor if workload and workload.holds_cluster else None for workload in (old, new)]
         for cluster in filter(None, held) if held[0] != held[1] else ():
             self._wake_around(cluster)
@@ -182,7 +205,7 @@ class Fournos(Listener):
         if self._is_sweeping:
             self._sweeps.queue.add("fleet")
 
-    def _report_unreadable(self, informer: Informer[Any], key: Key, *_: object) -> None:
+    def _report_unreadable(self, informer: InformerGroup[Any], key: Key, *_: object) -> None:
         if unreadable := informer.unreadable.get(key):
             message = f"Fournos cannot read it, and leaves all of the job as it is: {unreadable.reason}"
             self._recorder.emit(informer.resource, unreadable.meta, Event("Unreadable", message, warning=True))

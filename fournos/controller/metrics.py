@@ -1,5 +1,6 @@
 """Fournos's Prometheus series. Each exists from zero, vanishes with its cluster, and names no job."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -92,8 +93,11 @@ class FournosMetrics(Collector):
             stopping.add_metric([name], seconds)
         yield stopping
         unreadable = GaugeMetricFamily("fournos_unreadable_objects", "Objects that are left alone.", labels=["kind"])
-        for informer in self._caches.informers:
-            unreadable.add_metric([informer.resource.kind], len(informer.unreadable))
+        counts: dict[str, int] = defaultdict(int)
+        for informer in (*self._caches.informers, *self._caches.team_informers):
+            counts[informer.resource.kind] += len(informer.unreadable)
+        for kind, count in counts.items():
+            unreadable.add_metric([kind], count)
         yield unreadable
 
     def _forget_clusters(self, old: Fleet, new: Fleet) -> None:

@@ -70,6 +70,10 @@ class Placer(Mapping[str, Room]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    @property
+    def keepers(self) -> Collection[Key]:
+        return self._keepers.keys()
+
     def barred(self, job: Key) -> frozenset[str]:
         return self._claims[job].barred if job in self._claims else frozenset()
 
@@ -79,6 +83,10 @@ class Placer(Mapping[str, Room]):
 
     def use_changed(self, cluster: str) -> None:
         self._rooms.pop(cluster, None)
+        self._replan()
+
+    def shares_changed(self) -> None:
+        self._rooms.clear()
         self._replan()
 
     def note(self, key: Key, s: Snapshot | None) -> None:
@@ -103,7 +111,9 @@ class Placer(Mapping[str, Room]):
         before, self.invitations = self.invitations, {}
         if any(each.needs_invitation or each.waiting_since <= overdue_before for each in applicants):
             rooms = {name: self[name] for name in self if self._caches.fleet().cluster(name).takes_work}
-            self.invitations = invitations.plan(applicants, rooms, self._caches.free_quota, overdue_before)
+            self.invitations = invitations.plan(
+                applicants, rooms, self._caches.free_quota, overdue_before, self._caches.shares()
+            )
         for key, invitation in self.invitations.items():
             if before.get(key) != invitation:
                 self._wake(key)
@@ -128,7 +138,9 @@ class Placer(Mapping[str, Room]):
         holdings = tuple(Holding(rank_of(job, fleet.queue), taken[key], _admitted_at(job)) for key, job in jobs.items())
         keepers = (keeper for name, keeper in self._keepers.values() if name == cluster)
         outside = add_up(strays, self._node_cache.outside_use(cluster))
-        return Room(self._nodes[cluster], outside, holdings, min(keepers, key=lambda each: each.rank, default=None))
+        shares = self._caches.shares().current
+        keeper = min(keepers, key=lambda each: (shares.get(each.rank.job.namespace, 0), each.rank), default=None)
+        return Room(self._nodes[cluster], outside, holdings, keeper, shares)
 
     def _claim_of(self, s: Snapshot) -> Claim | None:
         attempt, known = s.status.open_attempt, self._claims.get(s.job.meta.key)

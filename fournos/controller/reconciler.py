@@ -49,9 +49,9 @@ class JobReconciler:
     _memories: dict[Key, Memory] = field(default_factory=dict)
 
     async def reconcile(self, key: Key) -> float | None:
-        if self._may_remove_something_live(key):
+        if self.caches.jobs.is_listed(key.namespace) and self._may_remove_something_live(key):
             await self.caches.jobs.refresh(key)  # Nothing that runs is removed on a cache's word alone.
-        if key in self.caches.jobs.unreadable or key in self.caches.workloads.unreadable:
+        if not self.caches.knows(key):
             self.placer.note(key, None)
             return None
         job, leftovers = self.caches.jobs.get(key), self._leftovers(key)
@@ -122,7 +122,7 @@ class JobReconciler:
             job=job,
             now=self.clock(),
             fresh_uid=str(uuid.uuid4()),
-            fleet=self.caches.fleet(),
+            fleet=self.caches.fleet(job.meta.namespace),
             workload=self.caches.workloads.get(job.meta.key),
             holders=self.caches.holders,
             leftovers=leftovers,
@@ -133,6 +133,7 @@ class JobReconciler:
             daemon_id=self.daemon_id,
             rooms=self.placer,
             free_quota=self.caches.free_quota,
+            shares=self.caches.shares(),
             invitation=self.placer.invitations.get(job.meta.key),
         )
         if job.status.open_attempt:

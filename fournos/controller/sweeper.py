@@ -7,14 +7,17 @@ from fournos.api import Job
 from fournos.backends.base import Backend
 from fournos.core.decide import is_current
 from hearth.api import SWEPT, Cluster, Health
-from hearth.kube.informer import Informer, NameInformer
+from hearth.kube.informer import NameInformer
+from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key, with_condition
 
 RECHECK_SECONDS = 5
 
 
 class Sweeper:
-    def __init__(self, clusters: NameInformer[Cluster], jobs: Informer[Job], backends: Collection[Backend]) -> None:
+    def __init__(
+        self, clusters: NameInformer[Cluster], jobs: InformerGroup[Job], backends: Collection[Backend]
+    ) -> None:
         self._clusters = clusters
         self._jobs = jobs
         self._backends = backends
@@ -42,5 +45,5 @@ class Sweeper:
 
     def _has_leftovers(self, backend: Backend, job: Key, cluster: str) -> bool:
         attempts = (each for each in backend.list_attempts(job) if each.cluster == cluster)
-        is_readable = job not in self._jobs.unreadable
+        is_readable = self._jobs.is_listed(job.namespace) and job not in self._jobs.unreadable
         return is_readable and not all(is_current(self._jobs.get(job), each.attempt_uid) for each in attempts)

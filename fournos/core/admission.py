@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
-from fournos.core import ending, exclusions, fence, intake, launch, lock, redirect, slots, waiting
+from fournos.core import ending, exclusions, fence, intake, launch, lock, permissions, redirect, slots, waiting
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
@@ -31,6 +31,7 @@ def queue(s: Snapshot) -> Decision:
         obsolete = ending.drop(s.own_workload) if s.own_workload else ()
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
     stored = s.status
+    s = s.with_status(permissions.with_sharing(s.job, s.fleet.queue.team, s.own_workload))
     s = s.with_status(exclusions.reconsider(s))
     status, events = redirect.reconsider(s)
     s = s.with_status(exclusions.reconsider(s.with_status(status))) if events else s

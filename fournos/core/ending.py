@@ -126,7 +126,7 @@ def _is_beyond_reach(s: Snapshot) -> bool:
         # No probe will ever declare this cluster lost, so a person's label or our own failures have to.
         return seen.cut_off and (cluster.out_of_service or s.now - seen.failing_since >= UNPROBED_PATIENCE)
     has_failed_for_long = seen.failing_since is not None and s.now - seen.failing_since >= UNPROBED_PATIENCE
-    return seen.cut_off and (cluster.lost or (has_failed_for_long and cluster.cannot_launch is not None))
+    return seen.cut_off and (cluster.lost or (has_failed_for_long and bool(cluster.cannot_launch or cluster.closed)))
 
 
 def _close(s: Snapshot, *, abandoned: bool | None) -> Decision:

@@ -17,7 +17,8 @@ from fournos.core.workload import demand_of
 
 
 def reconsider(s: Snapshot) -> JobStatus:
-    if s.kind.gpus is None and not (s.kind.fenced or s.status.excluded):
+    may_be_refused = s.kind.fenced or s.fleet.queue.team is not None
+    if s.kind.gpus is None and not (may_be_refused or s.status.excluded):
         return s.status
     asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests
     chosen = _with_chosen_type(_with_pinned_memory(s))
@@ -114,12 +115,31 @@ def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedClu
 def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> bool:
     """Where sums tell the truth, as among pods of one size, the job is left to Kueue alone."""
     assert s.kind.gpus and s.kind.pods
-    if room.fits_by_preempting(pods, s.rank) or (s.kind.takes_cluster and not room.misfit_beside_outsiders(pods)):
+    if _fits_by_preempting(s, cluster.name, room, pods):
+        return False
+    if s.kind.takes_cluster and not room.misfit_beside_outsiders(pods):
         return False
     has_quota = s.free_quota.get((cluster.name, s.kind.gpus.gpu_type), 0) >= s.kind.gpus.gpu_count
     gpus, per_pod = fitting.usable_gpus(s.job, cluster), s.kind.gpus.gpu_count // s.kind.pods.working_pods
     held = (taken.get(gpus.resource, 0) for each in room.holdings for taken in each.taken.values() if gpus)
     return has_quota or bool(room.barred(s.rank)) or any(0 < count < per_pod for count in held)
+
+
+def _fits_by_preempting(s: Snapshot, cluster: str, room: Room, pods: Pods) -> bool:
+    assert s.kind.gpus
+    yielding = s.shares.yielding_to(s.job.meta.namespace, cluster, s.kind.gpus.gpu_type, _unreserved_gpus(s, cluster))
+    return room.fits_by_preempting(pods, s.rank, yielding)
+
+
+def _is_within_limit(s: Snapshot, cluster: str) -> bool:
+    gpus = s.kind.gpus
+    return not gpus or s.shares.headroom(s.job.meta.namespace, cluster, gpus.gpu_type) >= _unreserved_gpus(s, cluster)
+
+
+def _unreserved_gpus(s: Snapshot, cluster: str) -> int:
+    """What the job would add to its team's use there."""
+    is_counted = s.own_workload is not None and s.own_workload.flavor == cluster
+    return s.kind.gpus.gpu_count if s.kind.gpus and not is_counted else 0
 
 
 def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> ExcludedCluster | None:
@@ -129,7 +149,9 @@ def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> Exclu
     if beside := room.misfit_beside_outsiders(pods):
         return _noting(s, cluster, Exclusion.OUTSIDE_PODS, f"{beside.message}, because of pods from outside the queue")
     if room.keeper and room.is_kept_from(pods, s.rank):
-        return _noting(s, cluster, Exclusion.NO_ROOM, f"room is kept there for the job {room.keeper.rank.job.name}")
+        keeper = room.keeper.rank.job
+        whom = f"the job {keeper.name}" if keeper.namespace == s.job.meta.namespace else s.name_of(keeper)
+        return _noting(s, cluster, Exclusion.NO_ROOM, f"room is kept there for {whom}")
     return _noting(s, cluster, Exclusion.NO_ROOM, misfit.message)
 
 
@@ -145,7 +167,9 @@ def _room_kept_on(s: Snapshot) -> str | None:
     elif workload and workload.flavor in s.status.excluded and (room := s.rooms.get(workload.flavor)):
         # Kueue picks its victims by sums. If it has picked the wrong ones, they must not come back in its place.
         pods = fitting.pods_on(s, s.fleet.cluster(workload.flavor))
-        wanted = workload.flavor if pods and room.fits_by_preempting(pods, s.rank) else wanted
+        wanted = workload.flavor if pods and _fits_by_preempting(s, workload.flavor, room, pods) else wanted
     excluded = s.status.excluded.get(wanted or "")
     is_hopeless = excluded is not None and excluded.reason is not Exclusion.NO_ROOM
-    return wanted if wanted and not is_hopeless and wanted in (each.name for each in _usable(s)) else None
+    if not wanted or is_hopeless or not _is_within_limit(s, wanted):
+        return None
+    return wanted if wanted in (each.name for each in _usable(s)) else None

@@ -47,9 +47,17 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     return None if large_enough > booted else pods
 
 
+def why_refused(s: Snapshot, cluster: ClusterView) -> str | None:
+    """Why the cluster takes no job of this team, or of this kind."""
+    team = s.fleet.queue.team
+    if team and cluster.closed and s.kind.pods:
+        return f"that cluster is closed to team {team.name}, since {cluster.closed}"
+    return fence.why_refused(s, cluster)
+
+
 def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
     """Why the job could not run there even if nothing else did. Too little quota is Kueue's to notice."""
-    if refusal := fence.why_refused(s, cluster):
+    if refusal := why_refused(s, cluster):
         return refusal
     hardware, memory = s.kind.gpus, least_memory(s.job, cluster)
     if hardware is None or not cluster.could_ever_hold({s.gpu_resource: hardware.gpu_count}):

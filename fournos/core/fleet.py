@@ -9,8 +9,9 @@ from fournos.api import Hardware
 from fournos.core import patches
 from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, AutoscaledPool, Cluster, Health, Inventory
 from hearth.core.holds import true_groups
-from hearth.kueue import SLOT_RESOURCE, SLOTS, Flavor, LocalQueue, Queue, Quota, entries
+from hearth.kueue import SLOT_RESOURCE, SLOTS, TEAM_LABEL, Flavor, LocalQueue, Queue, Quota, entries
 from hearth.objects import Json
+from hearth.teams import Team
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,8 @@ class ClusterView:
     leaving: bool = False
     # Why it answers its probes and still cannot take work.
     cannot_launch: str | None = None
+    # Why it takes no pods of this team.
+    closed: str | None = None
     # Why it takes no fenced job.
     cannot_fence: str | None = None
     clock_offset_seconds: int = 0
@@ -39,6 +42,7 @@ class ClusterView:
     inventory: Inventory | None = None
     pod_patch: Json | None = None
     # By resource, with nothing held back: the nominal quota, and the most that borrowing could make of it.
+    # For a team both are the fleet's, as far as its limits allow.
     quota: Mapping[str, float] = field(default_factory=dict)
     ceiling: Mapping[str, float] = field(default_factory=dict)
 
@@ -97,8 +101,10 @@ class ClusterView:
 
 @dataclass(frozen=True, slots=True)
 class QueueConfig:
-    """What holds for every job alike."""
+    """What holds for every job of one team alike."""
 
+    # None without teams.
+    team: Team | None = None
     gpu_prefix: str = "fournos/gpu-"
     problem: str | None = None
     resources: frozenset[str] = frozenset()
@@ -126,19 +132,26 @@ def build_fleet(
     clusters: Mapping[str, Cluster],
     priorities: Mapping[str, int],
     gpu_prefix: str,
+    cohorts: Mapping[str, Queue],
+    team: Team | None,
 ) -> Fleet:
+    """As `team` sees it, which is None without teams."""
     queue = queues.get(local_queue.cluster_queue) if local_queue else None
     groups = true_groups(queue)[0] if queue else []
     quotas = dict(entries(groups))
     can_borrow = bool(queue and queue.can_borrow)
-    views = {
-        name: _view(name, flavors.get(name), clusters.get(name), quotas.get(name, {}), can_borrow)
-        for name in {*flavors, *clusters}
-    }
+    cohort = cohorts.get(queue.cohort or "") if queue else None
+    shared = dict(entries(true_groups(cohort)[0])) if cohort and TEAM_LABEL in cohort.meta.labels else None
+    views = {}
+    for name in {*flavors, *clusters}:
+        cluster, pool = clusters.get(name), None if shared is None else shared.get(name, {})
+        quota, ceiling = _amounts(cluster, quotas.get(name, {}), pool, can_borrow)
+        views[name] = _view(name, flavors.get(name), cluster, quota, ceiling, team)
     covered = [resource for group in groups for resource in group.covered]
     types = {resource.removeprefix(gpu_prefix) for resource in covered if resource.startswith(gpu_prefix)}
     types |= {gpus.short_name for view in views.values() if view.inventory for gpus in view.inventory.gpus}
     config = QueueConfig(
+        team=team,
         gpu_prefix=gpu_prefix,
         resources=frozenset(covered),
         problem=_queue_problem(queue_name, local_queue, queue),
@@ -149,15 +162,31 @@ def build_fleet(
     return Fleet(views, config)
 
 
-def _view(
-    name: str, flavor: Flavor | None, cluster: Cluster | None, quotas: Mapping[str, Quota], can_borrow: bool
-) -> ClusterView:
+def _amounts(
+    cluster: Cluster | None, quotas: Mapping[str, Quota], pool: Mapping[str, Quota] | None, can_borrow: bool
+) -> tuple[dict[str, float], dict[str, float]]:
+    """One flavor's quota and ceiling. `pool` is what the teams share of it."""
     quota = {resource: float(each.nominal) for resource, each in quotas.items()}
+    for resource, shared in (pool or {}).items():
+        if own := quotas.get(resource):
+            quota[resource] += float(shared.nominal if own.borrowing is None else min(shared.nominal, own.borrowing))
     if cluster and cluster.spec.manage_quota and cluster.status.slots and SLOT_RESOURCE in quota:
         quota[SLOT_RESOURCE] = cluster.status.slots.announced
+    if pool is not None:
+        return quota, quota
     unlimited = math.inf if can_borrow else 0
     credit = {key: unlimited if each.borrowing is None else float(each.borrowing) for key, each in quotas.items()}
-    ceiling = {resource: quota[resource] + credit[resource] for resource in quota}
+    return quota, {resource: quota[resource] + credit[resource] for resource in quota}
+
+
+def _view(
+    name: str,
+    flavor: Flavor | None,
+    cluster: Cluster | None,
+    quota: Mapping[str, float],
+    ceiling: Mapping[str, float],
+    team: Team | None,
+) -> ClusterView:
     labelled = bool(flavor and flavor.quarantined)
     if cluster is None:
         return ClusterView(name, labelled_unhealthy=labelled, quota=quota, ceiling=ceiling)
@@ -174,6 +203,7 @@ def _view(
         draining=cluster.spec.cordoned and cluster.spec.drain,
         leaving=cluster.meta.deleting,
         cannot_launch=refusal or bad_patch or None,
+        closed=next((each.message for each in cluster.status.closed_to if team and each.team == team.name), None),
         cannot_fence=cluster.status.cannot_fence,
         clock_offset_seconds=cluster.status.clock_offset_seconds or 0,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Phase
-from fournos.core import ending, suspension, validation
+from fournos.core import ending, permissions, suspension, validation
 from fournos.core.effects import ReadFleet, Resolve
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.validation import Problem
@@ -17,6 +17,8 @@ _UNCHECKED = "AwaitingDiscovery"
 
 def hold_back(s: Snapshot) -> Decision | None:
     """The decision for a job that may not queue, yet or ever. None lets it through."""
+    if not _keeps_reservation(s) and (refusal := permissions.why_forbidden(s.job, s.fleet.queue.team)):
+        return ending.fail(s, s.status, refusal)
     if _is_accepted(s):
         return None
     if problem := validation.mistakes(s.spec):
@@ -32,6 +34,12 @@ def hold_back(s: Snapshot) -> Decision | None:
     if not is_unchanged and (problem := validation.unknown_gpu_type(s.job, s.fleet)):
         return _await_discovery(s) if s.fleet.queue.discovering else _reject(s, problem)
     return None
+
+
+def _keeps_reservation(s: Snapshot) -> bool:
+    """A lock that is held, or a job that restarts in place, goes on when its team loses a permission."""
+    workload, unedited = s.own_workload, s.status.observed_generation == s.job.meta.generation
+    return bool(workload and workload.flavor and not workload.recalled and s.status.holds_quota and unedited)
 
 
 def _is_accepted(s: Snapshot) -> bool:

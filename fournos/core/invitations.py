@@ -1,15 +1,18 @@
 """Which waiting jobs to let in when room appears: only as many as fit, the most urgent and oldest first.
 
 Kueue still admits them, or does not. This only says which exclusions are worth lifting, so that one pod's end does not
-cause a write for every job that waits.
+cause a write for every job that waits. Among teams, the one with the smallest share has the next turn.
 """
 
-from collections.abc import Iterable, Mapping
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 from fournos.core.fit import Placement
 from fournos.core.room import Holding, Pods, Rank, Room
+from fournos.core.shares import Shares
 from hearth.objects import Key
 
 # Planning goes on as these are admitted, so that one round stays short however much room there is.
@@ -39,6 +42,10 @@ class Applicant:
     room_kept_on: str | None = None
 
     @property
+    def namespace(self) -> str:
+        return self.rank.job.namespace
+
+    @property
     def needs_invitation(self) -> bool:
         return not all(option.is_open for option in self.options)
 
@@ -56,11 +63,12 @@ def plan(
     rooms: Mapping[str, Room],
     free_quota: Mapping[tuple[str, str], float],
     overdue_before: datetime,
+    shares: Shares | None = None,
 ) -> dict[Key, Invitation]:
     """`free_quota` is by cluster and GPU type. A job that has waited since before `overdue_before` may keep room."""
-    round_ = _Round(dict(rooms), dict(free_quota))
+    round_ = _Round(dict(rooms), dict(free_quota), shares or Shares())
     invitations = {}
-    for applicant in sorted(applicants, key=lambda each: each.rank):
+    for applicant in round_.in_turn(applicants):
         if round_.placed >= MOST_AT_ONCE:
             break
         if option := round_.place(applicant) or round_.preempt(applicant):
@@ -72,17 +80,40 @@ def plan(
 
 
 class _Round:
-    def __init__(self, rooms: dict[str, Room], free_quota: dict[tuple[str, str], float]) -> None:
+    def __init__(self, rooms: dict[str, Room], free_quota: dict[tuple[str, str], float], shares: Shares) -> None:
         self.placed = 0
+        self._shares = shares
         self._rooms = rooms
         self._free_quota = free_quota
-        # A cluster gets one of each in a round.
-        self._preempted: set[str] = set()
+        # In a round, a cluster gets one preemption for each team, and keeps room for one job.
+        self._preempted: set[tuple[str, str]] = set()
         self._kept: set[str] = set()
+
+    def in_turn(self, applicants: Iterable[Applicant]) -> Iterator[Applicant]:
+        """A team's turn is worked out anew after each of its jobs, which may have been placed."""
+        queues: dict[str, deque[Applicant]] = defaultdict(deque)
+        for applicant in sorted(applicants, key=lambda each: each.rank):
+            queues[applicant.namespace].append(applicant)
+        turns = sorted(self._turn(queue[0]) for queue in queues.values())
+        while turns:
+            queue = queues[heapq.heappop(turns)[-1]]
+            yield queue.popleft()
+            if queue:
+                heapq.heappush(turns, self._turn(queue[0]))
+
+    def _turn(self, head: Applicant) -> tuple[float, datetime, str]:
+        """As in Kueue, by the share that the team would have with this job."""
+        shares = (self._shares.with_gpus(head.namespace, each.gpu_type, each.gpu_count) for each in head.options)
+        return next(shares, 0), head.rank.created, head.namespace
+
+    def _within_limits(self, applicant: Applicant) -> Iterator[Option]:
+        for option in applicant.options:
+            if self._shares.headroom(applicant.namespace, option.cluster, option.gpu_type) >= option.gpu_count:
+                yield option
 
     def place(self, applicant: Applicant) -> Option | None:
         """A job that needs no invitation takes its room too, or those behind it would be let in for nothing."""
-        for option in applicant.options:
+        for option in self._within_limits(applicant):
             room, offer = self._rooms.get(option.cluster), (option.cluster, option.gpu_type)
             if self._free_quota.get(offer, 0) < option.gpu_count or (
                 room and applicant.takes_cluster and room.holdings
@@ -93,6 +124,7 @@ class _Round:
                     continue
                 self._rooms[option.cluster] = room.with_holding(Holding(applicant.rank, found.taken))
             self._free_quota[offer] -= option.gpu_count
+            self._shares = self._shares.plus(applicant.namespace, *offer, option.gpu_count)
             self.placed += 1
             return option
         return None
@@ -100,14 +132,17 @@ class _Round:
     def preempt(self, applicant: Applicant) -> Option | None:
         """One that has room kept has had its try, and evicts nobody more."""
         for option in () if applicant.room_kept_on else applicant.options:
-            room, is_first = self._rooms.get(option.cluster), option.cluster not in self._preempted
-            if is_first and room and option.pods and room.fits_by_preempting(option.pods, applicant.rank):
-                self._preempted.add(option.cluster)
+            room, turn = self._rooms.get(option.cluster), (option.cluster, applicant.namespace)
+            if turn in self._preempted or not (room and option.pods):
+                continue
+            yielding = self._shares.yielding_to(applicant.namespace, option.cluster, option.gpu_type, option.gpu_count)
+            if room.fits_by_preempting(option.pods, applicant.rank, yielding):
+                self._preempted.add(turn)
                 return None if option.is_open else option
         return None
 
     def keep_room(self, applicant: Applicant) -> Option | None:
-        for option in () if applicant.room_kept_on else applicant.options:
+        for option in () if applicant.room_kept_on else self._within_limits(applicant):
             room, rank = self._rooms.get(option.cluster), applicant.rank
             if room is None or option.pods is None or option.cluster in self._kept or room.barred(rank):
                 continue

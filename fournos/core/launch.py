@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, ending, fence, redirect, suspension
+from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, suspension
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
@@ -49,7 +49,7 @@ def prepare(s: Snapshot) -> Decision:
         return consequences.of(s, Failure(Cause.TARGET_REFUSED, cluster.cannot_launch, needs_room=True))
     if failure := _called_off(s):
         return ending.begin(s, Ending.REQUEUE, failure.cause, failure.message)
-    if why := fence.why_refused(s, cluster):
+    if why := fitting.why_refused(s, cluster):
         return ending.begin(s, Ending.REQUEUE, Cause.TARGET_REFUSED, f"It cannot run on cluster {cluster.name}: {why}")
     if refusal := cannot_start.final_refusal(s):
         return consequences.of(s, refusal)

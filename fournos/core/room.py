@@ -16,11 +16,24 @@ Pods = tuple[tuple[PodShape, int], ...]
 
 
 class Rank(NamedTuple):
-    """Sorts the most urgent and oldest job first."""
+    """Sorts the most urgent and oldest of a team's jobs first."""
 
     negated_priority: int
     created: datetime
     job: Key
+
+
+class Victims(NamedTuple):
+    """The jobs that one job may preempt: its own team's of lower priority, and all of the teams that must yield."""
+
+    namespace: str
+    negated_priority: int
+    yielding: frozenset[str]
+
+    def include(self, rank: Rank) -> bool:
+        if rank.job.namespace == self.namespace:
+            return rank.negated_priority > self.negated_priority
+        return rank.job.namespace in self.yielding
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,19 +76,22 @@ class Room:
     outside: Usage = field(default_factory=dict)
     holdings: tuple[Holding, ...] = ()
     keeper: Keeper | None = None
-    _answers: dict[tuple[Pods, int | None, bool], Placement | Misfit] = field(default_factory=dict, init=False)
+    # Each team's share of the fleet, by its namespace.
+    shares: Mapping[str, float] = field(default_factory=dict)
+    _answers: dict[tuple[Pods, Victims | None, bool], Placement | Misfit] = field(default_factory=dict, init=False)
 
     def place(self, pods: Pods, rank: Rank) -> Placement | Misfit:
         return self._fit(pods, None, bool(self.barred(rank)))
 
-    def fits_by_preempting(self, pods: Pods, rank: Rank) -> bool:
-        """Whether it would fit once the jobs of lower priority are gone."""
-        has_victims = self._last is not None and self._last.negated_priority > rank.negated_priority
-        return has_victims and isinstance(self._fit(pods, rank.negated_priority, bool(self.barred(rank))), Placement)
+    def fits_by_preempting(self, pods: Pods, rank: Rank, yielding: frozenset[str] = frozenset()) -> bool:
+        """Whether it would fit once the jobs that it may preempt are gone."""
+        victims = Victims(rank.job.namespace, rank.negated_priority, yielding)
+        has_victims = any(map(victims.include, self._last.values()))
+        return has_victims and isinstance(self._fit(pods, victims, bool(self.barred(rank))), Placement)
 
     def misfit_beside_outsiders(self, pods: Pods) -> Misfit | None:
         """Why it would not fit even if all of our jobs were gone."""
-        result = self._fit(pods, _BEFORE_ALL, False) if self.outside else None
+        result = self._fit(pods, Victims("", 0, frozenset(self._last)), False) if self.outside else None
         return result if isinstance(result, Misfit) else None
 
     def is_kept_from(self, pods: Pods, rank: Rank) -> bool:
@@ -84,10 +100,12 @@ class Room:
 
     def barred(self, rank: Rank) -> frozenset[str]:
         """The nodes that are kept for a job ahead of this one."""
-        return self._kept if self.keeper and self.keeper.rank < rank else frozenset()
+        return self._kept if self.keeper and self._is_ahead(self.keeper.rank, rank) else frozenset()
 
     def has_overtaken(self, rank: Rank, waiting_since: datetime) -> bool:
-        later = (each for each in self.holdings if each.rank > rank) if self._last and self._last > rank else ()
+        if not any(self._is_ahead(rank, last) for last in self._last.values()):
+            return False
+        later = (each for each in self.holdings if self._is_ahead(rank, each.rank))
         return any(each.admitted_at and each.admitted_at >= waiting_since for each in later)
 
     def with_holding(self, holding: Holding) -> Self:
@@ -106,20 +124,25 @@ class Room:
             if node.ready and not node.unschedulable and name not in closed and accepts(shape, node)
         ]
 
-    def _fit(self, pods: Pods, up_to: int | None, is_barred: bool) -> Placement | Misfit:
-        """With `up_to`, only our jobs of this negated priority or a smaller one count."""
-        question = pods, up_to, is_barred
+    def _is_ahead(self, one: Rank, other: Rank) -> bool:
+        """Between teams only the shares count."""
+        ours, theirs = one.job.namespace, other.job.namespace
+        return one < other if ours == theirs else self.shares.get(ours, 0) < self.shares.get(theirs, 0)
+
+    def _fit(self, pods: Pods, without: Victims | None, is_barred: bool) -> Placement | Misfit:
+        question = pods, without, is_barred
         if question not in self._answers:
             used = (
-                self._used if up_to is None else self._sum(h for h in self.holdings if h.rank.negated_priority <= up_to)
+                self._sum(each for each in self.holdings if not without.include(each.rank)) if without else self._used
             )
             avoided = self.nodes.avoided | self._kept if is_barred else self.nodes.avoided
             self._answers[question] = fit(pods, self.nodes.by_name.values(), used, avoided)
         return self._answers[question]
 
     @cached_property
-    def _last(self) -> Rank | None:
-        return max((each.rank for each in self.holdings), default=None)
+    def _last(self) -> Mapping[str, Rank]:
+        """The least urgent job of each team."""
+        return {rank.job.namespace: rank for rank in sorted(each.rank for each in self.holdings)}
 
     @cached_property
     def _used(self) -> Usage:
@@ -145,10 +168,6 @@ class Room:
             return result.taken if isinstance(result, Placement) else ()
 
         return frozenset(taken_of_first(bisect_left(range(len(nodes)), True, key=lambda n: bool(taken_of_first(n)))))
-
-
-# Below the negation of any priority, which has 32 bits.
-_BEFORE_ALL = -(2**32)
 
 
 def add_up(requests: Iterable[tuple[str, Mapping[str, float]]], start: Usage = IDLE) -> Usage:

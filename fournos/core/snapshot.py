@@ -10,6 +10,7 @@ from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.invitations import Invitation
 from fournos.core.observation import Observation, Resolution
 from fournos.core.room import Pods, Rank, Room
+from fournos.core.shares import Shares
 from fournos.core.workload import Workload, rank_of
 from hearth.objects import Event, Key
 
@@ -53,6 +54,7 @@ class Snapshot:
     rooms: Mapping[str, Room] = field(default_factory=dict)
     # By cluster and GPU type: the quota that no Workload has reserved.
     free_quota: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    shares: Shares = field(default_factory=Shares)
     invitation: Invitation | None = None
     # Most clusters get the same pods, so each variant is worked out once in a pass.
     pods_by_variant: dict[object, Pods] = field(default_factory=dict, compare=False)
@@ -86,6 +88,10 @@ class Snapshot:
     @property
     def is_called_off(self) -> bool:
         return self.job.meta.deleting or self.spec.shutdown is not None
+
+    def name_of(self, other: Key) -> str:
+        """For a message. The names of a team's jobs are not for other teams to read."""
+        return other.name if other.namespace == self.job.meta.namespace else f"a job in namespace {other.namespace}"
 
     def with_status(self, status: JobStatus) -> "Snapshot":
         return self if status == self.status else replace(self, job=replace(self.job, status=status))

@@ -7,10 +7,11 @@ from typing import Any
 
 from fournos.api import Job, JobSpec, Role, Run
 from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
-from fournos.core import guard, patches, pod_specs, templates
+from fournos.core import guard, patches, permissions, pod_specs, templates
 from fournos.core.fleet import Fleet
 from hearth.documents import is_deeper
 from hearth.objects import OBJECT_NAME, dig, listing
+from hearth.teams import Team
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,9 +21,11 @@ class Problem:
     reason: str = "Invalid"
 
 
-def check(job: Job, fleet: Fleet | None) -> Problem | None:
-    """What the daemon would fail a new job for. Without the fleet, only what is wrong with the spec by itself."""
+def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | None:
+    """What the daemon would fail a new job for. Without the fleet, only what the spec and `team` tell."""
     spec = job.spec
+    if refusal := permissions.why_forbidden(job, fleet.queue.team if fleet else team):
+        return Problem(refusal)
     if (problem := mistakes(spec)) or fleet is None:
         return problem
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.

@@ -89,9 +89,8 @@ def _unpinned(s: Snapshot, demand: Demand) -> Wait:
     full -= {*s.status.avoided(s.now), s.status.redirected_from}
     candidates = large_enough(s.fleet, replace(demand, avoid=tuple(set(demand.avoid) - full)))
     if not candidates and s.status.excluded and not s.status.avoided(s.now):
-        return Wait(
-            "NeverFits", "No cluster can take this job" if s.kind.fenced else "No cluster has nodes for this job"
-        )
+        is_refused = s.kind.fenced or any(each.closed for each in s.fleet.clusters.values())
+        return Wait("NeverFits", "No cluster can take this job" if is_refused else "No cluster has nodes for this job")
     if not candidates and s.status.avoided(s.now):
         return Wait("CannotStart", "No other cluster can take this job")
     if not candidates:
@@ -114,7 +113,7 @@ def _in_turn(s: Snapshot, where: str) -> Wait:
 def _lock_on(s: Snapshot, cluster: ClusterView) -> str | None:
     holder = s.holders.get(cluster.name)
     if holder and holder != s.job.meta.key:
-        return f"cluster {cluster.name} is exclusively locked by {holder.name}"
+        return f"cluster {cluster.name} is exclusively locked by {s.name_of(holder)}"
     if cluster.lock_waits_for and s.kind.gpus:
         return f"cluster {cluster.name} is about to be exclusively locked by {cluster.lock_waits_for}"
     return None
@@ -127,6 +126,7 @@ def _never_fits(s: Snapshot, demand: Demand, clusters: list[ClusterView]) -> Wai
         if most < count:
             need = s.kind.gpus if resource.startswith(s.fleet.queue.gpu_prefix) else f"{count} {resource}"
             where = f"cluster {clusters[0].name} has" if len(clusters) == 1 else "the largest quota is"
+            where = f"the most that team {team.name} may have there is" if (team := s.fleet.queue.team) else where
             why = f"it needs {need}, and {where} {most:g}, so it can never fit until quota grows"
     return Wait("NeverFits", f"No quota can hold this job: {why}")
 

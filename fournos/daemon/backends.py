@@ -23,6 +23,7 @@ from hearth.controller.probe import probe
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Unreachable
+from hearth.teams import Team
 
 
 def make_backends(
@@ -43,15 +44,14 @@ def make_backends(
             if result and result.cause:
                 raise Unreachable(result.message)
 
-    scope = Scope(own.target_namespace, hub_id, own.workload_namespace)
-    runs, copies = (
-        Runs(hub, own.workload_namespace, listener),
-        SecretCopies(hub, store, own.secrets_namespace, settings.tekton),
-    )
-    resolver = Resolver(runs, copies, settings.resolve_template, settings.tekton)
+    teams = own.all_teams
+    scopes = [Scope(own.target_namespace_of(team), hub_id, team.namespace, not team.is_default) for team in teams]
+    runs = {team.namespace: Runs(hub, team.namespace, listener, expected=team.allow.pipelines) for team in teams}
+    copies = SecretCopies(hub, store, own.secrets_namespace, settings.tekton)
+    resolver = Resolver(copies, settings.resolve_template, settings.tekton)
     return {
         BackendName.NATIVE: NativeBackend(
-            Targets(fleet, store, connect, scope, node_cache, listener),
+            Targets(fleet, store, connect, scopes, node_cache, listener),
             HubObjects(hub, own, fleet.clusters),
             own.target_cluster_domain,
             own.guard_image,
@@ -60,9 +60,12 @@ def make_backends(
     }
 
 
-async def try_out(settings: FournosSettings, target: Client, request: Request, hub_objects: HubObjects) -> str | None:
+async def try_out(
+    settings: FournosSettings, team: Team | None, target: Client, request: Request, hub_objects: HubObjects
+) -> str | None:
     """For `submit --dry-run`: why the cluster would not take the attempt's pods."""
     if request.run is None:
         return None
-    gang = Gang(request, request.run, settings.target_namespace, "dry-run", settings.target_cluster_domain)
+    namespace = settings.target_namespace_of(team) if team else settings.target_namespace
+    gang = Gang(request, request.run, namespace, "dry-run", settings.target_cluster_domain)
     return await trial.try_out(target, gang, hub_objects)

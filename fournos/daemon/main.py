@@ -37,6 +37,8 @@ from hearth.kube.resources import LEASES, NAMESPACES
 log = structlog.get_logger()
 
 LEASE = "fournos"
+# Jobs, Workloads, LocalQueues, PipelineRuns and resolve Jobs; pods and ConfigMaps.
+HUB_WATCHES_PER_TEAM, TARGET_WATCHES_PER_TEAM = 5, 2
 _ERROR_KINDS = (
     errors.Unreachable,
     errors.ServerError,
@@ -99,7 +101,9 @@ class Daemon:
             raise StartupError(str(error)) from None
         async with (
             serving(own.http_host, own.http_port, self._registry, lambda: self._failure, self._unsynced),
-            Client(credentials, on_error=self._error_counter("hub")) as hub,
+            Client(
+                credentials, watches=HUB_WATCHES_PER_TEAM * len(own.teams), on_error=self._error_counter("hub")
+            ) as hub,
             # Its own connections, so that a storm of writes cannot delay a renewal.
             Client(credentials, attempts=1, timeout=3) as lease_client,
             # The same for the reads that come before each renewal of a fenced pod's lease.
@@ -111,13 +115,14 @@ class Daemon:
         settings, registry = self._settings, self._registry
         fleet = FleetCaches(hub, settings.hearth.namespace, settings.fournos.secrets_namespace)
         caches = JobCaches(hub, fleet, settings.fournos)
-        informers = caches.informers
+        informers, team_informers = caches.informers, caches.team_informers
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
         node_cache = NodeCache(fleet, credential_store, outside_labels=f"{HUB_LABEL}!={hub_id}")
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
-        connect = partial(Client, attempts=2, on_error=self._error_counter("target"))
+        watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)
+        connect = partial(Client, attempts=2, watches=watches, on_error=self._error_counter("target"))
         hearth = Hearth(
             fleet,
             caches.jobs,
@@ -147,9 +152,11 @@ class Daemon:
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.
-            for informer in informers if was_standby else ():
+            for informer in (*informers, *team_informers) if was_standby else ():
                 informer.restart()
             await _synced(informers)
+            for informer in team_informers:
+                await informer.settled()
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
@@ -161,7 +168,7 @@ class Daemon:
 
         self._informers = informers
         async with asyncio.TaskGroup() as group:
-            for informer in informers:
+            for informer in (*informers, *team_informers):
                 group.create_task(informer.run())
             await _synced(informers)
             log.info("ready", hub=hub_id, jobs=len(caches.jobs), clusters=len(fleet.clusters))

@@ -19,13 +19,13 @@ class GpuUsage:
     def __init__(self, gpu_prefix: str, workloads: Iterable[Workload] = ()) -> None:
         self._prefix = gpu_prefix
         self._reserved = Tally()
-        self._holders: dict[str, str] = {}
+        self._holders: dict[str, Key] = {}
         for workload in workloads:
             self.update(None, None, workload)
 
     def update(self, _key: object, old: Workload | None, new: Workload | None) -> None:
         """An informer's handler."""
-        if old and self._holders.get(old.flavor) == old.meta.name:
+        if old and self._holders.get(old.flavor) == old.meta.key:
             del self._holders[old.flavor]
         for workload, step in ((old, -1), (new, 1)):
             if workload and workload.flavor and not workload.finished:
@@ -33,7 +33,7 @@ class GpuUsage:
                     if resource.startswith(self._prefix):
                         _add(self._reserved, (workload.flavor, resource.removeprefix(self._prefix)), step * count)
         if new and new.holds_cluster and not new.finished:
-            self._holders[new.flavor] = new.meta.name
+            self._holders[new.flavor] = new.meta.key
 
     def used(self, cluster: str, gpu_type: str) -> int:
         return self._reserved[cluster, gpu_type]
@@ -43,7 +43,7 @@ class GpuUsage:
 
     def holder(self, cluster: str) -> str | None:
         """The job that has the whole cluster."""
-        return self._holders.get(cluster)
+        return self._holders[cluster].name if cluster in self._holders else None
 
     def free(self, cluster: Cluster, gpu_type: str) -> int:
         """The GPUs that a job could have now."""

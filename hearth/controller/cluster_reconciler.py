@@ -30,7 +30,7 @@ from hearth.controller.quota_reconciler import QuotaReconciler
 from hearth.core import avoidance, fencing, health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
-from hearth.kube.informer import Informer
+from hearth.kube.informer_group import InformerGroup
 from hearth.kueue import Flavor
 from hearth.objects import Event, Key, listing, timestamp, with_condition
 
@@ -41,7 +41,7 @@ class ClusterReconciler(Generic[J]):
     def __init__(
         self,
         caches: FleetCaches,
-        jobs: Informer[J],
+        jobs: InformerGroup[J],
         node_cache: NodeCache,
         node_faults: Mapping[str, tuple[NodeFault, ...]],
         probers: Mapping[str, Prober],
@@ -78,7 +78,7 @@ class ClusterReconciler(Generic[J]):
         cluster, now = self._caches.clusters.get(name), datetime.now(UTC)
         if cluster is None:
             return None
-        lock_key = Key(self._jobs.namespace or "", locks.job_name(name))
+        lock_key = Key(self._jobs.main_namespace, locks.job_name(name))
         lock = self._jobs.get(lock_key)
         status = locks.report(cluster, self._findings(cluster, now), lock.summary if lock else None, now)
         if cluster.meta.deleting:
@@ -111,7 +111,7 @@ class ClusterReconciler(Generic[J]):
             refusal = self._quota_reconciler.refusals[cluster.meta.name]
             reason = "Refused" if refusal else "Synced"
             conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal or "", now)
-        return replace(status, conditions=conditions)
+        return replace(status, conditions=conditions, closed_to=prober.teams.closed_to)
 
     def _fault_reports(self, cluster: Cluster) -> list[avoidance.Report]:
         """Without those of an earlier cluster of the same name."""
@@ -177,7 +177,7 @@ class ClusterReconciler(Generic[J]):
     async def _keep_lock(self, cluster: Cluster, job: J | None, now: datetime) -> None:
         match locks.next_step(cluster, cluster.status, job.summary if job else None, now):
             case locks.Step.CREATE_JOB:
-                await self._jobs.create(locks.job_manifest(cluster, self._jobs.namespace or ""))
+                await self._jobs.create(locks.job_manifest(cluster, self._jobs.main_namespace))
             case locks.Step.RENAME_OWNER if job:
                 await self._jobs.patch(job.meta.key, {"spec": {"owner": cluster.spec.owner}})
             case locks.Step.DELETE_JOB if job:
@@ -201,6 +201,8 @@ def _events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
     if new.gpu_summary != old.gpu_summary:
         yield Event("GPUsChanged", f"Usable GPUs: {new.gpu_summary or 'none'}")
     yield from _node_events(old, new)
+    for closed in (each for each in new.closed_to if each not in old.closed_to):
+        yield Event("ClosedToTeam", f"It takes no pods of team {closed.team}: {closed.message}", warning=True)
     if new.locked and not old.locked:
         yield Event("Locked", f"Locked by {new.lock_owner}")
     for kind, reason in (

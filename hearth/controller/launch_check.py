@@ -25,13 +25,19 @@ _POLICY = re.compile(r"denied (the )?request")
 async def launch_failure(client: Client, namespace: str) -> KubeError | None:
     """What would keep any job from starting there. Raises a KubeError that proves nothing either way, such as 429."""
     try:
-        for resource, body in _objects(namespace):
-            await _try_create(client, resource, body)
-        for resource in (PODS, CONFIG_MAPS):
-            await client.request("GET", resource.path(namespace), query={"limit": 1})
+        await _try_all(client, namespace)
     except NotFound:
         return await _namespace_failure(client, namespace)
     except (Forbidden, ServerError, Unreachable) as error:
+        return error
+    return None
+
+
+async def access_failure(client: Client, namespace: str) -> KubeError | None:
+    """The same for a team's namespace. We never create one, since it would lack its NetworkPolicy."""
+    try:
+        await _try_all(client, namespace)
+    except (Forbidden, NotFound) as error:
         return error
     return None
 
@@ -44,6 +50,13 @@ async def may_patch_pods(client: Client, namespace: str) -> bool:
     except (Forbidden, NotFound) as error:
         return isinstance(error, NotFound)
     return True
+
+
+async def _try_all(client: Client, namespace: str) -> None:
+    for resource, body in _objects(namespace):
+        await _try_create(client, resource, body)
+    for resource in (PODS, CONFIG_MAPS):
+        await client.request("GET", resource.path(namespace), query={"limit": 1})
 
 
 async def _try_create(client: Client, resource: Resource, body: Json) -> None:

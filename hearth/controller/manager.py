@@ -21,7 +21,8 @@ from hearth.core import locks
 from hearth.core.team_queues import Claim, claim_of
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
-from hearth.kube.informer import Informer, NameInformer
+from hearth.kube.informer import NameInformer
+from hearth.kube.informer_group import InformerGroup
 from hearth.kube.tasks import Tasks
 from hearth.objects import Event, Key
 from hearth.settings import HearthSettings, SharedSettings
@@ -35,7 +36,7 @@ class Hearth(Generic[J]):
     def __init__(
         self,
         caches: FleetCaches,
-        jobs: Informer[J],
+        jobs: InformerGroup[J],
         credential_store: CredentialStore,
         node_cache: NodeCache,
         shared: SharedSettings,
@@ -78,10 +79,12 @@ class Hearth(Generic[J]):
     async def run(self) -> None:
         await self._tasks.run(self._start)
 
-    def check_launch(self, cluster: str) -> None:
+    def check_launch(self, cluster: str, job_namespace: str) -> None:
         """Have our own dry run decide whether the cluster can take work: at most once a probe interval."""
         if prober := self._probers.get(cluster):
             prober.check_launch()
+            if team := self._shared.team_of(job_namespace):
+                prober.teams.check(team.name)
 
     async def discover_now(self) -> None:
         """List every reachable cluster's nodes afresh, and return when their inventories are stored.
@@ -159,6 +162,15 @@ class Hearth(Generic[J]):
             message = f"It cannot be read, and is left as it is until that is corrected: {unreadable.reason}"
             self._recorder.emit(cache.resource, unreadable.meta, Event("Unreadable", message, warning=True))
 
+    def _track_fenced(self, key: Key, job: J | None) -> None:
+        """A missing right is asked for again only while there is a job that needs it."""
+        if not (job and job.summary.fenced):
+            self._fenced_jobs.discard(key)
+        elif key not in self._fenced_jobs:
+            self._fenced_jobs.add(key)
+            for prober in self._probers.values():
+                prober.recheck_missing_right()
+
     def _count_claims(self, key: Key, old: J | None, new: J | None) -> None:
         before, after = (claim_of(key.namespace, job.summary) if job else None for job in (old, new))
         if before == after:
@@ -168,15 +180,6 @@ class Hearth(Generic[J]):
         self._claims -= Counter(filter(None, [before]))
         if self._claims.keys() != known:
             self._quota.queue.add("fleet")
-
-    def _track_fenced(self, key: Key, job: J | None) -> None:
-        """A missing right is asked for again only while there is a job that needs it."""
-        if not (job and job.summary.fenced):
-            self._fenced_jobs.discard(key)
-        elif key not in self._fenced_jobs:
-            self._fenced_jobs.add(key)
-            for prober in self._probers.values():
-                prober.recheck_missing_right()
 
     def _job_changed(self, key: Key, old: J | None, new: J | None) -> None:
         self._track_fenced(key, new)

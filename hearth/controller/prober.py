@@ -14,6 +14,7 @@ from hearth.controller.launch_check import launch_failure, may_patch_pods
 from hearth.controller.metrics import HearthMetrics
 from hearth.controller.node_cache import NodeCache
 from hearth.controller.probe import probe
+from hearth.controller.team_check import TeamCheck
 from hearth.core.fencing import Fenceability, after_reading
 from hearth.core.health import Cause, Launchability, Liveness, Probe, Thresholds, after_launch_check, after_probe
 from hearth.kube.client import Client
@@ -43,6 +44,14 @@ class Prober:
         self.liveness = Liveness.resumed(cluster.status)
         self.launch = Launchability.resumed(cluster.status)
         self.fencing = Fenceability.resumed(cluster.status)
+        namespaces = {team.name: shared.target_namespace_of(team) for team in shared.teams}
+        self.teams = TeamCheck(
+            cluster.status,
+            namespaces,
+            lambda: credential_store.credentials(cluster.meta.name) if self._answers else None,
+            settings.probe_interval_sec,
+            on_change,
+        )
         # As seen at the last good probe. That a dead cluster lists no nodes is no news.
         self.node_list_error: KubeError | None = None
         self._credential_store = credential_store
@@ -70,6 +79,7 @@ class Prober:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._keep_probing())
+            group.create_task(self.teams.run())
             group.create_task(self._keep_checking(self._launch_check_due, self._check_launch))
             group.create_task(self._keep_checking(self._right_check_due, self._check_right))
 
@@ -95,6 +105,8 @@ class Prober:
         result = await probe(credentials, self._settings.probe_timeout_sec)
         if result and not result.cause and credentials is not self._right_checked_with:
             self._right_check_due.set()
+        if result and not result.cause:
+            self.teams.answered(credentials)
         return result
 
     def _take(self, result: Probe) -> None:

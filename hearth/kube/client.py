@@ -19,6 +19,7 @@ from hearth.kube.errors import KubeError, NotFound, Throttled, TransientError, U
 from hearth.objects import Json, Resource, dig
 
 PAGE_SIZE = 500
+CONNECTIONS = 100
 # Far above any object: etcd stores 1.5 MiB, and escaping can make that six times as long.
 MAX_LINE_BYTES = 64 * 2**20
 FIELD_MANAGER = "fournos"
@@ -31,9 +32,12 @@ class Client:
         *,
         timeout: float = 10,
         attempts: int = 4,
+        watches: int = 0,
         on_error: Callable[[KubeError], None] = lambda error: None,
     ) -> None:
+        """Each watch keeps a connection. `watches` adds that many, so that none is taken from the requests."""
         self.credentials = credentials
+        self._watches = watches
         self._timeout = timeout
         self._attempts = attempts
         self._on_error = on_error
@@ -218,6 +222,7 @@ class Client:
             self.reconnect()
         if self._transport is None:
             configuration = Configuration()
+            configuration.connection_pool_maxsize = CONNECTIONS + self._watches
             configuration.verify_ssl = not self.credentials.insecure
             configuration.disable_strict_ssl_verification = True
             configuration.tls_server_name = self.credentials.server_name

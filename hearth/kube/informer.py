@@ -101,6 +101,13 @@ class BaseInformer(Mapping[K, T]):
         self.on_change(regroup, replay=True)
         return groups
 
+    async def settled(self) -> None:
+        """Return once it has listed, or has failed to."""
+        if not (self.synced.is_set() or self.error):
+            changed = asyncio.Event()
+            self._state_handlers.append(changed.set)
+            await changed.wait()
+
     def on_state(self, handler: Callable[[], None]) -> None:
         """Call `handler` when `synced` or `error` changes."""
         self._state_handlers.append(handler)

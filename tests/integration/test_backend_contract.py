@@ -49,7 +49,7 @@ class Pods:
             Scope(TARGET_NS, "contract", WORKLOAD),
             NodeCache(caches, credential_store, "fournos.dev/hub!=contract"),
         )
-        targets = Targets(caches, credential_store, Client, scope, nodes, Deaf())
+        targets = Targets(caches, credential_store, Client, [scope], nodes, Deaf())
         self.backend = NativeBackend(targets, HubObjects(world.hub, SharedSettings(), caches.clusters), "cluster.local")
 
     async def exit(self, request, succeeded):
@@ -72,7 +72,7 @@ class Pipelines:
     def __init__(self, world, caches, credential_store):
         self.world, settings = world, TektonSettings()
         copies = SecretCopies(world.hub, credential_store, SECRETS_NS, settings)
-        self.backend = TektonBackend(Runs(world.hub, WORKLOAD, Deaf()), copies, None, self._reach, settings)
+        self.backend = TektonBackend({WORKLOAD: Runs(world.hub, WORKLOAD, Deaf())}, copies, None, self._reach, settings)
 
     async def _reach(self, cluster):
         assert await self.world.server(cluster).ready()

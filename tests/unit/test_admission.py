@@ -154,7 +154,7 @@ def test_locks(case, effects, held):
         for_gpus=({"exclusive": False}, ["Waiting for 8 h100 GPUs on cluster east"]),
         for_any_cluster=({"cluster": None}, ["one of east, west"]),
         every_cluster_is_locked=(
-            {"cluster": None, "more": {"holders": {"east": Key("", "a"), "west": Key("", "b")}}},
+            {"cluster": None, "more": {"holders": {"east": Key("fournos", "a"), "west": Key("fournos", "b")}}},
             ["locked by a", "locked by b"],
         ),
         only_fit_is_quarantined=(

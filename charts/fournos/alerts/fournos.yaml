@@ -69,6 +69,13 @@ groups:
         annotations:
           summary: Fournos cannot read {{ $value }} of the objects of kind {{ $labels.kind }}.
           description: It leaves them alone until they are corrected. The daemon's log names each, and the field at fault.
+      - alert: FournosTeamUnattended
+        expr: max by (namespace, team) (fournos_team_unattended{job="fournos"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Nobody looks after the jobs of team {{ $labels.team }}.
+          description: It was removed while it had jobs, or its namespace cannot be read. The daemon's log says which.
       - alert: FournosQuotaRefused
         expr: min by (namespace, cluster) (hearth_quota_synced{job="fournos"}) == 0
         for: 5m

@@ -153,6 +153,15 @@ spec:
                   announced: {type: integer, description: What exclusive jobs ask for. The quota follows once none has asked
                       for less.}
                 description: Set once the fleet has outgrown 100 slots a cluster.
+              closedTo:
+                type: array
+                items:
+                  type: object
+                  required: [team, message]
+                  properties:
+                    team: {type: string}
+                    message: {type: string}
+                description: The teams whose pods it cannot take, and why.
               avoidedNodes:
                 type: array
                 items:

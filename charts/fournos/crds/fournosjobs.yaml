@@ -208,6 +208,7 @@ spec:
                     since: {type: string, format: date-time}
                 description: Where its pods do not fit, and why.
               roomKeptOn: {type: string, description: The cluster where nodes are kept free for it.}
+              sharesPin: {type: boolean, description: 'It shares its pinned cluster: its team may not take a whole one.'}
               gpuType: {type: string, description: 'The type of GPU that it has, or waits for.'}
               pinnedGpuMemoryGB:
                 type: object

@@ -38,7 +38,6 @@ class NativeBackend(Backend):
     ) -> None:
         self._hub_objects = hub_objects
         self._targets = targets
-        self._scope = targets.scope
         self._creations = Creations()
         self._cluster_domain = cluster_domain
         self._guard_image = guard_image
@@ -48,31 +47,35 @@ class NativeBackend(Backend):
 
     def observe(self, request: Request) -> Observation:
         try:
-            seen = self._targets.get(request.cluster).observe(request.job, request.attempt_uid)
+            seen = self._target(request).observe(request.job, request.attempt_uid)
         except KubeError as error:
             return Observation(request.attempt_uid, request.cluster, reachable=False, cut_off=True, error=str(error))
         sent = self._creations.sent(request)
         return replace(seen, unanswered=True) if sent and sent - {each.name for each in seen.members} else seen
 
     def list_attempts(self, job: Key) -> list[Observation]:
-        return [attempt for target in self._targets if target.reachable for attempt in target.list_attempts(job)]
+        return [each for target in self._targets.of(job) if target.reachable for each in target.list_attempts(job)]
 
     def forget(self, job: Key) -> None:
         self._creations.forget(job)
-        for target in self._targets:
+        for target in self._targets.of(job):
             target.forget(job)
 
     def jobs_on(self, cluster: str) -> Iterable[Key] | None:
-        target = self._targets.find(cluster)
-        # Where we may not list pods, there is nothing that we could remove.
-        return target.jobs if target and (target.reachable or isinstance(target.pods.error, Refused)) else None
+        targets = self._targets.on(cluster)
+        # Where we may not list, there is nothing that we could remove.
+        is_known = targets and all(each.reachable or each.refused for each in targets)
+        return {job for each in targets for job in each.jobs} if is_known else None
 
     def bound_pods(self, cluster: str) -> Mapping[Key, list[tuple[str, Mapping[str, float]]]] | None:
-        target = self._targets.find(cluster)
-        return target.bound_pods() if target and target.reachable else None
+        # A team that the cluster is closed to must not hide its room from the others.
+        targets = [each for each in self._targets.on(cluster) if not (each.scope.is_isolated and each.refused)]
+        if not (targets and all(each.reachable for each in targets)):
+            return None
+        return {job: pods for each in targets for job, pods in each.bound_pods().items()}
 
     async def prepare(self, request: Request) -> None:
-        target, gang = self._targets.get(request.cluster), self._gang(request)
+        target, gang = self._target(request), self._gang(request)
         if target.error:
             with blaming(target.name, "to list the job's pods"):
                 await self._refresh(target, request.job, request.attempt_uid)
@@ -83,6 +86,8 @@ class NativeBackend(Backend):
             try:
                 stored = await _create(target, CONFIG_MAPS, config_map)
             except NotFound:
+                if target.scope.is_isolated:
+                    raise
                 with suppress(AlreadyExists):
                     await target.client.create(NAMESPACES, shared_objects.namespace(gang.namespace))
                 stored = await _create(target, CONFIG_MAPS, config_map)
@@ -93,7 +98,7 @@ class NativeBackend(Backend):
                 await _create(target, resource, body)
 
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
-        target, gang = self._targets.get(request.cluster), self._gang(request)
+        target, gang = self._target(request), self._gang(request)
         made = {member.name for member in target.observe(request.job, request.attempt_uid).members}
 
         gang = await _with_copies(target, gang)
@@ -114,7 +119,7 @@ class NativeBackend(Backend):
             await _in_batches(map(create, due))
 
     async def inspect(self, request: Request) -> None:
-        target, job, uid = self._targets.get(request.cluster), request.job, request.attempt_uid
+        target, job, uid = self._target(request), request.job, request.attempt_uid
         await self._refresh(target, job, uid)
         found = target.pods_of(job, uid)
         # Nodes that seem to be down, and those whose shutdown may have ended a program that seems to have succeeded.
@@ -129,7 +134,7 @@ class NativeBackend(Backend):
         target.told_by_events[job] = {name: answer for name, answer in told.items() if answer}
 
     async def stop(self, request: Request, mode: StopMode) -> bool:
-        target, job, uid = self._targets.get(request.cluster), request.job, request.attempt_uid
+        target, job, uid = self._target(request), request.job, request.attempt_uid
         if not (target.reachable and _live(target.pods_of(job, uid))):
             await self._refresh(target, job, uid)
         live = _live(target.pods_of(job, uid))
@@ -143,14 +148,14 @@ class NativeBackend(Backend):
         return not live
 
     async def stop_members(self, request: Request, names: tuple[str, ...]) -> None:
-        target = self._targets.get(request.cluster)
+        target = self._target(request)
         found = target.pods_of(request.job, request.attempt_uid)
         await _delete_pods(target, {key: pod for key, pod in found.items() if key.name in names}, None)
 
     async def renew(self, request: Request, names: tuple[str, ...]) -> None:
         assert request.lease_expires
         target, lease = (
-            self._targets.get(request.cluster),
+            self._target(request),
             {LEASE_ANNOTATION: str(int(request.lease_expires.timestamp()))},
         )
 
@@ -163,12 +168,15 @@ class NativeBackend(Backend):
         await _in_batches(renew(key, pod) for key, pod in found.items() if key.name in names)
 
     async def discard(self, job: Key, leftover: Observation) -> None:
-        target, uid = self._targets.get(leftover.cluster), leftover.attempt_uid
+        target, uid = self._targets.get(leftover.cluster, job), leftover.attempt_uid
         if leftover.live and not any(pod.needs_delete(None) for pod in target.pods_of(job, uid).values()):
             return  # They are on their way out, and each one that goes wakes the job.
         await self._refresh(target, job, uid)
         await _delete_pods(target, target.pods_of(job, uid), None)
         await self._delete_shared(target, uid)
+
+    def _target(self, request: Request) -> Target:
+        return self._targets.get(request.cluster, request.job)
 
     def _gang(self, request: Request) -> Gang:
         assert request.run, "only jobs with spec.run come here"
@@ -176,7 +184,7 @@ class NativeBackend(Backend):
         # A template may tolerate the taints of a dead node. One that is alive is only the last choice.
         suspect = previous.node if previous and previous.cause and previous.cause.is_disruption else None
         dead = (suspect,) if suspect in nodes and suspect and not nodes[suspect].ready else ()
-        scope = self._scope
+        scope = self._target(request).scope
         return Gang(
             request,
             request.run,
@@ -207,12 +215,12 @@ class NativeBackend(Backend):
 
     async def _refresh(self, target: Target, job: Key, attempt_uid: str) -> None:
         """A cache could miss a pod whose create was never answered."""
-        await target.pods.refresh_matching(self._scope.selector(attempt_uid), target.pods_of(job, attempt_uid))
+        await target.pods.refresh_matching(target.scope.selector(attempt_uid), target.pods_of(job, attempt_uid))
 
     async def _delete_shared(self, target: Target, attempt_uid: str) -> None:
         # The ConfigMap goes last: it is how leftovers are found.
         for resource in (SERVICES, SECRETS, CONFIG_MAPS):
-            await target.client.delete_all(resource, self._scope.namespace, labels=self._scope.selector(attempt_uid))
+            await target.client.delete_all(resource, target.scope.namespace, labels=target.scope.selector(attempt_uid))
 
 
 async def _with_copies(target: Target, gang: Gang) -> Gang:

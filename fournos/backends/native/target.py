@@ -1,6 +1,5 @@
-"""What this hub has on one target cluster, kept current by watches."""
+"""What one team has on one target cluster, kept current by watches."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -12,6 +11,7 @@ from fournos.core.observation import Failure, Member, Observation, State
 from hearth.controller.node_cache import NodeCache
 from hearth.core.requests import pod_requests
 from hearth.kube.client import Client
+from hearth.kube.errors import Refused
 from hearth.kube.informer import Informer
 from hearth.kube.resources import CONFIG_MAPS, PODS
 from hearth.objects import Json, Key
@@ -19,12 +19,14 @@ from hearth.objects import Json, Key
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Which objects on a target are this hub's."""
+    """Which objects on a target are this hub's, for one team."""
 
     namespace: str
     hub: str
-    # The namespace of a job whose objects name none.
+    # Where the team's jobs are on the hub.
     workload_namespace: str
+    # Then we do not create the namespace, which would lack its NetworkPolicy.
+    is_isolated: bool = False
 
     def selector(self, attempt_uid: str = "") -> str:
         return f"{HUB_LABEL}={self.hub}" + (f",{ATTEMPT_LABEL}={attempt_uid}" if attempt_uid else "")
@@ -71,12 +73,16 @@ class Target:
         self.client = client
         # Connections of their own, so that no launch or teardown is in a renewal's way.
         self.lease_client = lease_client
-        self.pods = Informer(client, PODS, self._read_pod, scope.namespace, labels=scope.selector())
+        self.scope = scope
+        # A cluster may be closed to many teams for good, and is then asked less often.
+        labels, pause = scope.selector(), 15 if scope.is_isolated else 5
+        self.pods = Informer(client, PODS, self._read_pod, scope.namespace, labels=labels, max_pause=pause)
         # A ConfigMap is an attempt's first object and its last.
-        self.config_maps = Informer(client, CONFIG_MAPS, scope.owner_of, scope.namespace, labels=scope.selector())
+        self.config_maps = Informer(
+            client, CONFIG_MAPS, scope.owner_of, scope.namespace, labels=labels, max_pause=pause
+        )
         # By job and pod name: what keeps it from starting, where only its Events tell.
         self.told_by_events: dict[Key, dict[str, Failure | str]] = {}
-        self._scope = scope
         self._node_cache = node_cache
         # By job and pod name: the last word of pods that are being deleted or gone, while their attempt is open.
         self._departed: dict[Key, dict[str, Pod]] = {}
@@ -92,6 +98,10 @@ class Target:
     @property
     def reachable(self) -> bool:
         return all(informer.synced.is_set() and not informer.error for informer in (self.pods, self.config_maps))
+
+    @property
+    def refused(self) -> bool:
+        return any(isinstance(informer.error, Refused) for informer in (self.pods, self.config_maps))
 
     @property
     def error(self) -> str | None:
@@ -149,25 +159,10 @@ class Target:
         self._departed.pop(job, None)
         self.told_by_events.pop(job, None)
 
-    def distrust(self) -> None:
-        """Drop the connections, which may be dead without saying so, and look at everything afresh."""
-        self.client.reconnect()
-        self.lease_client.reconnect()
-        for informer in (self.pods, self.config_maps):
-            informer.restart()
-
-    async def watch(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self.pods.run())
-                group.create_task(self.config_maps.run())
-        finally:
-            await asyncio.gather(self.client.close(), self.lease_client.close())
-
     def _read_pod(self, obj: Json) -> Pod:
         meta = obj["metadata"]
         return Pod(
-            self._scope.owner_of(obj),
+            self.scope.owner_of(obj),
             meta["uid"],
             pod_status.member(obj),
             meta.get("deletionGracePeriodSeconds"),

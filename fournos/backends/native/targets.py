@@ -1,7 +1,7 @@
 """The connections to the target clusters. They follow each cluster's Secret and its probes."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from fournos.backends.base import Listener
@@ -14,6 +14,38 @@ from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError, Refused, Unreachable
 from hearth.kube.tasks import Tasks
+from hearth.objects import Key
+
+
+class Connection:
+    """One cluster's clients, which all teams' targets there share."""
+
+    def __init__(self, client: Client, lease_client: Client, targets: Sequence[Target]) -> None:
+        self.clients = client, lease_client
+        # By the team's namespace on the hub.
+        self.targets = {target.scope.workload_namespace: target for target in targets}
+        self._informers = [informer for each in targets for informer in (each.pods, each.config_maps)]
+
+    def use(self, credentials: Credentials) -> None:
+        if self.clients[0].credentials is not credentials:
+            for client in self.clients:
+                client.credentials = credentials
+            self.distrust()
+
+    def distrust(self) -> None:
+        """Drop the connections, which may be dead without saying so, and look at everything afresh."""
+        for client in self.clients:
+            client.reconnect()
+        for informer in self._informers:
+            informer.restart()
+
+    async def watch(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for informer in self._informers:
+                    group.create_task(informer.run())
+        finally:
+            await asyncio.gather(*(client.close() for client in self.clients))
 
 
 class Targets:
@@ -22,31 +54,36 @@ class Targets:
         caches: FleetCaches,
         credential_store: CredentialStore,
         connect: Callable[[Credentials], Client],
-        scope: Scope,
+        scopes: Sequence[Scope],
         node_cache: NodeCache,
         listener: Listener,
     ) -> None:
-        self.scope = scope
+        self._scopes = scopes
         self.node_cache = node_cache
         self._caches = caches
         self._credential_store = credential_store
         self._connect = connect
         self._listener = listener
-        self._open: dict[str, tuple[Target, asyncio.Future[None]]] = {}
+        self._open: dict[str, tuple[Connection, asyncio.Future[None]]] = {}
         self._tasks = Tasks()
-
-    def __iter__(self) -> Iterator[Target]:
-        return (target for target, _ in self._open.values())
 
     async def run(self) -> None:
         self._caches.secrets.on_change(self._secret_changed)
         self.node_cache.on_change(self._node_changed)
         await self._tasks.run(lambda: self._caches.clusters.on_change(self._cluster_changed, replay=True))
 
-    def find(self, name: str) -> Target | None:
-        return self._open[name][0] if name in self._open else None
+    def on(self, cluster: str) -> list[Target]:
+        """Every team's, or none while the cluster is not connected."""
+        return list(self._open[cluster][0].targets.values()) if cluster in self._open else []
 
-    def get(self, name: str) -> Target:
+    def of(self, job: Key) -> Iterator[Target]:
+        """Its team's, on every cluster that is connected."""
+        return (connection.targets[job.namespace] for connection, _ in self._open.values())
+
+    def get(self, cluster: str, job: Key) -> Target:
+        return self._connection(cluster).targets[job.namespace]
+
+    def _connection(self, name: str) -> Connection:
         """Connect if need be. A flavor without a FournosCluster is reached through its Secret all the same."""
         cluster = self._caches.clusters.get(name)
         if cluster and cluster.status.liveness is Health.QUARANTINED:
@@ -58,13 +95,13 @@ class Targets:
             raise error if cluster else Refused(str(error)) from None
         if name not in self._open:
             client, lease_client = self._connect(credentials), self._connect(credentials)
-            target = Target(name, client, lease_client, self.scope, self.node_cache, self._listener)
-            self._open[name] = target, self._tasks.start(target.watch)
-        target = self._open[name][0]
-        if target.client.credentials is not credentials:
-            target.client.credentials = target.lease_client.credentials = credentials
-            target.distrust()
-        return target
+            targets = [
+                Target(name, client, lease_client, each, self.node_cache, self._listener) for each in self._scopes
+            ]
+            connection = Connection(client, lease_client, targets)
+            self._open[name] = connection, self._tasks.start(connection.watch)
+        self._open[name][0].use(credentials)
+        return self._open[name][0]
 
     def _cluster_changed(self, name: str, old: Cluster | None, new: Cluster | None) -> None:
         if new is None:
@@ -75,8 +112,8 @@ class Targets:
             Health.UNKNOWN,
             Health.RECOVERING,
         )
-        if changed and (target := self.find(name)):
-            target.distrust()
+        if changed and name in self._open:
+            self._open[name][0].distrust()
         self._sync(name)
 
     def _secret_changed(self, secret: str, *_: object) -> None:
@@ -88,19 +125,20 @@ class Targets:
     def _node_changed(self, cluster: str, node: str | None) -> None:
         if node is None:
             self._listener.cluster_changed(cluster)
-        elif target := self.find(cluster):
+            return
+        for target in self.on(cluster):
             for job in target.jobs_on_node(node):
                 self._listener.job_changed(job)
 
     def _sync(self, name: str) -> None:
         with suppress(KubeconfigError, Refused, Unreachable):
-            self.get(name)
+            self._connection(name)
             return
         self._close(name)
 
     def _close(self, name: str) -> None:
         if name in self._open:
-            target, task = self._open.pop(name)
+            connection, task = self._open.pop(name)
             task.cancel()
-            for job in target.jobs:
+            for job in (job for target in connection.targets.values() for job in target.jobs):
                 self._listener.job_changed(job)

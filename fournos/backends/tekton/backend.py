@@ -1,6 +1,7 @@
 """The Tekton backend's actions on the hub. The PipelineRun is the attempt's launcher, and its only member."""
 
-from collections.abc import Awaitable, Callable, Iterable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from fournos.api import Job, Role, is_labelled_ours
 from fournos.backends.base import Backend, Request
@@ -21,13 +22,13 @@ CANCEL_GRACEFULLY, CANCEL_NOW = "CancelledRunFinally", "Cancelled"
 class TektonBackend(Backend):
     def __init__(
         self,
-        runs: Runs,
+        runs: Mapping[str, Runs],
         copies: SecretCopies,
         resolver: Resolver,
         reach: Callable[[str], Awaitable[None]],
         settings: TektonSettings,
     ) -> None:
-        """`reach` raises unless the cluster answers."""
+        """`runs` are by namespace. `reach` raises unless the cluster answers."""
         self._runs = runs
         self._copies = copies
         self._resolver = resolver
@@ -35,47 +36,53 @@ class TektonBackend(Backend):
         self._settings = settings
 
     async def run(self) -> None:
-        await self._runs.run()
+        async with asyncio.TaskGroup() as group:
+            for runs in self._runs.values():
+                group.create_task(runs.run())
 
     def observe(self, request: Request) -> Observation:
-        informer = self._runs.pipeline_runs
-        self._runs.needed.set()
+        runs = self._runs[request.job.namespace]
+        informer = runs.pipeline_runs
+        runs.needed.set()
         key = _key(request)
         run, unreadable = informer.get(key), informer.unreadable.get(key)
-        runs = [run] if run and run.attempt_uid == request.attempt_uid else []
+        own = [run] if run and run.attempt_uid == request.attempt_uid else []
         return Observation(
             request.attempt_uid,
             request.cluster,
             reachable=informer.synced.is_set() and not unreadable,
-            members=tuple(run.member for run in runs),
-            error=f"The PipelineRun cannot be read: {unreadable.reason}" if unreadable else self._runs.absence,
+            members=tuple(run.member for run in own),
+            error=f"The PipelineRun cannot be read: {unreadable.reason}" if unreadable else runs.absence,
             condition="PipelineRunReady",
-            link=self._link(key) if runs else None,
+            link=self._link(key) if own else None,
         )
 
     def list_attempts(self, job: Key) -> list[Observation]:
         """A finished run is a record, not a leftover: it stays until its job goes."""
-        runs = [run for run in self._runs.of_job(job) if run.member.live and run.attempt_uid]
+        runs = [run for run in self._runs[job.namespace].of_job(job) if run.member.live and run.attempt_uid]
         return [Observation(run.attempt_uid, run.cluster, members=(run.member,)) for run in runs]
 
     def hub_objects(self) -> Iterable[tuple[Resource, Meta, Key]]:
-        return [(PIPELINE_RUNS, run.meta, run.job) for run in self._runs.pipeline_runs.values()]
+        found = (run for runs in self._runs.values() for run in runs.pipeline_runs.values())
+        return [(PIPELINE_RUNS, run.meta, run.job) for run in found]
 
     async def resolve(self, job: Job) -> Resolution:
-        return await self._resolver.resolve(job.meta, job.spec.pipeline, job.spec.secret_refs)
+        return await self._resolver.resolve(
+            self._runs[job.meta.namespace], job.meta, job.spec.pipeline, job.spec.secret_refs
+        )
 
     async def inspect(self, request: Request) -> None:
-        await self._runs.pipeline_runs.refresh(_key(request))
+        await self._runs[request.job.namespace].pipeline_runs.refresh(_key(request))
 
     async def prepare(self, request: Request) -> None:
-        if absence := await self._runs.look():
+        if absence := await self._runs[request.job.namespace].look():
             raise Refused(absence)
         await self._reach(request.cluster)
 
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
-        existing = await self._find(request)
+        runs, existing = self._runs[request.job.namespace], await self._find(request)
         if existing and existing.attempt_uid == request.attempt_uid:
-            await self._runs.pipeline_runs.refresh(existing.meta.key)
+            await runs.pipeline_runs.refresh(existing.meta.key)
             return
         if existing and not (is_labelled_ours(existing.meta) and existing.job == request.job):
             raise Refused(f"The PipelineRun {existing.meta.name} belongs to something else")
@@ -84,13 +91,13 @@ class TektonBackend(Backend):
             raise TransientError(f"the PipelineRun {existing.meta.name} of an earlier job is being removed")
         keys = await self._copies.make(request)
         run = manifests.pipeline_run(request, request.job.namespace, keys, self._settings)
-        pipeline = await self._runs.hub.find(PIPELINES, request.pipeline, request.job.namespace)
+        pipeline = await runs.hub.find(PIPELINES, request.pipeline, request.job.namespace)
         try:
-            await self._runs.pipeline_runs.create(manifests.with_task_timeouts(run, pipeline))
+            await runs.pipeline_runs.create(manifests.with_task_timeouts(run, pipeline))
         except Refused as error:
             if 'unknown field "timeout"' not in str(error):
                 raise
-            await self._runs.pipeline_runs.create(run)  # Tekton before v1.4 has no such field.
+            await runs.pipeline_runs.create(run)  # Tekton before v1.4 has no such field.
 
     async def stop(self, request: Request, mode: StopMode) -> bool:
         run = await self._find(request)
@@ -104,23 +111,24 @@ class TektonBackend(Backend):
             wanted := CANCEL_NOW if mode is StopMode.AT_ONCE else CANCEL_GRACEFULLY,
         ):
             patch = {"metadata": {"uid": run.meta.uid}, "spec": {"status": wanted}}
-            await self._runs.pipeline_runs.patch(run.meta.key, patch)
+            await self._runs[request.job.namespace].pipeline_runs.patch(run.meta.key, patch)
         return False
 
     async def discard(self, job: Key, leftover: Observation) -> None:
-        for run in self._runs.of_job(job):
+        for run in self._runs[job.namespace].of_job(job):
             if run.attempt_uid == leftover.attempt_uid:
                 await self._delete(run)
 
     async def _find(self, request: Request) -> PipelineRun | None:
-        found = await self._runs.hub.find(PIPELINE_RUNS, manifests.run_name(request), request.job.namespace)
+        runs = self._runs[request.job.namespace]
+        found = await runs.hub.find(PIPELINE_RUNS, manifests.run_name(request), request.job.namespace)
         return PipelineRun.of(found) if found else None
 
     async def _delete(self, run: PipelineRun) -> None:
         """In the foreground, so that the run is seen gone only when its pods are."""
         if not run.meta.deleting:
             propagation = "Foreground" if run.member.live else "Background"
-            await self._runs.hub.delete(
+            await self._runs[run.meta.namespace].hub.delete(
                 PIPELINE_RUNS, run.meta.name, run.meta.namespace, uid=run.meta.uid, propagation=propagation
             )
 

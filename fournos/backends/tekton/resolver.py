@@ -17,39 +17,36 @@ RESOLVE_IMAGE_ANNOTATION = "fournos.dev/resolve-image"
 
 
 class Resolver:
-    def __init__(self, runs: Runs, copies: SecretCopies, template: Json, settings: TektonSettings) -> None:
-        self._runs = runs
+    def __init__(self, copies: SecretCopies, template: Json, settings: TektonSettings) -> None:
         self._copies = copies
         self._template = template
         self._settings = settings
 
-    async def resolve(self, job: Meta, pipeline: str, secret_refs: tuple[str, ...]) -> Resolution:
-        if absence := await self._runs.look():
+    async def resolve(self, runs: Runs, job: Meta, pipeline: str, secret_refs: tuple[str, ...]) -> Resolution:
+        if absence := await runs.look():
             return Resolution(False, "TektonUnavailable", absence)
         try:
             async with asyncio.timeout(5):
-                await self._runs.resolve_jobs.synced.wait()
+                await runs.resolve_jobs.synced.wait()
         except TimeoutError:
             raise TransientError("the resolve Jobs have not been listed yet") from None
         name = manifests.resolve_job_name(job.name)
-        resolver = self._runs.resolve_jobs.get(Key(job.namespace, name))
+        resolver = runs.resolve_jobs.get(Key(job.namespace, name))
         running = Resolution(None, "Resolving", f"Resolving the job's requirements in the Job {name}")
         if resolver is None:
-            return await self._start(job, pipeline) or running
+            return await self._start(runs, job, pipeline) or running
         if resolver.meta.owners and job.uid not in resolver.meta.owners:
             if not (is_labelled_ours(resolver.meta) and resolver.job == job.key):
                 return Resolution(False, "Failed", f"Resolution failed: the Job {name} belongs to something else")
-            await self._runs.hub.delete(BATCH_JOBS, name, job.namespace, uid=resolver.meta.uid)
+            await runs.hub.delete(BATCH_JOBS, name, job.namespace, uid=resolver.meta.uid)
             return Resolution(None, "Resolving", f"Waiting for the Job {name} of an earlier job to go")
         if resolver.failure:
             return Resolution(False, "Failed", f"Resolution failed in the Job {name}: {resolver.failure}")
         return await self._check(secret_refs) if resolver.complete else running
 
-    async def _start(self, job: Meta, pipeline: str) -> Resolution | None:
-        found = (
-            await self._runs.hub.find(PIPELINES, pipeline, job.namespace) if OBJECT_NAME.fullmatch(pipeline) else None
-        )
-        if found is None and (absence := await self._runs.look(afresh=True)):
+    async def _start(self, runs: Runs, job: Meta, pipeline: str) -> Resolution | None:
+        found = await runs.hub.find(PIPELINES, pipeline, job.namespace) if OBJECT_NAME.fullmatch(pipeline) else None
+        if found is None and (absence := await runs.look(afresh=True)):
             return Resolution(False, "TektonUnavailable", absence)
         if found is None:
             return Resolution(
@@ -61,9 +58,9 @@ class Resolver:
             return Resolution(False, "MissingResolveImage", message)
         body = manifests.resolve_job(self._template, job.name, job.uid, job.namespace, image, self._settings)
         try:
-            await self._runs.resolve_jobs.create(body)
+            await runs.resolve_jobs.create(body)
         except AlreadyExists:
-            await self._runs.resolve_jobs.refresh(Key(job.namespace, body["metadata"]["name"]))
+            await runs.resolve_jobs.refresh(Key(job.namespace, body["metadata"]["name"]))
         except Refused as error:
             return Resolution(False, "Failed", f"Resolution failed: the hub refused the resolve Job: {error}")
         return None

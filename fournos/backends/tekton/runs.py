@@ -74,7 +74,8 @@ class ResolveJob:
 
 
 class Runs:
-    def __init__(self, hub: Client, namespace: str, listener: Listener) -> None:
+    def __init__(self, hub: Client, namespace: str, listener: Listener, *, expected: bool = True) -> None:
+        """Where pipelines are not `expected`, nothing is asked until a job turns out to have one."""
         self.hub = hub
         self.namespace = namespace
         self.pipeline_runs = Informer(
@@ -85,6 +86,8 @@ class Runs:
         self.absence: str | None = None
         # Set on behalf of a job that has a run. Without one, a hub that lacks Tekton is not asked again.
         self.needed = asyncio.Event()
+        if expected:
+            self.needed.set()
         self._listener = listener
         self._found = asyncio.Event()
         self._by_job = self.pipeline_runs.grouped(lambda run: run.job, listener.job_changed)
@@ -95,7 +98,6 @@ class Runs:
         return list(self._by_job.get(job, {}).values())
 
     async def run(self) -> None:
-        self.needed.set()
         while not self._found.is_set():
             await self.needed.wait()
             self.needed.clear()

@@ -12,7 +12,7 @@ from fournos.backends.needs import HubObjects
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub, target_client
 from fournos.cli.terminal import warn
-from fournos.core import exclusions, fitting, validation
+from fournos.core import exclusions, fitting, permissions, validation
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.room import Nodes, Room
 from fournos.core.snapshot import Snapshot
@@ -40,6 +40,7 @@ class DryRun:
         if fleet is None or job.kind.locks or job.spec.clusterless:
             return
         snapshot = Snapshot(job, datetime.now(UTC), "", fleet, rooms=self._rooms)
+        snapshot = snapshot.with_status(permissions.with_sharing(job, fleet.queue.team))
         options = [(s, cluster) for s in fitting.with_each_type(snapshot) for cluster in exclusions.candidates(s)]
         if not options and job.kind.gpus:
             warn(f"job {name} would wait until quota grows: none holds {job.spec.hardware}")
@@ -62,7 +63,8 @@ class DryRun:
                         nodes = {node.name: node for node in map(NodeParser(), await target.list(NODES))}
                         self._rooms[cluster.name] = Room(Nodes(nodes, frozenset(cluster.avoided_nodes)))
                 request = Request.of(s.job, attempt, cluster)
-                return await try_out(self._hub.settings, target, request, hub_objects) or fitting.why_never(s, cluster)
+                refusal = await try_out(self._hub.settings, s.fleet.queue.team, target, request, hub_objects)
+                return refusal or fitting.why_never(s, cluster)
         except (Failure, KubeError) as error:
             self._out_of_reach.add(cluster.name)
             warn(f"cluster {cluster.name} has not checked the pods: {error}")

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from fournos.api import JOBS, Job
 from fournos.cli.failure import Exit, Failure
@@ -12,10 +14,11 @@ from fournos.cli.jobs.dry_run import DryRun
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
-from fournos.core import validation
+from fournos.core import permissions, validation
 from hearth.kube.client import Client
-from hearth.kube.errors import Conflict, NotFound, Refused, ServerError, Unreachable
+from hearth.kube.errors import Conflict, KubeError, NotFound, Refused, ServerError, Unreachable
 from hearth.objects import Json, Unreadable
+from hearth.teams import Team
 
 _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')
 
@@ -53,6 +56,7 @@ class Batch:
         self.refused = False
         self._hub, self._client, self._dry_run, self._output = hub, client, dry_run, output
         self._checks = DryRun(hub)
+        self._teams: dict[str, Team | None] = {}
 
     async def add(self, title: str, document: Json) -> None:
         try:
@@ -80,12 +84,22 @@ class Batch:
             say(f"job {job.meta.name} {'is valid (dry run)' if self._dry_run else 'submitted'}")
         else:
             print_object(stored, self._output)
-        if mistakes := validation.check(job, None):
+        team = await self._team_of(job.meta.namespace)
+        job = replace(job, status=permissions.with_sharing(job, team))
+        if mistakes := validation.check(job, None, team):
             warn(f"job {job.meta.name} will fail: {mistakes.message}")
         elif job.kind.takes_cluster and job.spec.exclusive is None and not job.kind.locks:
             warn(
                 f"job {job.meta.name} takes all of cluster {job.spec.cluster}, being pinned; exclusive: false shares it"
             )
+
+    async def _team_of(self, namespace: str) -> Team | None:
+        if namespace not in self._teams:
+            hub = replace(self._hub, namespaces=replace(self._hub.namespaces, jobs=namespace))
+            self._teams[namespace] = None
+            with suppress(KubeError):  # It is only for a warning, and the job has been created.
+                self._teams[namespace] = await hub.team()
+        return self._teams[namespace]
 
     def _refuse(self, problem: str) -> None:
         self.refused = True

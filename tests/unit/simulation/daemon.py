@@ -72,7 +72,7 @@ class Daemon:
 
         def make_backends(listener):
             scope = Scope(SETTINGS.target_namespace, "hub", NAMESPACE)
-            targets = Targets(fleet, credentials, self.connect, scope, nodes, listener)
+            targets = Targets(fleet, credentials, self.connect, [scope], nodes, listener)
             hub_objects = HubObjects(hub, SETTINGS, fleet.clusters)
             return {BackendName.NATIVE: NativeBackend(targets, hub_objects, SETTINGS.target_cluster_domain)}
 
@@ -83,7 +83,7 @@ class Daemon:
             nodes,
             self.connect(self._hub),
             make_backends,
-            lambda _: None,
+            lambda *_: None,
             SETTINGS,
             Recorder(hub),
             registry,
