@@ -89,6 +89,9 @@ class Listener(Protocol):
     def use_changed(self, cluster: str) -> None:
         """One of our pods there has taken room, or given it back."""
 
+    def access_refused(self, cluster: str, namespace: str) -> None:
+        """The cluster does not show the pods of the team that has this namespace on the hub."""
+
     def all_changed(self) -> None: ...
 
 

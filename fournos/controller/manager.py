@@ -55,6 +55,7 @@ class Fournos(Listener):
         controller_metrics: ControllerMetrics,
     ) -> None:
         self._fleet, self._caches, self._settings, self._recorder = fleet, caches, settings, recorder
+        self._check_launch = check_launch
         backends, clock = make_backends(self), partial(datetime.now, UTC)
         self._backends = list(backends.values())
         self._indexes, self._node_cache = {team.namespace: JobIndex() for team in settings.all_teams}, node_cache
@@ -128,6 +129,9 @@ class Fournos(Listener):
         self._wake_in_turn(job for backend in self._backends for job in backend.jobs_on(cluster) or ())
         self._wake_around(cluster)
         self._check_sweeps()
+
+    def access_refused(self, cluster: str, namespace: str) -> None:
+        self._check_launch(cluster, namespace)
 
     def all_changed(self) -> None:
         self._wake_in_turn(

@@ -149,7 +149,8 @@ class Placer(Mapping[str, Room]):
         if known and known.attempt_uid == attempt.uid:
             return known
         room, pods = self.get(attempt.cluster), fitting.pods_on(s, s.cluster)
-        found = room.without(s.job.meta.key).place(pods, s.rank) if room and pods else None
+        room = room and s.before_admission(room)
+        found = room.place(pods, s.rank) if room and pods else None
         if not (room and pods and isinstance(found, Placement)):
             return None
         count = sum(count for _, count in pods) - (s.kind.launcher_waits and s.kind.workers > 0)

@@ -101,7 +101,7 @@ def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedClu
     if pods is None or room is None:
         return old if pods and old and old.reason is not Exclusion.NEVER_FITS else None
     if workload and workload.flavor == cluster.name and workload.active and not workload.eviction:
-        return _no_room(s, cluster, room.without(s.job.meta.key), pods)
+        return _no_room(s, cluster, s.before_admission(room), pods)
     if s.invitation and s.invitation.cluster == cluster.name and not s.invitation.keeps_room:
         return None
     if old and old.reason is not Exclusion.NEVER_FITS:
@@ -115,7 +115,8 @@ def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedClu
 def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> bool:
     """Where sums tell the truth, as among pods of one size, the job is left to Kueue alone."""
     assert s.kind.gpus and s.kind.pods
-    if _fits_by_preempting(s, cluster.name, room, pods):
+    yielding = s.shares.yielding_to(s.job.meta.namespace, cluster.name, s.kind.gpus.gpu_type, s.kind.gpus.gpu_count)
+    if room.fits_by_preempting(pods, s.rank, yielding):
         return False
     if s.kind.takes_cluster and not room.misfit_beside_outsiders(pods):
         return False
@@ -125,21 +126,11 @@ def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods
     return has_quota or bool(room.barred(s.rank)) or any(0 < count < per_pod for count in held)
 
 
-def _fits_by_preempting(s: Snapshot, cluster: str, room: Room, pods: Pods) -> bool:
-    assert s.kind.gpus
-    yielding = s.shares.yielding_to(s.job.meta.namespace, cluster, s.kind.gpus.gpu_type, _unreserved_gpus(s, cluster))
-    return room.fits_by_preempting(pods, s.rank, yielding)
-
-
 def _is_within_limit(s: Snapshot, cluster: str) -> bool:
-    gpus = s.kind.gpus
-    return not gpus or s.shares.headroom(s.job.meta.namespace, cluster, gpus.gpu_type) >= _unreserved_gpus(s, cluster)
-
-
-def _unreserved_gpus(s: Snapshot, cluster: str) -> int:
-    """What the job would add to its team's use there."""
-    is_counted = s.own_workload is not None and s.own_workload.flavor == cluster
-    return s.kind.gpus.gpu_count if s.kind.gpus and not is_counted else 0
+    gpus, workload = s.kind.gpus, s.own_workload
+    if gpus is None or (workload and workload.flavor == cluster):
+        return True
+    return s.shares.headroom(s.job.meta.namespace, cluster, gpus.gpu_type) >= gpus.gpu_count
 
 
 def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> ExcludedCluster | None:
@@ -167,7 +158,9 @@ def _room_kept_on(s: Snapshot) -> str | None:
     elif workload and workload.flavor in s.status.excluded and (room := s.rooms.get(workload.flavor)):
         # Kueue picks its victims by sums. If it has picked the wrong ones, they must not come back in its place.
         pods = fitting.pods_on(s, s.fleet.cluster(workload.flavor))
-        wanted = workload.flavor if pods and _fits_by_preempting(s, workload.flavor, room, pods) else wanted
+        # They may have been any team's: the shares no longer tell, now that they are gone.
+        if pods and room.fits_by_preempting(pods, s.rank, frozenset(s.shares.teams)):
+            wanted = workload.flavor
     excluded = s.status.excluded.get(wanted or "")
     is_hopeless = excluded is not None and excluded.reason is not Exclusion.NO_ROOM
     if not wanted or is_hopeless or not _is_within_limit(s, wanted):

@@ -7,7 +7,7 @@ cause a write for every job that waits. Among teams, the one with the smallest s
 import heapq
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from fournos.core.fit import Placement
@@ -111,6 +111,14 @@ class _Round:
             if self._shares.headroom(applicant.namespace, option.cluster, option.gpu_type) >= option.gpu_count:
                 yield option
 
+    def _count(self, applicant: Applicant, option: Option) -> None:
+        """A larger share may bar the team's next job from room that is kept."""
+        if self._shares.teams:
+            requests = self._shares.requests(option.gpu_type, option.gpu_count)
+            self._shares = self._shares.plus(applicant.namespace, option.cluster, requests)
+            kept = {name: room for name, room in self._rooms.items() if room.keeper}
+            self._rooms |= {name: replace(room, shares=self._shares.current) for name, room in kept.items()}
+
     def place(self, applicant: Applicant) -> Option | None:
         """A job that needs no invitation takes its room too, or those behind it would be let in for nothing."""
         for option in self._within_limits(applicant):
@@ -124,7 +132,7 @@ class _Round:
                     continue
                 self._rooms[option.cluster] = room.with_holding(Holding(applicant.rank, found.taken))
             self._free_quota[offer] -= option.gpu_count
-            self._shares = self._shares.plus(applicant.namespace, *offer, option.gpu_count)
+            self._count(applicant, option)
             self.placed += 1
             return option
         return None

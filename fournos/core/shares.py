@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from hearth.kueue import SLOT_RESOURCE
 from hearth.teams import Team
 
 # By cluster and resource.
@@ -31,8 +32,11 @@ class Shares:
         return {namespace: self._share(namespace, {}) for namespace in self.teams}
 
     def with_gpus(self, namespace: str, gpu_type: str, count: int) -> float:
-        """The team's share if it had these too."""
-        return self._share(namespace, {self.gpu_prefix + gpu_type: count}) if namespace in self.teams else 0
+        """The team's share with one more job, which has these."""
+        return self._share(namespace, self.requests(gpu_type, count)) if namespace in self.teams else 0
+
+    def requests(self, gpu_type: str, count: int) -> dict[str, int]:
+        return {SLOT_RESOURCE: 1, self.gpu_prefix + gpu_type: count}
 
     def headroom(self, namespace: str, cluster: str, gpu_type: str) -> float:
         """How many more of these GPUs the team's limit allows."""
@@ -47,12 +51,15 @@ class Shares:
         own = self.with_gpus(namespace, gpu_type, count)
         return frozenset(other for other, share in self.current.items() if share > own)
 
-    def plus(self, namespace: str, cluster: str, gpu_type: str, count: int) -> Self:
+    def plus(self, namespace: str, cluster: str, requests: Mapping[str, int]) -> Self:
         if namespace not in self.teams:
             return self
         held = Counter(self.reserved.get(namespace, {}))
-        held[cluster, self.gpu_prefix + gpu_type] += count
+        held.update({(cluster, resource): count for resource, count in requests.items()})
         return replace(self, reserved={**self.reserved, namespace: held})
+
+    def minus(self, namespace: str, cluster: str, requests: Mapping[str, int]) -> Self:
+        return self.plus(namespace, cluster, {resource: -count for resource, count in requests.items()})
 
     def _share(self, namespace: str, more: Mapping[str, int]) -> float:
         """The largest part that it has of any one resource, for each unit of its weight."""

@@ -89,6 +89,14 @@ class Snapshot:
     def is_called_off(self) -> bool:
         return self.job.meta.deleting or self.spec.shutdown is not None
 
+    def before_admission(self, room: Room) -> Room:
+        """The room as it was when the job was let in: without its pods, and without its part of its team's share."""
+        room, workload = room.without(self.job.meta.key), self.own_workload
+        if not (workload and workload.flavor and room.keeper and self.shares.teams):
+            return room
+        shares = self.shares.minus(self.job.meta.namespace, workload.flavor, workload.demand.requests)
+        return replace(room, shares=shares.current)
+
     def name_of(self, other: Key) -> str:
         """For a message. The names of a team's jobs are not for other teams to read."""
         return other.name if other.namespace == self.job.meta.namespace else f"a job in namespace {other.namespace}"

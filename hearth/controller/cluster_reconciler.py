@@ -147,7 +147,12 @@ class ClusterReconciler(Generic[J]):
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)
-        running = [key.name for key, job in self._jobs.items() if name in (job.summary.runs_on, job.summary.locks)]
+        # Every team's members read this, so it names no job of theirs.
+        running = {
+            key.name if key.namespace == self._jobs.main_namespace else f"those in namespace {key.namespace}"
+            for key, job in self._jobs.items()
+            if name in (job.summary.runs_on, job.summary.locks)
+        }
         if running:
             reason, message = "Draining", f"Waiting for these jobs to end: {listing(running)}"
         elif flavor and not flavor.quarantined:

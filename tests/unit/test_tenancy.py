@@ -218,3 +218,20 @@ def test_room_is_kept_only_within_the_teams_limit(limit, is_kept):
 def test_kept_room_bars_another_team_by_share_alone(standing, is_barred):
     keeper = Keeper(rank("speech", "old", priority=9, age=999), pods(8))
     assert bool(held_by("speech", 2, 2, standing=standing, keeper=keeper).barred(rank("fournos", "new"))) == is_barred
+
+
+def test_a_job_is_not_barred_from_kept_room_by_its_own_reservation():
+    """Or it would be invited, admitted and sent back for ever."""
+    standing = shares(fournos=4)
+    nodes = held_by("others", 4, 8, standing=standing, keeper=Keeper(rank("speech", "old", age=999), pods(8)))
+    more = {"rooms": {"east": nodes}, "shares": standing}
+    s = snapshot(east=east(), cluster=None, hardware=gpus(4), status=WAITING, workload=reserved(), more=more)
+    assert nodes.barred(s.rank) == {"n0"}
+    assert decide(s).status.phase is Phase.ADMITTED
+
+
+def test_when_kueue_has_picked_the_wrong_victims_room_is_kept_and_no_more_are_evicted():
+    standing = shares(fournos=8, speech=8)
+    more = {"rooms": {"east": held_by("speech", 4, 4, standing=standing)}, "shares": standing}
+    s = snapshot(east=east(), cluster=None, status=WAITING, workload=reserved(), more=more)
+    assert decide(s).status.room_kept_on == "east"

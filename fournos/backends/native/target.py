@@ -93,7 +93,7 @@ class Target:
         self._pods_by_node = self.pods.grouped(lambda pod: pod.member.node, lambda _: None)
         self._owners_by_job = self.config_maps.grouped(lambda owner: owner.job, listener.job_changed)
         for informer in (self.pods, self.config_maps):
-            informer.on_state(lambda: listener.cluster_changed(name))
+            informer.on_state(self._tell_of_state)
 
     @property
     def reachable(self) -> bool:
@@ -172,6 +172,11 @@ class Target:
     def _with_node(self, pod: Pod) -> Pod:
         member = nodes.with_node(pod.member, self._node_cache.nodes(self.name), datetime.now(UTC))
         return pod if member is pod.member else replace(pod, member=member)
+
+    def _tell_of_state(self) -> None:
+        self._listener.cluster_changed(self.name)
+        if self.scope.is_isolated and self.refused:
+            self._listener.access_refused(self.name, self.scope.workload_namespace)
 
     def _tell_of_use(self, _: Key, old: Pod | None, new: Pod | None) -> None:
         if bool(old and old.takes_room) != bool(new and new.takes_room):
