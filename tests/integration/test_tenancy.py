@@ -20,6 +20,10 @@ def mounting(secret):
     return run(template("forever", volumes=[{"name": "key", "secret": {"secretName": secret}}]))
 
 
+def lease(pod):
+    return int(pod["metadata"]["annotations"]["fournos.dev/lease-expires"])
+
+
 def uids(pods):
     return [pod["metadata"]["uid"] for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
@@ -31,7 +35,8 @@ async def test_teams_are_kept_apart(fleet, teams, cli):
     await fleet.priority_class("high", 100)
 
     # One name, one pin and one cluster for both. Speech's template claims to be vision's.
-    await vision.submit("train", cluster="east", hardware=gpus(4), run=mounting("key"))
+    fenced = {"fence": True, "lostAfterSeconds": 30}
+    await vision.submit("train", cluster="east", hardware=gpus(4), run=mounting("key"), failover=fenced)
     await vision.job("train", "Running", sharesPin=True)
     [theirs] = await vision.pods("east", "train", 1)
     disguised = template("forever")
@@ -84,7 +89,8 @@ async def test_teams_are_kept_apart(fleet, teams, cli):
 
     await speech.client.delete(r.JOBS, "train", "speech")
     await speech.pods("east", "train", 0)
-    assert uids(await vision.pods("east", "train", 1)) == uids([theirs])
+    renewed = await eventually(lambda: vision.pods("east", "train", 1), lambda pods: lease(pods[0]) > lease(theirs))
+    assert uids(renewed) == uids([theirs])
 
 
 async def test_a_broken_or_removed_team_harms_no_other_and_loses_no_job(fleet, no_teams_yet):
@@ -124,6 +130,12 @@ async def test_a_broken_or_removed_team_harms_no_other_and_loses_no_job(fleet, n
     assert workload["status"]["admission"]["podSetAssignments"][0]["resourceUsage"][SLOT] == "100"
     await vision.client.delete(r.JOBS, "train", "vision")
     await vision.pods("east", "train", 0)
+
+    # Rights that are taken away later are noticed too.
+    await purge(fleet.server("east").client, ROLE_BINDINGS, speech.target_namespace)
+    await fleet.cluster(
+        "east", health="Healthy", closedTo=lambda found: [each["team"] for each in found or ()] == ["speech"]
+    )
 
 
 async def test_a_newcomer_reclaims_from_smaller_and_more_urgent_jobs_and_fails_over(fleet, no_teams_yet):
