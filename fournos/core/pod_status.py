@@ -86,7 +86,7 @@ def _has_stopped(pod: Json) -> bool:
 def _clock_lag(pod: Json) -> timedelta:
     """The API server dates the binding, and the kubelet the start, which cannot really have come first."""
     bound, started = dig(true_condition(pod, "PodScheduled"), "lastTransitionTime"), dig(pod, "status", "startTime")
-    if not (bound and started):
+    if not (bound and started and guard.lease_of(pod)):
         return timedelta()
     return max(datetime.fromisoformat(bound) - datetime.fromisoformat(started), timedelta())
 

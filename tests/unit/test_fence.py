@@ -7,7 +7,7 @@ from email.utils import formatdate
 import httpx
 import pytest
 
-from fournos.api import Cause, Ending, Fence, Role
+from fournos.api import LEASE_ANNOTATION, ROLE_LABEL, Cause, Ending, Fence, Role
 from fournos.core import fence, pod_status, validation
 from fournos.core.decide import decide
 from fournos.core.observation import State
@@ -132,7 +132,7 @@ def test_the_intent_and_the_workloads_mark_come_before_the_pods():
 def test_a_node_whose_clock_is_behind_is_left():
     scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "2030-01-01T00:01:00Z"}
     pod = {
-        "metadata": {"name": "launcher", "labels": {"fournos.dev/role": "launcher"}},
+        "metadata": {"name": "launcher", "labels": {ROLE_LABEL: "launcher"}, "annotations": {LEASE_ANNOTATION: "1"}},
         "spec": {"nodeName": "n1", "containers": [{"name": "main"}]},
         "status": {"phase": "Running", "startTime": "2030-01-01T00:00:00Z", "conditions": [scheduled]},
     }
