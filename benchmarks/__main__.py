@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 
-from benchmarks import failures, fit, nodes, placement, queueing, reaction
+from benchmarks import failures, fit, nodes, placement, queueing, reaction, teams
 from benchmarks.rig import rig
 
 PARTS = {
@@ -17,6 +17,8 @@ PARTS = {
         failures.failures,
         nodes.heartbeats,
         placement.placement,
+        teams.shares,
+        teams.twenty_teams,
         queueing.thousand,
         queueing.ten_thousand,
     )
@@ -29,7 +31,7 @@ async def main(names):
         if not inspect.iscoroutinefunction(PARTS[name]):
             PARTS[name]()
             continue
-        async with rig() as fresh:
+        async with rig(fair_sharing=inspect.getmodule(PARTS[name]) is teams) as fresh:
             await PARTS[name](fresh)
 
 

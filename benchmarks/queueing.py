@@ -84,17 +84,18 @@ async def counted_requests(rig, during, settle=5):
         if "watch" not in request.query and "leases" not in request.path:
             sent.append(request.method)
 
+    env = rig.daemon.env
     await rig.daemon.stop()
     async with meddling_proxy(rig.sandbox.hub, note) as port:
         daemon = await Daemon.create(rig.sandbox, "counted", f"http://127.0.0.1:{port}")
-        await daemon.start(DEFAULTS)
+        await daemon.start(env)
         await eventually(lambda: daemon.metric("fournos_leader"))
         await eventually(lambda: daemon.metric("fournos_workqueue_depth"), lambda depth: depth == 0, timeout=300)
         await asyncio.sleep(settle)
         at_start = len(sent)
         result = await during(daemon)
         await daemon.stop()
-    await rig.daemon.start(DEFAULTS)
+    await rig.daemon.start(env)
     return sent[:at_start], sent[at_start:], result
 
 

@@ -88,9 +88,9 @@ class Rig(World):
 
 
 @asynccontextmanager
-async def rig():
+async def rig(fair_sharing=False):
     """The daemon reaches the hub directly, as the bare clients do."""
-    async with Sandbox() as sandbox:
+    async with Sandbox(fair_sharing=fair_sharing) as sandbox:
         await hub.install(sandbox)
         rigged = Rig(sandbox, await hub.Daemon.create(sandbox, "daemon", sandbox.hub.url))
         await rigged.set_up(DEFAULTS)

@@ -41,6 +41,7 @@ def up(
     clusters: Annotated[str, typer.Option(help="The targets' names, separated by commas.")] = "east,west",
     daemon: Annotated[bool, typer.Option(help="Run the Fournos daemon in it.")] = True,
     prometheus: Annotated[bool, typer.Option(help="Have a Prometheus scrape the daemon, with the alerts.")] = False,
+    teams: Annotated[str, typer.Option(help="Teams that share the fleet, separated by commas.")] = "",
 ) -> None:
     """Start the sandbox in the background. The first run downloads and compiles its programs."""
     with one_line_errors():
@@ -48,6 +49,8 @@ def up(
 
         targets = [name.strip() for name in clusters.split(",")]
         names.check_targets(targets)
+        team_names = [name.strip() for name in teams.split(",")] if teams else []
+        names.check_team_names(team_names)
         if prometheus and not daemon:
             raise SandboxError("--prometheus scrapes the sandbox's daemon, so it cannot go with --no-daemon")
         # As after Ctrl-C, a half-started sandbox is stopped before we exit.
@@ -56,10 +59,17 @@ def up(
         kubectl = programs.ensure("kubectl")
         if prometheus:
             programs.ensure("prometheus")
+        if team_names:
+            programs.ensure("helm")
         with progress.step(f"Starting a hub and {', '.join(targets)}"):
-            state = control.start(targets, daemon=daemon, prometheus=prometheus)
+            state = control.start(targets, daemon=daemon, prometheus=prometheus, teams=team_names)
     job = shlex.quote(f"{state['directory']}/job.yaml")
     monitoring = [f"Prometheus: {state['prometheus']}", f"A dashboard to import into Grafana: {state['dashboard']}", ""]
+    members = [
+        f"  export KUBECONFIG={shlex.quote(path)} HEARTH_NAMESPACE={names.NAMESPACE}  # {team}"
+        for team, path in state["members"].items()
+    ]
+    settings = f"FOURNOS_TEAMS={shlex.quote(state['teams'])} " if members else ""
     lines = [
         "The sandbox is up. Its API servers and Kueue are real; its nodes and pods are simulated.",
         "",
@@ -67,8 +77,9 @@ def up(
         f'  export PATH={shlex.quote(str(kubectl.parent))}:"$PATH"  # kubectl',
         "",
         *(monitoring if prometheus else []),
+        *(["Or, with only the rights of a team's member:", *members, ""] if members else []),
         "Try:",
-        *([] if daemon else ["  FOURNOS_HTTP_HOST=127.0.0.1 fournos run &"]),
+        *([] if daemon else [f"  {settings}FOURNOS_HTTP_HOST=127.0.0.1 fournos run &"]),
         "  kubectl get fournosclusters",
         f"  fournos sandbox cut {targets[0]}",
         f"  kubectl create -f {job}  # pinned to {targets[0]}",
@@ -86,6 +97,7 @@ def status() -> None:
     exit_codes: dict[str, int | None] = state["exit_codes"]
     rows = {
         "kubeconfig": state["kubeconfig"],
+        **{f"member of {team}": path for team, path in state.get("members", {}).items()},
         "logs": state["directory"],
         "metrics": f"{state['daemon']}/metrics" if state["daemon"] else "none: the daemon was not started",
         **({"alerts": f"{state['prometheus']}/alerts", "dashboard": state["dashboard"]} if state["prometheus"] else {}),

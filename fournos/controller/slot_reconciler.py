@@ -10,7 +10,16 @@ GATHER_SECONDS = 0.2
 
 
 class SlotReconciler:
-    def __init__(self, fleet: FleetCaches, caches: JobCaches, managed_queue: str, metrics: ControllerMetrics) -> None:
+    def __init__(
+        self,
+        fleet: FleetCaches,
+        caches: JobCaches,
+        managed_queue: str,
+        metrics: ControllerMetrics,
+        *,
+        has_teams: bool,
+    ) -> None:
+        self._has_teams = has_teams
         self._clusters = fleet.clusters
         self._caches = caches
         self._managed_queue = managed_queue
@@ -26,7 +35,8 @@ class SlotReconciler:
         if self._caches.cluster_queue_name != self._managed_queue:
             return
         clusters = dict(self._clusters)
-        for name, wanted in slots.growth(clusters.values(), list(self._caches.workloads.values())).items():
+        workloads = list(self._caches.workloads.values())
+        for name, wanted in slots.growth(clusters.values(), workloads, has_teams=self._has_teams).items():
             if wanted != clusters[name].status.slots:
                 patch = {"status": {"slots": wanted.to_json() if wanted else None}}
                 await self._clusters.patch(name, patch, version=clusters[name].meta.version, subresource="status")

@@ -8,6 +8,7 @@ from datetime import datetime
 from fournos.api import Hardware
 from fournos.core import patches
 from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, AutoscaledPool, Cluster, Health, Inventory
+from hearth.core.handover import settled
 from hearth.core.holds import true_groups
 from hearth.kueue import SLOT_RESOURCE, SLOTS, TEAM_LABEL, Flavor, LocalQueue, Queue, Quota, entries
 from hearth.objects import Json
@@ -141,7 +142,10 @@ def build_fleet(
     quotas = dict(entries(groups))
     can_borrow = bool(queue and queue.can_borrow)
     cohort = cohorts.get(queue.cohort or "") if queue else None
-    shared = dict(entries(true_groups(cohort)[0])) if cohort and TEAM_LABEL in cohort.meta.labels else None
+    shared = None
+    if cohort and TEAM_LABEL in cohort.meta.labels:
+        # Quota that is on its way to or from the Cohort is still the fleet's.
+        shared = dict(entries(true_groups(settled(queues.get(cohort.meta.name), cohort))[0]))
     views = {}
     for name in {*flavors, *clusters}:
         cluster, pool = clusters.get(name), None if shared is None else shared.get(name, {})

@@ -42,11 +42,17 @@ def _slots_to_ask_for(s: Snapshot, demand: Demand) -> int:
     return max(sorted(votes), key=votes.__getitem__, default=SLOTS)
 
 
-def growth(clusters: Collection[Cluster], workloads: Collection[Workload]) -> dict[str, Slots | None]:
-    """Each cluster's next `status.slots`. All that we manage grow together, so that an exclusive job may use any."""
+def growth(
+    clusters: Collection[Cluster], workloads: Collection[Workload], *, has_teams: bool = False
+) -> dict[str, Slots | None]:
+    """Each cluster's next `status.slots`. All that we manage grow together, so that an exclusive job may use any.
+
+    Teams do not wait to run out. Kueue takes a team's largest share of any resource, and where slots are scarcer than
+    GPUs, that of a team with small jobs would be its slots.
+    """
     sharing = Counter(workload.flavor for workload in workloads if workload.demand.slots == 1 and not workload.finished)
     grows = any(
-        cluster.status.slots or (sharing[cluster.meta.name] >= SLOTS and _gpu_count(cluster) > SLOTS)
+        cluster.status.slots or ((has_teams or sharing[cluster.meta.name] >= SLOTS) and _gpu_count(cluster) > SLOTS)
         for cluster in clusters
         if cluster.spec.manage_quota
     )

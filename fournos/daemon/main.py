@@ -148,7 +148,8 @@ class Daemon:
             registry,
             controllers,
         )
-        slots = SlotReconciler(fleet, caches, settings.hearth.kueue_cluster_queue_name, controllers)
+        queue_name = settings.hearth.kueue_cluster_queue_name
+        slots = SlotReconciler(fleet, caches, queue_name, controllers, has_teams=bool(settings.fournos.teams))
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.

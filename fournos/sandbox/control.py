@@ -33,7 +33,9 @@ def lock() -> FileLock:
     return FileLock(home() / "supervisor.lock")
 
 
-def start(clusters: Sequence[str], *, daemon: bool, prometheus: bool = False) -> dict[str, Any]:
+def start(
+    clusters: Sequence[str], *, daemon: bool, prometheus: bool = False, teams: Sequence[str] = ()
+) -> dict[str, Any]:
     """Start the supervisor, and return its status once everything is ready."""
     log = home() / "supervisor.log"
     try:
@@ -41,9 +43,10 @@ def start(clusters: Sequence[str], *, daemon: bool, prometheus: bool = False) ->
         errors = log.open("ab")
     except OSError as error:
         raise SandboxError(f"cannot write to {home()}: {error.strerror}; set XDG_STATE_HOME") from error
+    arguments = json.dumps([clusters, daemon, prometheus, teams])
     with errors:
         supervisor = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fournos.sandbox.supervisor", json.dumps([clusters, daemon, prometheus])],
+            [sys.executable, "-P", "-m", "fournos.sandbox.supervisor", arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

@@ -9,16 +9,16 @@ from fournos.sandbox import kueue_build
 from hearth.objects import Json
 
 
-def chart_folder(name: str) -> Path:
-    """One of the chart's folders that the wheel carries too."""
+def chart() -> Path:
+    """The Helm chart, which the wheel carries too."""
     here = Path(__file__).parent
-    # The chart's folder first: an editable install may hold a stale copy.
-    chart = here.parents[1] / "charts" / "fournos" / name
-    return chart if chart.is_dir() else here / name
+    # The repository's first: an editable install may hold a stale copy.
+    source = here.parents[1] / "charts" / "fournos"
+    return source if source.is_dir() else here / "chart"
 
 
 def fournos_crds() -> list[Json]:
-    return _read(*chart_folder("crds").glob("*.yaml"))
+    return _read(*chart().glob("crds/*.yaml"))
 
 
 def kueue_crds() -> list[Json]:

@@ -7,7 +7,7 @@ from functools import partial
 import yaml
 
 from fournos.sandbox import programs
-from fournos.sandbox.manifests import chart_folder
+from fournos.sandbox.manifests import chart
 from fournos.sandbox.names import NAMESPACE
 from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.sandbox.readiness import answers
@@ -21,9 +21,9 @@ async def start(sandbox: Sandbox, ports: Sequence[int], interval: str = "1s") ->
     """Scrape the daemons on these ports, and return Prometheus's URL. The dashboard is put beside the logs."""
     folder, address = sandbox.directory / "prometheus", f"{LOOPBACK}:{free_port()}"
     folder.mkdir()
-    shutil.copy(chart_folder("dashboards") / "fournos.json", sandbox.directory / DASHBOARD)
+    shutil.copy(chart() / "dashboards" / "fournos.json", sandbox.directory / DASHBOARD)
     # The chart and the Prometheus operator add the namespace in the same two places.
-    rules = (chart_folder("alerts") / "fournos.yaml").read_text()
+    rules = (chart() / "alerts" / "fournos.yaml").read_text()
     (folder / "alerts.yaml").write_text(rules.replace(f'job="{JOB}"', f'job="{JOB}", namespace="{NAMESPACE}"'))
     daemons = {"targets": [f"{LOOPBACK}:{port}" for port in ports], "labels": {"namespace": NAMESPACE}}
     config = {

@@ -14,7 +14,7 @@ import structlog
 import yaml
 from filelock import Timeout
 
-from fournos.sandbox import control, faults, prometheus
+from fournos.sandbox import control, faults, prometheus, teams
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.fleet import sample_job, seed
 from fournos.sandbox.ports import LOOPBACK, free_port
@@ -27,7 +27,8 @@ _ASKED_TO_END = (asyncio.CancelledError, BrokenPipeError, KeyboardInterrupt)
 
 
 class Supervisor:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, team_names: Sequence[str] = ()) -> None:
+        self._team_names = team_names
         self._sandbox = sandbox
         self._daemon_url: str | None = None
         self._prometheus_url: str | None = None
@@ -40,6 +41,7 @@ class Supervisor:
             "KUBECONFIG": str(self._sandbox.hub.kubeconfig),
             "FOURNOS_HTTP_HOST": LOOPBACK,
             "FOURNOS_HTTP_PORT": str(port),
+            "FOURNOS_TEAMS": json.dumps(teams.settings(self._team_names)),
         }
         daemon = self._sandbox.spawn("daemon", [sys.executable, "-m", "fournos", "run"], env)
         if monitored:
@@ -86,6 +88,8 @@ class Supervisor:
             "pid": os.getpid(),
             "directory": str(sandbox.directory),
             "kubeconfig": str(sandbox.hub.kubeconfig),
+            "teams": json.dumps(teams.settings(self._team_names)),
+            "members": {name: str(sandbox.directory / teams.kubeconfig_name(name)) for name in self._team_names},
             "daemon": self._daemon_url,
             "prometheus": self._prometheus_url,
             "dashboard": str(sandbox.directory / prometheus.DASHBOARD) if self._prometheus_url else None,
@@ -94,17 +98,17 @@ class Supervisor:
         }
 
 
-async def _run(clusters: Sequence[str], daemon: bool, monitored: bool) -> None:
+async def _run(clusters: Sequence[str], daemon: bool, monitored: bool, team_names: Sequence[str] = ()) -> None:
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     # The last run's logs stay until now, for whoever wants to know what went wrong.
     directory = control.home() / "run"
     shutil.rmtree(directory, ignore_errors=True)
-    async with Sandbox(clusters, directory=directory) as sandbox:
-        await seed(sandbox)
+    async with Sandbox(clusters, directory=directory, fair_sharing=bool(team_names)) as sandbox:
+        await seed(sandbox, team_names=team_names)
         (directory / "job.yaml").write_text(yaml.safe_dump(sample_job(clusters[0]), sort_keys=False))
-        supervisor = Supervisor(sandbox)
+        supervisor = Supervisor(sandbox, team_names)
         if daemon:
             await supervisor.start_daemon(monitored=monitored)
         await supervisor.serve()

@@ -42,9 +42,9 @@ def next_write(queue: Queue, cohort: Queue, *, shared: bool) -> Write | None:
     return None
 
 
-def settled(queue: Queue, cohort: Queue) -> Queue:
+def settled(queue: Queue | None, cohort: Queue) -> Queue:
     """The Cohort with the quota that is on its way to or from it. `queue` is the one that it is named after."""
-    parcel = cohort.parcel or queue.parcel
+    parcel = cohort.parcel or (queue.parcel if queue else None)
     if parcel is None:
         return cohort
     return replace(cohort, groups=_merged(cohort.groups, parcel.groups), saved={**cohort.saved, **parcel.saved})

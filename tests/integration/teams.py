@@ -1,6 +1,7 @@
 """Turns teams on in the shared control plane as an administrator would, and off again."""
 
 import asyncio
+import signal
 
 import yaml
 
@@ -75,7 +76,7 @@ class Teams(dict):
         [container] = dig(deployment, "spec", "template", "spec", "containers")
         env = {name: value for name, value in self.world.daemon.env.items() if name != "FOURNOS_TEAMS"}
         env |= {each["name"]: each["value"] for each in container["env"] if each["name"] == "FOURNOS_TEAMS"}
-        await self.world.daemon.restart(env)
+        await self.world.daemon.restart(env, signal.SIGTERM)
 
     async def _member(self, team):
         server = self.world.sandbox.hub

@@ -81,6 +81,14 @@ def test_the_daemon_reads_what_the_values_say(monkeypatch):
         pytest.param({"resources": {"limit": {"memory": "1Gi"}}}, "limit", id="misspelt_resources"),
         pytest.param({"namespaces": {"workload": "Not_A_Name"}}, "workload", id="bad_namespace"),
         pytest.param({"leaderElection": False}, "set replicas=1", id="replicas_without_an_election"),
+        pytest.param({"teams": [VISION, VISION | {"namespace": "b"}]}, "name vision is used twice", id="team_twice"),
+        pytest.param({"teams": [VISION, VISION | {"name": "b"}]}, "team vision has it too", id="namespace_twice"),
+        pytest.param({"teams": [VISION | {"name": "default"}]}, "is reserved", id="reserved_team"),
+        pytest.param({"teams": [VISION | {"name": "x" * 51}]}, "too long", id="long_team"),
+        pytest.param({"teams": [VISION | {"weight": -1}]}, "weight", id="negative_weight"),
+        pytest.param({"teams": [VISION | {"limits": {"east": {"h100": -1}}}]}, "h100", id="negative_limit"),
+        pytest.param({"teams": [VISION], "namespaces": {"secrets": "vision"}}, "is the secrets", id="team_in_secrets"),
+        pytest.param({"teams": [VISION], "queue": {"create": False}}, "queue.create=true", id="teams_without_queues"),
     ],
 )
 def test_wrong_values_are_refused(values, complaint):

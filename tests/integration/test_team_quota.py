@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from hearth.objects import dig, quantity
+from hearth.objects import dig, quantity, true_condition
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus
-from tests.integration.hub import QUEUE
+from tests.integration.hub import QUEUE, tool
+from tests.integration.teams import NETWORK_POLICIES
 from tests.integration.world import eventually
 
 
@@ -96,3 +97,56 @@ async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, n
     await fleet.heal("west")
     await eventually(lambda: fleet.quota("west"), lambda quota: quota[H100] == "5")
     assert await fleet.job("train", "Running") == running
+
+
+async def test_a_lock_neither_preempts_another_team_nor_is_preempted(fleet, teams):
+    vision, speech = teams["vision"], teams["speech"]
+    for cluster in ("east", "west"):
+        await vision.submit(cluster, cluster=cluster)
+        await vision.job(cluster, "Running")
+    # By their shares, the lock would now preempt.
+    await fleet.edit_cluster("east", owner="admin")
+    await fleet.workload("hearth-lock-east")
+    await fleet.probes("east", 10)
+    assert not true_condition(await fleet.hub.get(r.WORKLOADS, "east", vision.namespace), "Evicted")
+
+    await vision.client.delete(r.JOBS, "east", vision.namespace)
+    await fleet.cluster("east", locked=True)
+    # And by theirs, this job would preempt the lock.
+    await speech.submit("small", cluster="east", hardware=gpus(1))
+    await speech.submit("late", hardware=gpus(2))
+    await speech.job("late", "Running", cluster="west")
+    await speech.job("small", "Pending")
+    assert not true_condition(await fleet.workload("hearth-lock-east"), "Evicted")
+
+    await fleet.edit_cluster("east", owner=None)
+    await speech.job("small", "Running", cluster="east")
+
+
+async def test_doctor_names_a_closed_target_and_what_voids_the_isolation(fleet, no_teams_yet, cli):
+    vision = {"name": "vision", "namespace": "vision", "allow": {"pipelines": True}, "limits": {"esat": {"h100": 1}}}
+    await no_teams_yet.upgrade([vision], targets=["east"])
+    await in_cohort(fleet, "west", "8")
+
+    async def faults(code):
+        found = json.loads((await cli("doctor", "-o", "json", code=code)).stdout)
+        return "\n".join(f"{each['check']}: {each['message']}" for each in found if each["level"] != "ok")
+
+    level = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}
+    await fleet.server("east").client.patch(r.NAMESPACES, "fournos-jobs-vision", None, level)
+    said = await faults(1)
+    assert "cluster west: it takes no job of team vision" in said
+    assert "cluster east: fournos-jobs-vision has a Pod Security level above baseline" in said
+    assert "team vision may run pipelines" in said
+    assert "h100 on esat" in said
+    assert "fairSharing" not in said
+
+    access = (await cli("cluster", "access")).stdout
+    for target in fleet.sandbox.targets.values():
+        await tool("kubectl", target, "apply", "-f-", stdin=access)
+        for namespace in ("fournos-jobs", "fournos-jobs-vision"):
+            [policy] = await target.client.list(NETWORK_POLICIES, namespace)
+            assert policy["spec"]["ingress"] == [{"from": [{"podSelector": {}}]}]
+    said = await faults(0)
+    assert "takes no job" not in said
+    assert "Pod Security" not in said

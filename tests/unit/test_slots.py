@@ -104,3 +104,8 @@ FULL = [workload(1, "east")] * 100
 def test_growth(east, workloads, expected):
     found = slots.growth([east, cluster("west", 8), cluster("by-hand", managed=False)], workloads)
     assert (found["east"], found["west"], found["by-hand"]) == (*expected, None)
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(101, ANNOUNCED), (100, None)], ids=["more_gpus", "as_many"])
+def test_with_teams_slots_are_never_scarcer_than_gpus(gpus, expected):
+    assert slots.growth([cluster("east", gpus)], [], has_teams=True) == {"east": expected}

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from fournos.api import JOBS, Job
 from fournos.cli import terminal
-from fournos.cli.doctor import installation, queue, targets
+from fournos.cli.doctor import installation, queue, targets, teams
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.failure import Failure
 from fournos.cli.flags import Format
@@ -34,6 +34,7 @@ async def doctor(hub: Hub, account: str | None, output: Format | None) -> None:
         _check("RBAC", installation.rbac(hub, account)),
         _check("Tekton", installation.tekton(hub, account)),
         _check("queue", queue.check(hub)),
+        _check("teams", teams.on_hub(hub, account)),
         _check("jobs", _jobs(hub)),
         _targets(hub),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fournos.cli import rights
+from fournos.cli.doctor import teams
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.failure import Failure
 from fournos.cli.hub import Hub, probe_failure, target_client
@@ -82,6 +83,7 @@ async def _try_from_here(hub: Hub, cluster: Cluster) -> list[Finding]:
         found.append(Finding(Level.WARNING, "it passes the probe from this machine", fix))
     async with target_client(credentials) as client:
         missing = await rights.missing(client, rights.on_target(hub.settings.target_namespace))
+        found += await teams.on_target(client, await hub.teams(), hub.settings.target_namespace)
     if required := [right for right in missing if not right.without_it]:
         return [*found, Finding(Level.PROBLEM, rights.may_not("its credentials", required), rights.TARGET_FIX)]
     losses = [f"{rights.may_not('its credentials', [right])}, so {right.without_it}" for right in missing]
