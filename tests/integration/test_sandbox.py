@@ -188,3 +188,21 @@ def test_the_commands_from_up_to_down(installed_kubectl, tmp_path):
         command("down")
     assert {child.is_running() for child in children} == {False}
     assert "no sandbox is running" in command("status")
+
+
+def test_a_member_runs_a_job_in_a_sandbox_with_teams(installed_kubectl, tmp_path):
+    def run(*argv):
+        env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "KUBECACHEDIR": str(tmp_path / "kubectl")}
+        return subprocess.run(argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+    sandbox = sys.executable, "-m", "fournos", "sandbox"
+    assert "used twice" in run(*sandbox, "up", "--teams=vision,vision")
+    try:
+        greeting = run(*sandbox, "up", "--clusters=north", "--teams=vision,speech")
+        assert "The sandbox is up" in greeting
+        member = installed_kubectl, "--kubeconfig=" + re.search(r"KUBECONFIG=(\S+) .* # vision", greeting)[1]
+        assert "created" in run(*member, "create", "-f", re.search(r"-f (\S+)", greeting)[1])
+        assert "met" in run(*member, "wait", "fournosjobs", "--all", "--for=jsonpath={.status.phase}=Running")
+        assert "Forbidden" in run(*member, "get", "fournosjobs", "--namespace=speech")
+    finally:
+        run(*sandbox, "down")
