@@ -24,6 +24,11 @@ clusters:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fournos], verbs: [get, patch]}
 
+# In the clusters' namespace, for each team's ledger of GPU-hours. Without these, jobs run and their hours are not kept.
+usage:
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [$LEDGERS], verbs: [get, patch]}
+
 # With tekton.enabled, in the workload namespace: more for the daemon, and what the resolve Jobs' ServiceAccount gets.
 tekton:
   - {apiGroups: [tekton.dev], resources: [pipelines], verbs: [get]}

@@ -31,6 +31,7 @@ from fournos.api.status import (
     ExcludedCluster,
     Exclusion,
     Fence,
+    Gpus,
     JobStatus,
     Phase,
     Redirect,

@@ -67,6 +67,12 @@ class Fence(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Gpus(Model):
+    gpu_type: str
+    gpu_count: int
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt(Model):
     uid: str = ""
     number: int = 1
@@ -92,6 +98,7 @@ class Attempt(Model):
     node_at_fault: Annotated[bool | None, Doc("No user could have brought that about.")] = None
     finished_at: datetime | None = None
     abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
+    gpus: Annotated[Gpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
 
     @property
     def could_not_start(self) -> bool:

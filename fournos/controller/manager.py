@@ -10,9 +10,11 @@ from prometheus_client import CollectorRegistry
 
 from fournos.api import BackendName
 from fournos.backends.base import Backend, Listener
+from fournos.controller.accountant import Accountant
 from fournos.controller.caches import JobCaches
 from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.garbage_collector import GarbageCollector
+from fournos.controller.gpu_seconds import GpuSeconds
 from fournos.controller.job_index import JobIndex
 from fournos.controller.lease_renewer import LeaseRenewer
 from fournos.controller.metrics import FournosMetrics
@@ -65,8 +67,21 @@ class Fournos(Listener):
         self._leases = LeaseRenewer(lease_reader, caches, backends, check_launch, registry, clock)
         self._dispatcher = Dispatcher(self._wake, check_launch, self._leases.with_lease, clock)
         writer, metrics = Writer(caches, settings.kueue_local_queue_name), FournosMetrics(registry, caches)
+        counter = GpuSeconds(registry, settings.all_teams, caches.fleet, clock)
+        self._accountant = Accountant(
+            caches, fleet.clusters.namespace, settings.team_of, counter, clock, self._wake, controller_metrics
+        )
         self._reconciler = JobReconciler(
-            caches, backends, self._dispatcher, self._placer, writer, recorder, metrics, settings.patience, clock
+            caches,
+            backends,
+            self._dispatcher,
+            self._placer,
+            writer,
+            recorder,
+            metrics,
+            settings.patience,
+            clock,
+            self._accountant.awaits_booking,
         )
         self._sweeper = Sweeper(fleet.clusters, caches.jobs, self._backends)
         self._is_sweeping = False
@@ -83,6 +98,7 @@ class Fournos(Listener):
 
     async def run(self) -> None:
         caches = self._caches
+        self._accountant.start()
         await self._reconciler.protect_inherited()
         async with asyncio.TaskGroup() as group:
             group.create_task(self._dispatcher.run())
@@ -112,6 +128,7 @@ class Fournos(Listener):
                 self._node_changes,
                 self._room_reports,
                 self._orphans,
+                self._accountant.controller,
             ):
                 group.create_task(controller.run())
 

@@ -45,6 +45,7 @@ class JobReconciler:
     metrics: FournosMetrics
     patience: Patience
     clock: Callable[[], datetime]
+    awaits_booking: Callable[[Job], bool]
     daemon_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _memories: dict[Key, Memory] = field(default_factory=dict)
 
@@ -135,6 +136,7 @@ class JobReconciler:
             free_quota=self.caches.free_quota,
             shares=self.caches.shares(),
             invitation=self.placer.invitations.get(job.meta.key),
+            awaits_booking=self.awaits_booking(job),
         )
         if job.status.open_attempt:
             return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), self._request(snapshot)))

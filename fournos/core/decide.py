@@ -16,7 +16,9 @@ def decide(s: Snapshot) -> Decision:
     status, meta = decision.status, s.job.meta
     if status != s.status or (status.phase and not status.ended and decision.spec_checked):
         status = replace(status, observed_generation=meta.generation)
-    mark = MarkJob(finalizer=status.open_attempt is not None or fence.is_marked(s), holds=_held_cluster(s, status))
+    awaits_booking = s.awaits_booking and FINALIZER in meta.finalizers
+    is_guarded = status.open_attempt is not None or fence.is_marked(s) or awaits_booking
+    mark = MarkJob(finalizer=is_guarded, holds=_held_cluster(s, status))
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL))
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Phase, WorkerCount
+from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Gpus, Phase, WorkerCount
 from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, suspension
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
@@ -25,6 +25,7 @@ def begin(s: Snapshot, cluster: str) -> Decision:
         workload_uid=s.own_workload.meta.uid if s.own_workload else None,
         admitted_at=s.stamp,
         active_since=last.active_since if last and restarts_in_place else None,
+        gpus=Gpus(s.kind.gpus.gpu_type, s.kind.gpus.gpu_count) if s.kind.gpus else None,
     )
     message = f"Admitted to cluster {cluster}"
     status = replace(

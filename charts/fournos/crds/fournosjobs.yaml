@@ -283,6 +283,13 @@ spec:
                   nodeAtFault: {type: boolean, description: No user could have brought that about.}
                   finishedAt: {type: string, format: date-time}
                   abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                  gpus:
+                    type: object
+                    required: [gpuType, gpuCount]
+                    properties:
+                      gpuType: {type: string}
+                      gpuCount: {type: integer}
+                    description: What it was admitted with, and its GPU-hours are counted from.
                 description: The current or last attempt. Each admission and restart is one.
               pastAttempts:
                 type: array
@@ -342,6 +349,13 @@ spec:
                     nodeAtFault: {type: boolean, description: No user could have brought that about.}
                     finishedAt: {type: string, format: date-time}
                     abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                    gpus:
+                      type: object
+                      required: [gpuType, gpuCount]
+                      properties:
+                        gpuType: {type: string}
+                        gpuCount: {type: integer}
+                      description: What it was admitted with, and its GPU-hours are counted from.
                 description: The ten attempts before it.
               workers:
                 type: object
