@@ -10,6 +10,8 @@ DEFAULT_TEAM = "default"
 # The chart puts them on the default team's ClusterQueue, which every member may read.
 TEAMS_ANNOTATION = "fournos.dev/teams"
 WORKLOAD_NAMESPACE_ANNOTATION = "fournos.dev/workload-namespace"
+CLUSTERS_NAMESPACE_ANNOTATION = "fournos.dev/clusters-namespace"
+SECRETS_NAMESPACE_ANNOTATION = "fournos.dev/secrets-namespace"
 
 
 @dataclass(frozen=True, slots=True)

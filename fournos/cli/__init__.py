@@ -9,6 +9,7 @@ from fournos.cli.clusters import commands as cluster_commands
 from fournos.cli.doctor import command as doctor_command
 from fournos.cli.flags import FlagsAnywhere
 from fournos.cli.jobs import commands as job_commands
+from fournos.cli.teams import commands as team_commands
 
 app = typer.Typer(
     cls=FlagsAnywhere,
@@ -27,6 +28,8 @@ app.command()(job_commands.stop)
 app.command()(job_commands.suspend)
 app.command()(job_commands.resume)
 app.command()(cluster_commands.clusters)
+app.command()(team_commands.teams)
+app.command()(team_commands.usage)
 app.command()(doctor_command.doctor)
 app.command()(demo.demo)
 app.add_typer(cluster_commands.app, name="cluster")

@@ -49,7 +49,17 @@ class HubFlags:
     kubeconfig: Annotated[Path | None, typer.Option(metavar="FILE", help="The hub's kubeconfig.")] = None
 
 
-_SWITCHES = ("-w", "--watch", "-h", "--help", "--version", "--install-completion", "--show-completion")
+_SWITCHES = (
+    "-A",
+    "--all-namespaces",
+    "-w",
+    "--watch",
+    "-h",
+    "--help",
+    "--version",
+    "--install-completion",
+    "--show-completion",
+)
 
 
 class FlagsAnywhere(TyperGroup):

@@ -1,21 +1,24 @@
 """The hub as a command sees it: a client, the namespaces, and the way to the targets."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import structlog
-from pydantic import TypeAdapter
 
 from fournos.cli import terminal
 from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import HubFlags
+from fournos.cli.installation import Installation
 from fournos.controller.settings import FournosSettings
 from fournos.core.fleet import Fleet, build_fleet
+from fournos.core.workload import Workload
 from fournos.daemon import preflight
 from fournos.daemon.settings import Settings, StartupError
+from fournos.views.team_queue import TeamQueue
+from fournos.views.usage import GpuUsage
 from hearth.api import CLUSTERS, KUBECONFIG_KEY, Cluster
 from hearth.controller.caches import Secret
 from hearth.controller.probe import probe
@@ -26,7 +29,7 @@ from hearth.kube.errors import Forbidden, KubeconfigError, KubeError, NotFound, 
 from hearth.kube.resources import SECRETS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
 from hearth.objects import DNS_LABEL, Json, Resource, Unreadable, dig, listing
-from hearth.teams import TEAMS_ANNOTATION, WORKLOAD_NAMESPACE_ANNOTATION, Team, default_team
+from hearth.teams import Team, default_team
 
 T = TypeVar("T")
 
@@ -117,24 +120,47 @@ class Hub:
                 return f"namespace {namespace} has no LocalQueue {name}, so Fournos runs no jobs from it"
         return None
 
+    def in_namespace(self, jobs: str) -> "Hub":
+        return replace(self, namespaces=replace(self.namespaces, jobs=jobs))
+
+    async def installation(self) -> Installation | None:
+        """The one that the jobs' namespace belongs to, or else the hub's only one. None without teams."""
+        namespace, found = self.namespaces.jobs, []
+        with suppress(Forbidden, NotFound):
+            found = list(filter(None, (await self.read(CLUSTER_QUEUES, Installation.of, namespaced=False)).values()))
+        if own := next((each for each in found if each.team_of(namespace)), None):
+            return own
+        # A namespace with a LocalQueue of its own may belong to another installation.
+        return found[0] if len(found) == 1 and not await self._has_local_queue(namespace) else None
+
+    async def outside_teams(self) -> "Hub":
+        """Clusters and kubeconfigs are looked for beside the jobs by default, but are never in a team's namespace."""
+        own = self.namespaces
+        if own.jobs not in (own.clusters, own.secrets) or not (found := await self.installation()):
+            return self
+        of_teams = {team.namespace for team in found.teams if not team.is_default}
+        clusters = found.clusters_namespace if own.clusters in of_teams else own.clusters
+        secrets = found.secrets_namespace if own.secrets in of_teams else own.secrets
+        return replace(self, namespaces=Namespaces(own.jobs, clusters, secrets))
+
     async def teams(self) -> tuple[Team, ...]:
         """The default team, then the chart's. Without `teams`, the jobs' namespace is the default team."""
-        namespace, installations = self.namespaces.jobs, []
-        with suppress(Forbidden):
-            found = await self.read(CLUSTER_QUEUES, _teams_of, namespaced=False)
-            installations = [teams for teams in found.values() if teams]
-        for teams in installations:
-            if any(team.namespace == namespace for team in teams):
-                return teams
-        # A namespace with a LocalQueue of its own may belong to another installation.
-        if len(installations) == 1 and not await self._has_local_queue(namespace):
-            return installations[0]
-        return (default_team(namespace),)
+        found = await self.installation()
+        return found.teams if found else (default_team(self.namespaces.jobs),)
 
     async def team(self) -> Team | None:
         """Whose the jobs' namespace is. None without teams."""
-        teams = await self.teams()
-        return next((each for each in teams if each.namespace == self.namespaces.jobs and len(teams) > 1), None)
+        found = await self.installation()
+        return found.team_of(self.namespaces.jobs) if found else None
+
+    async def gpu_usage(self, own_workloads: Iterable[Workload]) -> GpuUsage:
+        """Of the whole fleet. Other teams' Workloads are not for everyone to read, but their queues are."""
+        usage = GpuUsage(self.settings.gpu_resource_prefix, own_workloads)
+        if found := await self.installation():
+            for queue in (await self.read(CLUSTER_QUEUES, TeamQueue.of, namespaced=False)).values():
+                if found.is_of_others(queue, self.namespaces.jobs):
+                    usage.count_queue(queue)
+        return usage
 
     async def _has_local_queue(self, namespace: str) -> bool:
         with suppress(Forbidden):
@@ -183,14 +209,6 @@ class Hub:
             raise KubeconfigError(f"Secret {name}: {error}") from None
 
 
-def _teams_of(queue: Json) -> tuple[Team, ...]:
-    annotations = dig(queue, "metadata", "annotations") or {}
-    if TEAMS_ANNOTATION not in annotations:
-        return ()
-    teams = TypeAdapter(tuple[Team, ...]).validate_json(annotations[TEAMS_ANNOTATION])
-    return (default_team(annotations[WORKLOAD_NAMESPACE_ANNOTATION]), *teams)
-
-
 def parse_or_explain(obj: Json, parse: Callable[[Json], T]) -> T | Unreadable:
     try:
         return parse(obj)
@@ -228,7 +246,8 @@ async def _connect(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], abou
     settings = Settings.from_environment()
     async with Client(credentials, attempts=2) as client:
         try:
-            await body(Hub(client, namespaces, flags, settings.fournos, settings.hearth.allow_exec_plugins))
+            hub = Hub(client, namespaces, flags, settings.fournos, settings.hearth.allow_exec_plugins)
+            await body(await hub.outside_teams())
         except Unauthorized:
             raise Failure(f"{credentials.server} refused your credentials; log in again") from None
         except NotFound:

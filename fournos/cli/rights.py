@@ -38,6 +38,12 @@ def on_hub(namespaces: Namespaces) -> list[Right]:
     return list(dict.fromkeys(right for part, namespace in parts.items() for right in of_chart(part, namespace)))
 
 
+def for_ledgers(namespaces: Namespaces, names: Iterable[str]) -> list[Right]:
+    rules = of_chart("usage", namespaces.clusters)
+    each = (replace(rule, name=rule.name.replace("$LEDGERS", name)) for name in names for rule in rules)
+    return list(dict.fromkeys(each))
+
+
 def of_chart(part: str, namespace: str) -> list[Right]:
     return list(_rights(yaml.safe_load(_packaged("charts/fournos/rights.yaml"))[part], namespace))
 

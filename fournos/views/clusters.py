@@ -56,16 +56,17 @@ def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: date
         "USED": cell(used),
         "FREE": cell(free),
         "LARGEST-POD": cell(largest),
-        "LOCK": cell(_lock(cluster, usage.holder(name) if usage else None, now), most=SHORT),
+        "LOCK": cell(_lock(cluster, usage, now), most=SHORT),
         "MESSAGE": cell("; ".join(filter(None, [health_message(cluster), *node_notes(status, now)]))),
     }
 
 
-def _lock(cluster: Cluster, holder: str | None, now: datetime) -> str | None:
+def _lock(cluster: Cluster, usage: GpuUsage | None, now: datetime) -> str | None:
     status = cluster.status
     if status.locked:
         left = f" ({span(status.lock_expires_at - now)} left)" if status.lock_expires_at else ""
         return f"{status.lock_owner or cluster.spec.owner}{left}"
     if cluster.lock_waits:
         return f"{cluster.spec.owner} (waiting)"
-    return holder and f"job/{holder}"
+    holder, team = (usage.holder(cluster.meta.name), usage.holding_team(cluster.meta.name)) if usage else (None, None)
+    return f"job/{holder}" if holder else team and f"team/{team}"

@@ -43,7 +43,13 @@ def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
         return f"its quota is {cluster.ceiling.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs{instead}"
     if holder := usage.holder(name) or cluster.lock_waits_for:
         return f"it is locked by {holder}"
+    if other := usage.holding_team(name):
+        return f"it is locked by team {other}"
     if gpus and (used := usage.used(name, gpus.gpu_type)):
+        team = s.fleet.queue.team
+        if team and (limit := team.limits.get(name, {}).get(gpus.gpu_type)) is not None:
+            own = used - usage.used_by_other_teams(name, gpus.gpu_type)
+            return f"{used} of its {gpus.gpu_type} GPUs are in use, {own} by team {team.name}, whose limit is {limit}"
         return f"{used} of its {cluster.quota.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs are in use"
     return (
         "the job was redirected from it" if name == s.status.redirected_from else "Kueue has not admitted the job yet"

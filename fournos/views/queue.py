@@ -8,6 +8,7 @@ from fournos.core.workload import Demand, Workload
 from fournos.views.cells import Row, cell
 from hearth.kueue import SLOT_RESOURCE
 from hearth.objects import listing
+from hearth.teams import Team
 
 # Stands for every cluster that neither of two Workloads names.
 _ANY_OTHER = "*"
@@ -29,15 +30,16 @@ def waits_its_turn(job: Job) -> bool:
     return is_waiting(job) and _reason(job) in ("Pending", "Locked")
 
 
-def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload]) -> Row:
+def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload], team: Team | None = None) -> Row:
     own = next((workload for workload in workloads if workload.meta.key == job.meta.key), None)
     if own is None:
         return {}
     never_fit = {other.meta.key for other in jobs if _reason(other) == "NeverFits"}
     found = position(own, [workload for workload in workloads if workload.meta.key not in never_fit])
     place, ahead = len(found.ahead) + 1, [workload.meta.name for workload in found.ahead]
+    within = f" in team {team.name}; between teams, the shares decide" if team else ""
     fields = {
-        "Place": f"{place} of {place + found.behind} waiting for the same resources",
+        "Place": f"{place} of {place + found.behind} waiting for the same resources{within}",
         "Behind": ", ".join(ahead[:5]) + (f" and {len(ahead) - 5} more" if ahead[5:] else ""),
         "In use by": found.holders and listing(f"{each.meta.name} on {each.flavor}" for each in found.holders),
     }

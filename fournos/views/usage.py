@@ -7,6 +7,7 @@ from datetime import datetime
 from fournos.api import CLUSTERLESS, Attempt, Job, Phase
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.workload import Workload
+from fournos.views.team_queue import TeamQueue
 from hearth.api import Cluster
 from hearth.objects import Key
 
@@ -20,8 +21,16 @@ class GpuUsage:
         self._prefix = gpu_prefix
         self._reserved = Tally()
         self._holders: dict[str, Key] = {}
+        self._other_teams: dict[str, TeamQueue] = {}
         for workload in workloads:
             self.update(None, None, workload)
+
+    def count_queue(self, queue: TeamQueue) -> None:
+        """For a team whose Workloads we do not read. It replaces what that queue said before."""
+        for each, step in ((self._other_teams.get(queue.name), -1), (queue, 1)):
+            for offer, count in each.gpus(self._prefix).items() if each else ():
+                _add(self._reserved, offer, step * count)
+        self._other_teams[queue.name] = queue
 
     def update(self, _key: object, old: Workload | None, new: Workload | None) -> None:
         """An informer's handler."""
@@ -38,6 +47,9 @@ class GpuUsage:
     def used(self, cluster: str, gpu_type: str) -> int:
         return self._reserved[cluster, gpu_type]
 
+    def used_by_other_teams(self, cluster: str, gpu_type: str) -> int:
+        return sum(each.gpus(self._prefix).get((cluster, gpu_type), 0) for each in self._other_teams.values())
+
     def total_used(self, cluster: str) -> int:
         return sum(count for (name, _), count in self._reserved.items() if name == cluster)
 
@@ -45,11 +57,15 @@ class GpuUsage:
         """The job that has the whole cluster."""
         return self._holders[cluster].name if cluster in self._holders else None
 
+    def holding_team(self, cluster: str) -> str | None:
+        """The other team that has the whole cluster."""
+        return next((queue.team for queue in self._other_teams.values() if queue.holds(cluster)), None)
+
     def free(self, cluster: Cluster, gpu_type: str) -> int:
         """The GPUs that a job could have now."""
         name, status = cluster.meta.name, cluster.status
         gpus = status.hardware.of_type(gpu_type) if status.hardware else None
-        is_locked = self.holder(name) or status.locked or cluster.lock_waits
+        is_locked = self.holder(name) or self.holding_team(name) or status.locked or cluster.lock_waits
         if gpus is None or is_locked or status.health.in_quarantine or cluster.meta.deleting:
             return 0
         on_nodes = next((room.free for room in status.room or () if room.gpu_type == gpu_type), gpus.count)

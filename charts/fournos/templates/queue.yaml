@@ -12,6 +12,8 @@ metadata:
     # For the commands, which run without the daemon's environment.
     fournos.dev/teams: {{ include "fournos.teams" . | quote }}
     fournos.dev/workload-namespace: {{ $namespace | quote }}
+    fournos.dev/clusters-namespace: {{ include "fournos.clustersNamespace" . | quote }}
+    fournos.dev/secrets-namespace: {{ include "fournos.secretsNamespace" . | quote }}
     {{- end }}
 spec:
   # No resourceGroups: the daemon writes them, and an upgrade leaves alone what no release has stated.

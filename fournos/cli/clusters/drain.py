@@ -17,21 +17,27 @@ from hearth.objects import Key, listing
 
 async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeout: str | None) -> None:
     await hub.get(CLUSTERS, name)
-    fleet, jobs = await hub.fleet(), Informer(hub.client, JOBS, Job.of, hub.namespaces.jobs)
+    namespaces = [team.namespace for team in await hub.teams()]
+    fleets = {each: await hub.in_namespace(each).fleet() for each in namespaces}
+    informers = [Informer(hub.client, JOBS, Job.of, each) for each in namespaces]
+
+    def title(key: Key) -> str:
+        return str(key) if len(namespaces) > 1 else key.name
 
     def on_it() -> dict[Key, Job]:
-        return {key: job for key, job in jobs.items() if job.status.holds_quota and job.status.cluster == name}
+        jobs = (each for informer in informers for each in informer.items())
+        return {key: job for key, job in jobs if job.status.holds_quota and job.status.cluster == name}
 
-    async with Watch(jobs) as watch:
-        for key in jobs.unreadable:
-            warn(f"job {key.name} cannot be read, and stays where it is")
+    async with Watch(*informers) as watch:
+        for key in (key for informer in informers for key in informer.unreadable):
+            warn(f"job {title(key)} cannot be read, and stays where it is")
         left = on_it()
         for key, job in sorted(left.items()):
-            why = _why_it_stays(job, fleet)
+            why = _why_it_stays(job, fleets[key.namespace])
             say(
-                f"job {key.name} stays, because {why}"
+                f"job {title(key)} stays, because {why}"
                 if why
-                else f"job {key.name} {'would move' if dry_run else 'moves'}"
+                else f"job {title(key)} {'would move' if dry_run else 'moves'}"
             )
         if dry_run:
             say(f"cluster {name} would be cordoned (dry run)")
@@ -43,7 +49,7 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
             before, now = set(left), on_it()
             for key in sorted(before - now.keys()):
                 del left[key]
-                say(f"job {key.name} has left; {counted(len(left), 'job')} still there")
+                say(f"job {title(key)} has left; {counted(len(left), 'job')} still there")
             # A job says so itself when the daemon, which also knows the nodes, has found nowhere for it to go.
             return not now or (
                 not until_empty and all(policy.STAYS in job.status.message or job.kind.locks for job in now.values())
@@ -52,7 +58,7 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
         await watch.until(
             is_done, timeout, f"jobs are still on cluster {name}; the drain goes on until you uncordon it"
         )
-        staying = [key.name for key in on_it()]
+        staying = [title(key) for key in on_it()]
     say(f"cluster {name} drained" + (f", but for the jobs that stay: {listing(staying)}" if staying else ""))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from typing import Any
 
 from fournos.cli.flags import Format
 from fournos.cli.hub import Hub
@@ -10,35 +11,54 @@ from fournos.cli.terminal import warn
 from fournos.cli.watch import Watch
 from fournos.core.workload import Workload
 from fournos.views.clusters import cluster_row
+from fournos.views.team_queue import TeamQueue
 from fournos.views.usage import GpuUsage
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden
-from hearth.kube.informer import Informer
-from hearth.kueue import WORKLOADS
+from hearth.kube.informer import BaseInformer, Informer, NameInformer
+from hearth.kueue import CLUSTER_QUEUES, WORKLOADS
 
 
 async def clusters(hub: Hub, names: Sequence[str], output: Format | None, watch: bool) -> None:
-    usage, workloads = None, None
+    usage = None
     table = Listing(hub, CLUSTERS, Cluster.of, lambda cluster, now: cluster_row(cluster, usage, now), names, output)
     found = await table.fetch()
     if output in (None, Format.WIDE) and (found or watch):
         usage = await _usage(hub)
+    sources: list[BaseInformer[Any, Any]] = []
     async with AsyncExitStack() as stack:
         if usage and watch:
             usage = GpuUsage(hub.settings.gpu_resource_prefix)
-            workloads = Informer(hub.client, WORKLOADS, Workload.of, hub.namespaces.jobs)
-            workloads.on_change(usage.update)
-            await stack.enter_async_context(Watch(workloads))
-        await table.show(found, watch=watch, depends_on=workloads)
+            sources = await _sources(hub, usage)
+            await stack.enter_async_context(Watch(*sources))
+        await table.show(found, watch=watch, depends_on=sources)
 
 
 async def _usage(hub: Hub) -> GpuUsage | None:
+    if (found := await hub.installation()) and not found.team_of(hub.namespaces.jobs):
+        return await hub.gpu_usage(())
     try:
         workloads = await hub.read(WORKLOADS, Workload.of)
         problem = None if workloads else await hub.queue_warning(hub.namespaces.jobs)
     except Forbidden:
         problem = f"you may not list Workloads in namespace {hub.namespaces.jobs}"
     if not problem:
-        return GpuUsage(hub.settings.gpu_resource_prefix, workloads.values())
+        return await hub.gpu_usage(workloads.values())
     warn(f"GPU use is unknown: {problem}; see FOURNOS_WORKLOAD_NAMESPACE")
     return None
+
+
+async def _sources(hub: Hub, usage: GpuUsage) -> list[BaseInformer[Any, Any]]:
+    """The informers that keep `usage` current."""
+    workloads = Informer(hub.client, WORKLOADS, Workload.of, hub.namespaces.jobs)
+    workloads.on_change(usage.update)
+    if not (found := await hub.installation()):
+        return [workloads]
+
+    def queue_changed(_name: str, _old: TeamQueue | None, new: TeamQueue | None) -> None:
+        if new and found.is_of_others(new, hub.namespaces.jobs):
+            usage.count_queue(new)
+
+    queues = NameInformer(hub.client, CLUSTER_QUEUES, TeamQueue.of)
+    queues.on_change(queue_changed)
+    return [workloads, queues] if found.team_of(hub.namespaces.jobs) else [queues]

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.hub import Hub
+from fournos.core.ledger import ledger_name
 from fournos.daemon import preflight
 from fournos.daemon.main import LEASE
 from fournos.daemon.settings import Settings
@@ -100,6 +101,10 @@ async def rbac(hub: Hub, account: str | None) -> list[Finding]:
     if missing := await rights.missing(hub.client, rights.on_hub(hub.namespaces), account):
         fix = "run `helm upgrade` with the chart of this version, and with namespaces.* set to those above"
         return [Finding(Level.PROBLEM, rights.may_not(account, missing), fix)]
+    names = [ledger_name(team) for team in await hub.teams()]
+    if missing := await rights.missing(hub.client, rights.for_ledgers(hub.namespaces, names), account):
+        message = f"{rights.may_not(account, missing)}, so GPU-hours are not kept"
+        return [Finding(Level.WARNING, message, "run `helm upgrade` with the chart of this version")]
     return [Finding(Level.OK, f"{account} has the rights that the daemon needs")]
 
 

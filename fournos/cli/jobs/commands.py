@@ -21,6 +21,7 @@ async def jobs(
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="Only this owner's.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Only those pinned to it or on it.")] = None,
     active: Annotated[bool, typer.Option("--active", help="Only those that have not ended.")] = False,
+    all_teams: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Of all teams that you may see.")] = False,
     output: Output = None,
     watch: Watching = False,
 ) -> None:
@@ -34,7 +35,8 @@ async def jobs(
         return is_there and owner in (None, job.spec.owner) and not (active and job.status.ended)
 
     is_filtered = active or owner is not None or cluster is not None
-    table = Listing(hub, JOBS, Job.of, job_row, names or (), output, wanted if is_filtered else None)
+    teams = {team.namespace: team.name for team in await hub.teams()} if all_teams else None
+    table = Listing(hub, JOBS, Job.of, job_row, names or (), output, wanted if is_filtered else None, teams)
     await table.show(sorted(await table.fetch(), key=lambda obj: obj["metadata"]["creationTimestamp"]), watch=watch)
 
 

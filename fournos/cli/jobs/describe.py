@@ -13,7 +13,6 @@ from fournos.views.jobs import avoided_cluster_rows, job_details, pod_rows
 from fournos.views.placement import cluster_rows
 from fournos.views.queue import is_waiting, queue_details, waits_its_turn
 from fournos.views.timeline import timeline
-from fournos.views.usage import GpuUsage
 from hearth.kube.errors import Forbidden, KubeError
 from hearth.kueue import WORKLOADS
 from hearth.objects import timestamp
@@ -49,16 +48,17 @@ async def _queue(hub: Hub, job: Job) -> Row:
         workloads, jobs = await hub.read(WORKLOADS, Workload.of), await hub.read(JOBS, Job.of)
     except Forbidden:
         return {"Place": cell("unknown: you may not list jobs and Workloads")}
-    return queue_details(job, jobs.values(), workloads.values())
+    return queue_details(job, jobs.values(), workloads.values(), await hub.team())
 
 
 async def _print_clusters(hub: Hub, job: Job, now: datetime) -> None:
     try:
         fleet, workloads = await hub.fleet(), await hub.read(WORKLOADS, Workload.of)
+        usage = await hub.gpu_usage(workloads.values())
     except Forbidden:
         return  # The message has the gist.
     _heading("Clusters")
-    Columns(indent=2).print(cluster_rows(job, fleet, GpuUsage(fleet.queue.gpu_prefix, workloads.values()), now))
+    Columns(indent=2).print(cluster_rows(job, fleet, usage, now))
 
 
 async def _print_pods(hub: Hub, job: Job) -> str | None:

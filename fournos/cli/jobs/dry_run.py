@@ -3,7 +3,6 @@
 import asyncio
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from fournos.api import Attempt, Job
@@ -73,8 +72,7 @@ class DryRun:
     async def _fleet(self, namespace: str) -> Fleet | None:
         if namespace not in self._fleets:
             try:
-                hub = replace(self._hub, namespaces=replace(self._hub.namespaces, jobs=namespace))
-                self._fleets[namespace] = await hub.fleet()
+                self._fleets[namespace] = await self._hub.in_namespace(namespace).fleet()
             except Forbidden as error:
                 self._fleets[namespace] = None
                 warn(f"clusters, GPU types and priorities are not checked: {error}")

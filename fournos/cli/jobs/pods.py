@@ -33,7 +33,8 @@ async def place_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator
     if attempt is None or job.kind.resolves:
         yield Place(hub.client, job.meta.namespace, labels, f"namespace {job.meta.namespace} of the hub", on_hub=True)
         return
-    namespace = hub.settings.target_namespace
+    team = await hub.team()
+    namespace = hub.settings.target_namespace_of(team) if team else hub.settings.target_namespace
     async with target_client(await hub.credentials(attempt.cluster)) as client:
         try:
             yield Place(client, namespace, labels, f"namespace {namespace} of cluster {attempt.cluster}")

@@ -95,7 +95,7 @@ class Batch:
 
     async def _team_of(self, namespace: str) -> Team | None:
         if namespace not in self._teams:
-            hub = replace(self._hub, namespaces=replace(self._hub.namespaces, jobs=namespace))
+            hub = self._hub.in_namespace(namespace)
             self._teams[namespace] = None
             with suppress(KubeError):  # It is only for a warning, and the job has been created.
                 self._teams[namespace] = await hub.team()

@@ -1,0 +1,42 @@
+"""What the chart notes on its ClusterQueue for the commands, which run without the daemon's environment."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import TypeAdapter
+
+from fournos.views.team_queue import TeamQueue
+from hearth import teams
+from hearth.objects import Json, dig
+from hearth.teams import Team, default_team
+
+
+@dataclass(frozen=True)
+class Installation:
+    """One that has teams. The default team is the first."""
+
+    queue: str
+    teams: tuple[Team, ...]
+    clusters_namespace: str
+    secrets_namespace: str
+
+    @classmethod
+    def of(cls, queue: Json) -> Self | None:
+        notes = dig(queue, "metadata", "annotations") or {}
+        if teams.TEAMS_ANNOTATION not in notes:
+            return None
+        others = TypeAdapter(tuple[Team, ...]).validate_json(notes[teams.TEAMS_ANNOTATION])
+        return cls(
+            queue=queue["metadata"]["name"],
+            teams=(default_team(notes[teams.WORKLOAD_NAMESPACE_ANNOTATION]), *others),
+            clusters_namespace=notes[teams.CLUSTERS_NAMESPACE_ANNOTATION],
+            secrets_namespace=notes[teams.SECRETS_NAMESPACE_ANNOTATION],
+        )
+
+    def team_of(self, namespace: str) -> Team | None:
+        return next((team for team in self.teams if team.namespace == namespace), None)
+
+    def is_of_others(self, queue: TeamQueue, namespace: str) -> bool:
+        """Also true of a removed team's queue, whose jobs may still hold GPUs."""
+        own = self.team_of(namespace)
+        return self.queue in (queue.name, queue.cohort) and not (own and queue.name == own.qualify(self.queue))

@@ -1,0 +1,27 @@
+"""`fournos teams`. It reads only the ClusterQueues, so every member sees every team's totals."""
+
+from fournos.cli.flags import Format
+from fournos.cli.hub import Hub
+from fournos.cli.terminal import Columns, dump, say
+from fournos.views.team_queue import TeamQueue
+from fournos.views.teams import standings
+from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, LocalQueue
+
+
+async def teams(hub: Hub, output: Format | None) -> None:
+    found = standings(await hub.teams(), await _queues(hub), hub.settings.gpu_resource_prefix)
+    if output in (Format.JSON, Format.YAML):
+        dump([each.to_json() for each in found], output)
+    elif output is Format.NAME:
+        say("\n".join(each.team.name for each in found))
+    else:
+        Columns(clip=output is None).print([each.row() for each in found])
+
+
+async def _queues(hub: Hub) -> list[TeamQueue]:
+    queues = (await hub.read(CLUSTER_QUEUES, TeamQueue.of, namespaced=False)).values()
+    if installation := await hub.installation():
+        names = {team.qualify(installation.queue) for team in installation.teams}
+        return [queue for queue in queues if queue.name in names]
+    only = await hub.load(LOCAL_QUEUES, hub.settings.kueue_local_queue_name, LocalQueue.of)
+    return [queue for queue in queues if queue.name == only.cluster_queue]

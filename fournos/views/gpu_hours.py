@@ -1,0 +1,78 @@
+"""GPU-hours as a table, as CSV and as JSON."""
+
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from io import StringIO
+from typing import Self
+
+from fournos.core.ledger import Account, GpuTime
+from fournos.views.cells import SHORT, Row, Tone, cell
+from fournos.views.grouping import Grouping
+from hearth.objects import Json
+from hearth.redaction import redact_text
+
+OTHERS = "(others)"
+# A spreadsheet runs a cell that begins with one of these, or with its full-width form.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+@dataclass(frozen=True)
+class Report:
+    by: Grouping
+    since: date
+    # The largest first. None stands for the owners that a ledger has merged.
+    totals: Mapping[str | None, GpuTime]
+
+    @classmethod
+    def of(cls, rows_by_team: Mapping[str, Mapping[Account, GpuTime]], by: Grouping, since: date) -> Self:
+        totals: dict[str | None, GpuTime] = {team: GpuTime() for team in rows_by_team if by is Grouping.TEAM}
+        for team, rows in rows_by_team.items():
+            for account, used in rows.items():
+                if account.day >= since:
+                    name = _group(by, team, account)
+                    totals[name] = used.plus(totals.get(name, GpuTime()))
+        return cls(by, since, dict(sorted(totals.items(), key=lambda each: (-each[1].seconds, each[0] or ""))))
+
+    def rows(self) -> list[Row]:
+        return [
+            {
+                self.by.upper(): cell(OTHERS, Tone.FAINT) if name is None else cell(name, most=SHORT),
+                "GPU-HOURS": cell(f"{_hours(used.seconds):.2f}"),
+                "LOST": cell(f"{_hours(used.lost):.2f}", Tone.WARNING if used.lost else Tone.PLAIN),
+            }
+            for name, used in self.totals.items()
+        ]
+
+    def to_json(self) -> Json:
+        field = "gpuType" if self.by is Grouping.GPU_TYPE else self.by.value
+        rows = [
+            {field: name, "gpuHours": _hours(used.seconds), "lostGpuHours": _hours(used.lost)}
+            for name, used in self.totals.items()
+        ]
+        return {"since": f"{self.since}T00:00:00Z", "by": self.by.value, "rows": rows}
+
+    def to_csv(self) -> str:
+        text = StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow([self.by.replace("-", "_"), "gpu_hours", "lost_gpu_hours"])
+        # Every name is quoted: some spreadsheets also split at semicolons and tabs.
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        for name, used in self.totals.items():
+            writer.writerow([OTHERS if name is None else _as_text(name), _hours(used.seconds), _hours(used.lost)])
+        return text.getvalue()
+
+
+def _group(by: Grouping, team: str, account: Account) -> str | None:
+    names = {Grouping.OWNER: account.owner, Grouping.CLUSTER: account.cluster, Grouping.GPU_TYPE: account.gpu_type}
+    return names.get(by, team)
+
+
+def _hours(seconds: int) -> float:
+    return round(seconds / 3600, 4)
+
+
+def _as_text(name: str) -> str:
+    text = redact_text(name)
+    return f"'{text}" if text[:1].isspace() or text.startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,10 @@
+"""What GPU-hours can be summed by. It imports nothing of ours, because `--help` needs it."""
+
+from enum import StrEnum
+
+
+class Grouping(StrEnum):
+    TEAM = "team"
+    OWNER = "owner"
+    CLUSTER = "cluster"
+    GPU_TYPE = "gpu-type"
