@@ -247,7 +247,8 @@ async def _connect(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], abou
     async with Client(credentials, attempts=2) as client:
         try:
             hub = Hub(client, namespaces, flags, settings.fournos, settings.hearth.allow_exec_plugins)
-            await body(await hub.outside_teams())
+            # Where `cluster add` stores credentials is for the flags alone to say.
+            await body(hub if about_clusters else await hub.outside_teams())
         except Unauthorized:
             raise Failure(f"{credentials.server} refused your credentials; log in again") from None
         except NotFound:

@@ -28,7 +28,7 @@ async def clusters(
     """List clusters: health, GPUs used and free, and locks."""
     from fournos.cli.clusters import table
 
-    await table.clusters(hub, names or (), output, watch)
+    await table.clusters(await hub.outside_teams(), names or (), output, watch)
 
 
 @app.command()
