@@ -46,7 +46,8 @@ async def install_chart(sandbox, *settings, teams=()):
         f"namespaces.clusters={CLUSTERS_NS}",
     ]
     flags = [f"--set={value}" for value in (*values, "tekton.enabled=true", *settings)]
-    flags.append(f"--set-json=teams={json.dumps(teams)}")
+    # Forced, because an earlier test may have edited the ClusterQueue or made it anew.
+    flags += [f"--set-json=teams={json.dumps(teams)}", "--force-conflicts"]
     await tool("helm", sandbox.hub, "upgrade", "--install", "fournos", ROOT / "charts/fournos", "-n", SYSTEM, *flags)
 
 
