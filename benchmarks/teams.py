@@ -77,13 +77,15 @@ async def shares(rig):
 
 
 async def twenty_teams(rig):
+    await rig.set_nodes("west", 3)
+    await eventually(lambda: rig.quota("west"), lambda quota: quota[H100] == "24")
     async with shared_by(rig, {f"team-{index}": 1 for index in range(20)}) as teams:
         await rig.lock("east")
         for member in teams.values():
             await eventually(
                 lambda member=member: rig.entry("east", member.queue), lambda e: "borrowingLimit" in e[H100]
             )
-            await member.submit("pinned", cluster="east", hardware=None)
+            await member.submit("pinned", cluster="east", hardware=gpus(1))
             await member.job("pinned", "Pending")
         await rig.settle()
         _, sent, _ = await counted_requests(rig, lambda _: asyncio.sleep(IDLE_SECONDS))
