@@ -21,7 +21,7 @@ class Job:
     kind: Kind = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "kind", kind_of(self.spec, self.status.gpu_type))
+        object.__setattr__(self, "kind", kind_of(self.spec, self.status.gpu_type, bool(self.status.shares_pin)))
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -33,14 +33,17 @@ class Job:
         if self.kind.locks:
             # The label comes last, once the lock can no longer be preempted.
             held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting
-            return JobSummary(self.spec.owner, self.kind.locks, held, ended=status.ended)
+            taken = self.kind.locks if status.phase is Phase.ADMITTED else None
+            return JobSummary(self.spec.owner, self.kind.locks, held, ended=status.ended, takes_whole=taken)
         faults = tuple(
             NodeFault(attempt.cluster, attempt.node, attempt.cause, attempt.ending_at)
             for attempt in status.attempts
             if attempt.node_at_fault and attempt.node and attempt.cause and attempt.ending_at
         )
+        cluster = status.cluster if status.holds_quota else None
         return JobSummary(
-            runs_on=status.cluster if status.holds_quota else None,
+            runs_on=cluster,
             node_faults=faults,
             fenced=self.kind.fenced and not status.ended,
+            takes_whole=cluster if self.kind.takes_cluster else None,
         )

@@ -67,6 +67,12 @@ class Fence(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Gpus(Model):
+    gpu_type: str
+    gpu_count: int
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt(Model):
     uid: str = ""
     number: int = 1
@@ -92,6 +98,7 @@ class Attempt(Model):
     node_at_fault: Annotated[bool | None, Doc("No user could have brought that about.")] = None
     finished_at: datetime | None = None
     abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
+    gpus: Annotated[Gpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
 
     @property
     def could_not_start(self) -> bool:
@@ -149,6 +156,7 @@ class JobStatus(Model):
     avoided_clusters: Annotated[tuple[AvoidedCluster, ...] | None, Doc("Where it could not start, and why.")] = None
     excluded_clusters: Annotated[tuple[ExcludedCluster, ...] | None, Doc("Where its pods do not fit, and why.")] = None
     room_kept_on: Annotated[str | None, Doc("The cluster where nodes are kept free for it.")] = None
+    shares_pin: Annotated[bool | None, Doc("It shares its pinned cluster: its team may not take a whole one.")] = None
     gpu_type: Annotated[str | None, Doc("The type of GPU that it has, or waits for.")] = None
     pinned_gpu_memory_gb: Annotated[
         dict[str, int] | None, Field(alias="pinnedGpuMemoryGB"), Doc("By type, the memory that its pin guarantees.")

@@ -38,12 +38,22 @@ def on_hub(namespaces: Namespaces) -> list[Right]:
     return list(dict.fromkeys(right for part, namespace in parts.items() for right in of_chart(part, namespace)))
 
 
+def for_ledgers(namespaces: Namespaces, names: Iterable[str]) -> list[Right]:
+    rules = of_chart("usage", namespaces.clusters)
+    each = (replace(rule, name=rule.name.replace("$LEDGERS", name)) for name in names for rule in rules)
+    return list(dict.fromkeys(each))
+
+
 def of_chart(part: str, namespace: str) -> list[Right]:
     return list(_rights(yaml.safe_load(_packaged("charts/fournos/rights.yaml"))[part], namespace))
 
 
 def on_target(namespace: str) -> list[Right]:
-    return parse_target_access(_packaged("deploy/target-access.yaml"), namespace)
+    return parse_target_access(target_access(), namespace)
+
+
+def target_access() -> str:
+    return _packaged("deploy/target-access.yaml")
 
 
 def parse_target_access(text: str, namespace: str) -> list[Right]:

@@ -17,7 +17,8 @@ from fournos.core.workload import demand_of
 
 
 def reconsider(s: Snapshot) -> JobStatus:
-    if s.kind.gpus is None and not (s.kind.fenced or s.status.excluded):
+    may_be_refused = s.kind.fenced or s.fleet.queue.team is not None
+    if s.kind.gpus is None and not (may_be_refused or s.status.excluded):
         return s.status
     asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests
     chosen = _with_chosen_type(_with_pinned_memory(s))
@@ -100,7 +101,7 @@ def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedClu
     if pods is None or room is None:
         return old if pods and old and old.reason is not Exclusion.NEVER_FITS else None
     if workload and workload.flavor == cluster.name and workload.active and not workload.eviction:
-        return _no_room(s, cluster, room.without(s.job.meta.key), pods)
+        return _no_room(s, cluster, s.before_admission(room), pods)
     if s.invitation and s.invitation.cluster == cluster.name and not s.invitation.keeps_room:
         return None
     if old and old.reason is not Exclusion.NEVER_FITS:
@@ -114,7 +115,10 @@ def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedClu
 def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> bool:
     """Where sums tell the truth, as among pods of one size, the job is left to Kueue alone."""
     assert s.kind.gpus and s.kind.pods
-    if room.fits_by_preempting(pods, s.rank) or (s.kind.takes_cluster and not room.misfit_beside_outsiders(pods)):
+    yielding = s.shares.yielding_to(s.job.meta.namespace, cluster.name, s.kind.gpus.gpu_type, s.kind.gpus.gpu_count)
+    if room.fits_by_preempting(pods, s.rank, yielding):
+        return False
+    if s.kind.takes_cluster and not room.misfit_beside_outsiders(pods):
         return False
     has_quota = s.free_quota.get((cluster.name, s.kind.gpus.gpu_type), 0) >= s.kind.gpus.gpu_count
     gpus, per_pod = fitting.usable_gpus(s.job, cluster), s.kind.gpus.gpu_count // s.kind.pods.working_pods
@@ -126,6 +130,13 @@ def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: Room, pods
     )
 
 
+def _is_within_limit(s: Snapshot, cluster: str) -> bool:
+    gpus, workload = s.kind.gpus, s.own_workload
+    if gpus is None or (workload and workload.flavor == cluster):
+        return True
+    return s.shares.headroom(s.job.meta.namespace, cluster, gpus.gpu_type) >= gpus.gpu_count
+
+
 def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> ExcludedCluster | None:
     misfit = room.place(pods, s.rank)
     if not isinstance(misfit, Misfit):
@@ -133,7 +144,9 @@ def _no_room(s: Snapshot, cluster: ClusterView, room: Room, pods: Pods) -> Exclu
     if beside := room.misfit_beside_outsiders(pods):
         return _noting(s, cluster, Exclusion.OUTSIDE_PODS, f"{beside.message}, because of pods from outside the queue")
     if room.keeper and room.is_kept_from(pods, s.rank):
-        return _noting(s, cluster, Exclusion.NO_ROOM, f"room is kept there for the job {room.keeper.rank.job.name}")
+        keeper = room.keeper.rank.job
+        whom = f"the job {keeper.name}" if keeper.namespace == s.job.meta.namespace else s.name_of(keeper)
+        return _noting(s, cluster, Exclusion.NO_ROOM, f"room is kept there for {whom}")
     return _noting(s, cluster, Exclusion.NO_ROOM, misfit.message)
 
 
@@ -149,7 +162,11 @@ def _room_kept_on(s: Snapshot) -> str | None:
     elif workload and workload.flavor in s.status.excluded and (room := s.rooms.get(workload.flavor)):
         # Kueue picks its victims by sums. If it has picked the wrong ones, they must not come back in its place.
         pods = fitting.pods_on(s, s.fleet.cluster(workload.flavor))
-        wanted = workload.flavor if pods and room.fits_by_preempting(pods, s.rank) else wanted
+        # They may have been any team's: the shares no longer tell, now that they are gone.
+        if pods and room.fits_by_preempting(pods, s.rank, frozenset(s.shares.teams)):
+            wanted = workload.flavor
     excluded = s.status.excluded.get(wanted or "")
     is_hopeless = excluded is not None and excluded.reason is not Exclusion.NO_ROOM
-    return wanted if wanted and not is_hopeless and wanted in (each.name for each in _usable(s)) else None
+    if not wanted or is_hopeless or not _is_within_limit(s, wanted):
+        return None
+    return wanted if wanted in (each.name for each in _usable(s)) else None

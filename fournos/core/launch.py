@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, ending, fence, redirect, suspension
+from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Gpus, Phase, WorkerCount
+from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, suspension
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
@@ -25,6 +25,7 @@ def begin(s: Snapshot, cluster: str) -> Decision:
         workload_uid=s.own_workload.meta.uid if s.own_workload else None,
         admitted_at=s.stamp,
         active_since=last.active_since if last and restarts_in_place else None,
+        gpus=Gpus(s.kind.gpus.gpu_type, s.kind.gpus.gpu_count) if s.kind.gpus else None,
     )
     message = f"Admitted to cluster {cluster}"
     status = replace(
@@ -49,7 +50,7 @@ def prepare(s: Snapshot) -> Decision:
         return consequences.of(s, Failure(Cause.TARGET_REFUSED, cluster.cannot_launch, needs_room=True))
     if failure := _called_off(s):
         return ending.begin(s, Ending.REQUEUE, failure.cause, failure.message)
-    if why := fence.why_refused(s, cluster):
+    if why := fitting.why_refused(s, cluster):
         return ending.begin(s, Ending.REQUEUE, Cause.TARGET_REFUSED, f"It cannot run on cluster {cluster.name}: {why}")
     if refusal := cannot_start.final_refusal(s):
         return consequences.of(s, refusal)

@@ -22,6 +22,7 @@ DEPLOYMENTS = r.Resource("apps/v1", "Deployment", "deployments")
 REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 # Apart from the release that the other tests share.
 RELEASE, SYSTEM, WORKLOAD, SECRETS, CLUSTERS, QUEUE = "fournos-b", "b-system", "b-jobs", "b-keys", "b-fleet", "b-queue"
+VISION = {"name": "vision", "namespace": "vision"}
 VALUES = {
     "namespaces": {"workload": WORKLOAD, "secrets": SECRETS, "clusters": CLUSTERS},
     "queue": {"clusterQueue": QUEUE, "localQueue": QUEUE},
@@ -50,7 +51,7 @@ def test_every_setting_can_be_given_as_a_value():
     kinds = (FournosSettings, HearthSettings, TektonSettings)
     known = {kind.model_config["env_prefix"] + field.upper() for kind in kinds for field in kind.model_fields}
     listed = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
-    derived = environment(render(tekton={"resolveJobTemplate": "text"})["Deployment", "fournos"])
+    derived = environment(render(tekton={"resolveJobTemplate": "text"}, teams=[VISION])["Deployment", "fournos"])
     assert sorted([*listed, *derived]) == sorted(known), "list every new setting in values.schema.json"
 
 
@@ -80,6 +81,14 @@ def test_the_daemon_reads_what_the_values_say(monkeypatch):
         pytest.param({"resources": {"limit": {"memory": "1Gi"}}}, "limit", id="misspelt_resources"),
         pytest.param({"namespaces": {"workload": "Not_A_Name"}}, "workload", id="bad_namespace"),
         pytest.param({"leaderElection": False}, "set replicas=1", id="replicas_without_an_election"),
+        pytest.param({"teams": [VISION, VISION | {"namespace": "b"}]}, "name vision is used twice", id="team_twice"),
+        pytest.param({"teams": [VISION, VISION | {"name": "b"}]}, "team vision has it too", id="namespace_twice"),
+        pytest.param({"teams": [VISION | {"name": "default"}]}, "is reserved", id="reserved_team"),
+        pytest.param({"teams": [VISION | {"name": "x" * 51}]}, "too long", id="long_team"),
+        pytest.param({"teams": [VISION | {"weight": -1}]}, "weight", id="negative_weight"),
+        pytest.param({"teams": [VISION | {"limits": {"east": {"h100": -1}}}]}, "h100", id="negative_limit"),
+        pytest.param({"teams": [VISION], "namespaces": {"secrets": "vision"}}, "is the secrets", id="team_in_secrets"),
+        pytest.param({"teams": [VISION], "queue": {"create": False}}, "queue.create=true", id="teams_without_queues"),
     ],
 )
 def test_wrong_values_are_refused(values, complaint):

@@ -208,6 +208,7 @@ spec:
                     since: {type: string, format: date-time}
                 description: Where its pods do not fit, and why.
               roomKeptOn: {type: string, description: The cluster where nodes are kept free for it.}
+              sharesPin: {type: boolean, description: 'It shares its pinned cluster: its team may not take a whole one.'}
               gpuType: {type: string, description: 'The type of GPU that it has, or waits for.'}
               pinnedGpuMemoryGB:
                 type: object
@@ -282,6 +283,13 @@ spec:
                   nodeAtFault: {type: boolean, description: No user could have brought that about.}
                   finishedAt: {type: string, format: date-time}
                   abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                  gpus:
+                    type: object
+                    required: [gpuType, gpuCount]
+                    properties:
+                      gpuType: {type: string}
+                      gpuCount: {type: integer}
+                    description: What it was admitted with, and its GPU-hours are counted from.
                 description: The current or last attempt. Each admission and restart is one.
               pastAttempts:
                 type: array
@@ -341,6 +349,13 @@ spec:
                     nodeAtFault: {type: boolean, description: No user could have brought that about.}
                     finishedAt: {type: string, format: date-time}
                     abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                    gpus:
+                      type: object
+                      required: [gpuType, gpuCount]
+                      properties:
+                        gpuType: {type: string}
+                        gpuCount: {type: integer}
+                      description: What it was admitted with, and its GPU-hours are counted from.
                 description: The ten attempts before it.
               workers:
                 type: object

@@ -28,7 +28,7 @@ async def clusters(
     """List clusters: health, GPUs used and free, and locks."""
     from fournos.cli.clusters import table
 
-    await table.clusters(hub, names or (), output, watch)
+    await table.clusters(await hub.outside_teams(), names or (), output, watch)
 
 
 @app.command()
@@ -49,6 +49,15 @@ async def add(
     await membership.add(hub, name, file, from_context, replace=replace, dry_run=dry_run)
     if wait and not dry_run:
         await membership.wait_until_in_service(hub, name, timeout)
+
+
+@app.command()
+@on_hub()
+async def access(hub: "Hub") -> None:
+    """Print the namespaces, network policies and RBAC that a target needs."""
+    from fournos.cli.clusters.access import access
+
+    await access(hub)
 
 
 @app.command()
