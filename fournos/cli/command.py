@@ -7,8 +7,8 @@ from typing import Any
 
 import typer
 
-from fournos.cli.failure import Failure
 from fournos.cli.flags import HubFlags
+from fournos.hub.failure import Failure
 
 
 def with_hub_flags(body: Callable[..., None]) -> Callable[..., None]:
@@ -38,9 +38,9 @@ def on_hub(*, about_clusters: bool = False) -> Callable[[Callable[..., Awaitable
     def decorate(body: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         @wraps(body)
         def connect(flags: HubFlags, /, **arguments: Any) -> None:
-            from fournos.cli import hub
+            from fournos.cli.session import run
 
-            hub.run(flags, lambda connected: body(connected, **arguments), about_clusters=about_clusters)
+            run(flags, lambda connected: body(connected, **arguments), about_clusters=about_clusters)
 
         return with_hub_flags(connect)
 

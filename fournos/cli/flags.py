@@ -9,6 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from fournos.hub.options import HubOptions
+
 
 class Format(StrEnum):
     WIDE = "wide"
@@ -37,7 +39,7 @@ def _namespace(variable: str, of: str) -> Any:
 
 
 @dataclass(frozen=True)
-class HubFlags:
+class HubFlags(HubOptions):
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", metavar="NS", help="Where to look. Also for those below, if unset."),

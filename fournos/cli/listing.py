@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 from fournos.cli import terminal
-from fournos.cli.failure import Failure
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub, cannot_read, parse_or_explain
-from fournos.cli.watch import Watch
+from fournos.hub.connection import Hub, cannot_read, parse_or_explain
+from fournos.hub.failure import Failure
 from fournos.views.cells import Cell, Row, Tone, cell
 from hearth.documents import MAX_DEPTH, is_deeper
 from hearth.kube.errors import Forbidden
@@ -100,7 +99,7 @@ class Listing(Generic[T]):
             informer.on_change(changed)
         for other in depends_on:
             other.on_change(look_again)
-        async with Watch(*informers) as watch:
+        async with self._hub.watch(*informers) as watch:
             await watch.until(lambda: False)
 
     def _is_chosen(self, obj: Json) -> bool:

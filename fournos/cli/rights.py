@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from fournos.cli.hub import Namespaces
+from fournos.hub.connection import Namespaces
 from hearth.kube.client import Client
 from hearth.kube.resources import SELF_ACCESS_REVIEWS
 from hearth.objects import Json, Resource

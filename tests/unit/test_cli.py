@@ -13,13 +13,13 @@ from typer.testing import CliRunner
 from fournos.cli import app, rights
 from fournos.cli.clusters.membership import pick_context
 from fournos.cli.doctor import installation, queue
-from fournos.cli.failure import Failure
 from fournos.cli.flags import HubFlags
-from fournos.cli.hub import Namespaces
 from fournos.cli.jobs import manifests
 from fournos.cli.jobs.logs import Choice, _sources
 from fournos.cli.jobs.pods import Place
 from fournos.cli.terminal import Columns
+from fournos.hub.connection import Namespaces
+from fournos.hub.failure import Failure
 from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.views.cells import Tone, cell
 from hearth.kueue import Flavor, Queue, ResourceGroup

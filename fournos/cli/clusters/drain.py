@@ -3,12 +3,11 @@
 from datetime import UTC, datetime
 
 from fournos.api import JOBS, Job
-from fournos.cli.hub import Hub
 from fournos.cli.terminal import say, warn
-from fournos.cli.watch import Watch
 from fournos.core import drain as policy
 from fournos.core.fleet import Fleet
 from fournos.core.snapshot import Snapshot
+from fournos.hub.connection import Hub
 from fournos.views.cells import counted
 from hearth.api import CLUSTERS
 from hearth.kube.informer import Informer
@@ -28,7 +27,7 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
         jobs = (each for informer in informers for each in informer.items())
         return {key: job for key, job in jobs if job.status.holds_quota and job.status.cluster == name}
 
-    async with Watch(*informers) as watch:
+    async with hub.watch(*informers) as watch:
         for key in (key for informer in informers for key in informer.unreadable):
             warn(f"job {title(key)} cannot be read, and stays where it is")
         left = on_it()

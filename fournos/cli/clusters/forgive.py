@@ -2,9 +2,9 @@
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub
 from fournos.cli.terminal import say
+from fournos.hub.connection import Hub
+from fournos.hub.failure import Failure
 from hearth.api import CLUSTERS, FORGIVE_ANNOTATION, Cluster
 from hearth.kube.errors import Conflict
 from hearth.objects import listing

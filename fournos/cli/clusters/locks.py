@@ -4,10 +4,9 @@ import getpass
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from fournos.cli.failure import Exit, Failure
-from fournos.cli.hub import Hub, cannot_read
 from fournos.cli.terminal import say
-from fournos.cli.watch import Watch
+from fournos.hub.connection import Hub, cannot_read
+from fournos.hub.failure import Exit, Failure
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Conflict
 from hearth.kube.informer import NameInformer
@@ -38,7 +37,7 @@ async def lock(
             raise Failure(f"the request of {owner} for cluster {name} was withdrawn")
         return clusters[name].status.locked and clusters[name].status.lock_owner == owner
 
-    async with Watch(clusters) as watch:
+    async with hub.watch(clusters) as watch:
         await watch.until(is_held, timeout, f"cluster {name} is not free yet; the request stands until you unlock it")
     expiry = clusters[name].status.lock_expires_at
     say(f"cluster {name} locked by {owner}" + (f" until {timestamp(expiry)}" if expiry else ""))

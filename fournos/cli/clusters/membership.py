@@ -8,10 +8,9 @@ from pathlib import Path
 import yaml
 
 from fournos.cli import rights
-from fournos.cli.failure import Exit, Failure
-from fournos.cli.hub import Hub, cannot_read, probe_failure, target_client
 from fournos.cli.terminal import say, warn
-from fournos.cli.watch import Watch
+from fournos.hub.connection import Hub, cannot_read, probe_failure, target_client
+from fournos.hub.failure import Exit, Failure
 from fournos.views.clusters import health_message
 from hearth.api import (
     CLUSTERS,
@@ -55,7 +54,7 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
         raise Failure(
             f"{name!r} cannot name a cluster: use up to 63 lower-case letters, digits, '-' and '.'", Exit.USAGE
         )
-    own = [hub.flags.kubeconfig] if hub.flags.kubeconfig else kubeconfig.default_paths()
+    own = [hub.options.kubeconfig] if hub.options.kubeconfig else kubeconfig.default_paths()
     chosen = pick_context(name, file, context, own)
     content = yaml.safe_dump(kubeconfig.self_contained(chosen)).encode()
     # Checked as the daemon will check it.
@@ -101,7 +100,7 @@ async def wait_until_in_service(hub: Hub, name: str, timeout: str | None) -> Non
         counted = cluster.status.condition(GPU_DISCOVERED).status != "Unknown"
         return cluster.spec.cordoned or (cluster.status.health is Health.HEALTHY and counted)
 
-    async with Watch(clusters) as watch:
+    async with hub.watch(clusters) as watch:
         try:
             await watch.until(is_settled, timeout)
         except Failure as error:
@@ -150,7 +149,7 @@ async def _drain(hub: Hub, name: str, timeout: str | None) -> None:
             say(after, stderr=True)
 
     clusters.on_change(tell)
-    async with Watch(clusters) as watch:
+    async with hub.watch(clusters) as watch:
         await hub.client.delete(CLUSTERS, name, hub.namespaces.clusters)
         again = f"cluster {name} is still draining; run this command again to finish and to delete its Secret"
         await watch.until(lambda: not clusters.exists(name), timeout, again)

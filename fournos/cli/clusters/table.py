@@ -5,11 +5,10 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub
 from fournos.cli.listing import Listing
 from fournos.cli.terminal import warn
-from fournos.cli.watch import Watch
 from fournos.core.workload import Workload
+from fournos.hub.connection import Hub
 from fournos.views.clusters import cluster_row
 from fournos.views.team_queue import TeamQueue
 from fournos.views.usage import GpuUsage
@@ -30,7 +29,7 @@ async def clusters(hub: Hub, names: Sequence[str], output: Format | None, watch:
         if usage and watch:
             usage = GpuUsage(hub.settings.gpu_resource_prefix)
             sources = await _sources(hub, usage)
-            await stack.enter_async_context(Watch(*sources))
+            await stack.enter_async_context(hub.watch(*sources))
         await table.show(found, watch=watch, depends_on=sources)
 
 

@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.cli.hub import Hub
 from fournos.core.ledger import ledger_name
 from fournos.daemon import preflight
 from fournos.daemon.main import LEASE
 from fournos.daemon.settings import Settings
+from fournos.hub.connection import Hub
 from fournos.views.cells import span
 from hearth.api import CLUSTERS
 from hearth.kube.errors import Forbidden, NotFound

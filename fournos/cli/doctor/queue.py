@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.cli.hub import Hub
+from fournos.hub.connection import Hub
 from hearth.core.holds import true_groups
 from hearth.kube.errors import Forbidden
 from hearth.kueue import (

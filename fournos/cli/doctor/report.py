@@ -9,9 +9,9 @@ from fournos.api import JOBS, Job
 from fournos.cli import terminal
 from fournos.cli.doctor import installation, queue, targets, teams
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.cli.failure import Failure
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub, cannot_read
+from fournos.hub.connection import Hub, cannot_read
+from fournos.hub.failure import Failure
 from fournos.views.cells import Cell, Row, Tone, cell, counted
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden, NotFound

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from fournos.cli import rights
 from fournos.cli.doctor import teams
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub, probe_failure, target_client
 from fournos.core import patches
+from fournos.hub.connection import Hub, probe_failure, target_client
+from fournos.hub.failure import Failure
 from fournos.views.clusters import health_message
 from hearth.api import GPU_DISCOVERED, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
 from hearth.kube.errors import KubeError

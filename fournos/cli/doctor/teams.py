@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.cli.hub import Hub
+from fournos.hub.connection import Hub
 from hearth.core.holds import true_groups
 from hearth.kube.client import Client
 from hearth.kube.errors import Refused

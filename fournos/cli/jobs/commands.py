@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fournos.cli.command import on_hub, with_hub_flags
-from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching
+from fournos.hub.failure import Exit, Failure
 
 if TYPE_CHECKING:
-    from fournos.cli.hub import Hub
+    from fournos.hub.connection import Hub
 
 JobName = Annotated[str, typer.Argument(metavar="JOB")]
 
@@ -75,10 +75,10 @@ def submit(
     if not documents:
         raise Failure
 
-    from fournos.cli import hub
+    from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    hub.run(
+    session.run(
         flags,
         lambda connected: submit.submit(
             connected, documents, all_read=all_read, dry_run=dry_run, wait=wait, timeout=timeout, output=output

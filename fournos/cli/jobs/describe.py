@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 
 from fournos.api import JOBS, Job, Phase
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub
 from fournos.cli.jobs.pods import place_of
 from fournos.cli.terminal import Columns, say
 from fournos.core.workload import Workload
+from fournos.hub.connection import Hub
+from fournos.hub.failure import Failure
 from fournos.views.cells import Cell, Row, Tone, cell, span
 from fournos.views.jobs import avoided_cluster_rows, job_details, pod_rows
 from fournos.views.placement import cluster_rows

@@ -8,8 +8,6 @@ from datetime import UTC, datetime
 from fournos.api import Attempt, Job
 from fournos.backends.base import Request
 from fournos.backends.needs import HubObjects
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub, target_client
 from fournos.cli.terminal import warn
 from fournos.core import exclusions, fitting, permissions, validation
 from fournos.core.fleet import ClusterView, Fleet
@@ -17,6 +15,8 @@ from fournos.core.room import Nodes, Room
 from fournos.core.snapshot import Snapshot
 from fournos.daemon import preflight
 from fournos.daemon.backends import try_out
+from fournos.hub.connection import Hub, target_client
+from fournos.hub.failure import Failure
 from hearth.core.nodes import NodeParser
 from hearth.kube.errors import Forbidden, KubeError
 from hearth.kube.resources import NODES

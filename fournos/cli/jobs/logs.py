@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fournos.api import JOBS, ROLE_LABEL, Attempt, Job, Role
-from fournos.cli.failure import Exit, Failure
-from fournos.cli.hub import Hub
 from fournos.cli.jobs.pods import Place, place_of
 from fournos.cli.terminal import say
-from fournos.cli.watch import Watch
+from fournos.hub.connection import Hub
+from fournos.hub.failure import Exit, Failure
 from hearth.kube.informer import NameInformer
 from hearth.kube.resources import PODS
 from hearth.objects import Json, dig, listing
@@ -58,7 +57,7 @@ async def _follow(hub: Hub, job: Job, choice: Choice) -> None:
         status = jobs[name].status if name in jobs else None
         return not status or status.ended or bool(status.open_attempt and status.open_attempt.launched_at)
 
-    async with Watch(jobs) as watch:
+    async with hub.watch(jobs) as watch:
         if choice.attempt is None and not has_launched():
             say(f"Waiting for {name} to launch.", stderr=True)
             await watch.until(has_launched)
@@ -70,7 +69,7 @@ async def _follow(hub: Hub, job: Job, choice: Choice) -> None:
         def fresh() -> list[Source]:
             return [source for source in _sources(place, pods.values(), choice) if source not in copied]
 
-        async with Watch(jobs, pods) as watch:
+        async with hub.watch(jobs, pods) as watch:
             # A pipeline goes on from pod to pod.
             while place.on_hub or not copied:
                 await watch.until(lambda: fresh() or is_over(attempt))

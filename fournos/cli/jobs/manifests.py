@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fournos.api import JOBS
-from fournos.cli.failure import Failure
 from fournos.cli.terminal import complain
+from fournos.hub.failure import Failure
 from hearth.documents import MAX_BYTES, DocumentError, read_documents, read_start
 from hearth.objects import Json, dig
 

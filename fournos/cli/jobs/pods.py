@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_LABEL, Attempt, Job
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub, target_client
+from fournos.hub.connection import Hub, target_client
+from fournos.hub.failure import Failure
 from hearth.kube.client import Client
 from hearth.kube.errors import KubeError
 from hearth.kube.resources import PODS

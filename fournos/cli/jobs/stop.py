@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from fournos.api import JOBS, Job, Shutdown
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.terminal import complain, say
+from fournos.hub.connection import Hub
+from fournos.hub.failure import Failure
 from hearth.api import LOCK_LABEL
 from hearth.kube.errors import Refused, ServerError
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fournos.api import JOBS, Job
-from fournos.cli.failure import Exit, Failure
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub, cannot_read, parse_or_explain
 from fournos.cli.jobs import manifests
 from fournos.cli.jobs.dry_run import DryRun
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
 from fournos.core import permissions, validation
+from fournos.hub.connection import Hub, cannot_read, parse_or_explain
+from fournos.hub.failure import Exit, Failure
 from hearth.kube.client import Client
 from hearth.kube.errors import Conflict, KubeError, NotFound, Refused, ServerError, Unreachable
 from hearth.objects import Json, Unreadable
@@ -71,7 +71,7 @@ class Batch:
             raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
 
     async def _create(self, document: Json) -> None:
-        body = manifests.as_job(document, self._hub.namespaces.jobs, insist=bool(self._hub.flags.namespace))
+        body = manifests.as_job(document, self._hub.namespaces.jobs, insist=bool(self._hub.options.namespace))
         stored = await self._client.create(JOBS, body, dry_run=self._dry_run, strict=True)
         # A dry run stores nothing, and so gets no version.
         stored["metadata"].setdefault("resourceVersion", "")

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from fournos.api import JOBS, Job, Phase
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub, cannot_read
 from fournos.cli.terminal import complain, say
-from fournos.cli.watch import Watch
+from fournos.hub.connection import Hub, cannot_read
+from fournos.hub.failure import Failure
 from fournos.views.jobs import phase_cell
 from hearth.kube.informer import Informer
 from hearth.objects import Key
@@ -40,7 +39,7 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
             say(f"{key.name}: deleted before it ended", stderr=True)
         return uid in deleted | unreadable
 
-    async with Watch(*informers.values()) as watch:
+    async with hub.watch(*informers.values()) as watch:
         otherwise = "not every job has ended, and they carry on"
         await watch.until(lambda: sum(map(is_settled, latest.values())) == len(latest), timeout, otherwise)
     if unreadable:

@@ -1,8 +1,8 @@
 """`fournos teams`. It reads only the ClusterQueues, so every member sees every team's totals."""
 
 from fournos.cli.flags import Format
-from fournos.cli.hub import Hub
 from fournos.cli.terminal import Columns, dump, say
+from fournos.hub.connection import Hub
 from fournos.views.team_queue import TeamQueue
 from fournos.views.teams import standings
 from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, LocalQueue

@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from fournos.api import JOBS, Job
-from fournos.cli.failure import Failure
-from fournos.cli.hub import Hub
 from fournos.cli.terminal import Columns, say, warn
 from fournos.core.ledger import LEDGER_LABEL, RETENTION, Account, Charge, GpuTime, Ledger, charges, ledger_name
+from fournos.hub.connection import Hub
+from fournos.hub.failure import Failure
 from fournos.views.gpu_hours import Report
 from fournos.views.grouping import Grouping
 from hearth.api import CLUSTERS, duration

@@ -1,12 +1,11 @@
 """Waiting for objects to change, without polling."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from fournos.cli import terminal
-from fournos.cli.failure import Exit, Failure
+from fournos.hub.failure import Exit, Failure
 from hearth.api import duration
 from hearth.kube.errors import TransientError
 from hearth.kube.informer import BaseInformer
@@ -15,8 +14,8 @@ from hearth.kube.informer import BaseInformer
 class Watch:
     """Runs informers. Once they have listed, it sits out a lost connection, and says so."""
 
-    def __init__(self, *informers: BaseInformer[Any, Any]) -> None:
-        self._informers = informers
+    def __init__(self, informers: Sequence[BaseInformer[Any, Any]], warn: Callable[[str], None]) -> None:
+        self._informers, self._warn = informers, warn
         self._changed = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         for informer in informers:
@@ -58,7 +57,7 @@ class Watch:
 
     def _state_changed(self, informer: BaseInformer[Any, Any]) -> None:
         if _may_pass(informer):
-            terminal.warn(f"{informer.error}; trying again")
+            self._warn(f"{informer.error}; trying again")
         self._changed.set()
 
 

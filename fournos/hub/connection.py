@@ -1,22 +1,19 @@
-"""The hub as a command sees it: a client, the namespaces, and the way to the targets."""
+"""The hub as a user reaches it: a client, the namespaces, and the way to the targets."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import structlog
-
-from fournos.cli import terminal
-from fournos.cli.failure import Exit, Failure
-from fournos.cli.flags import HubFlags
-from fournos.cli.installation import Installation
 from fournos.controller.settings import FournosSettings
 from fournos.core.fleet import Fleet, build_fleet
 from fournos.core.workload import Workload
 from fournos.daemon import preflight
-from fournos.daemon.settings import Settings, StartupError
+from fournos.daemon.settings import Settings
+from fournos.hub.failure import Exit, Failure
+from fournos.hub.installation import Installation
+from fournos.hub.options import HubOptions
+from fournos.hub.watch import Watch
 from fournos.views.team_queue import TeamQueue
 from fournos.views.usage import GpuUsage
 from hearth.api import CLUSTERS, KUBECONFIG_KEY, Cluster
@@ -25,7 +22,8 @@ from hearth.controller.probe import probe
 from hearth.kube import kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
-from hearth.kube.errors import Forbidden, KubeconfigError, KubeError, NotFound, Unauthorized
+from hearth.kube.errors import Forbidden, KubeconfigError, NotFound, Unauthorized
+from hearth.kube.informer import BaseInformer
 from hearth.kube.resources import SECRETS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, LOCAL_QUEUES, PRIORITY_CLASSES, Flavor, LocalQueue, Queue
 from hearth.objects import DNS_LABEL, Json, Resource, Unreadable, dig, listing
@@ -43,15 +41,15 @@ class Namespaces:
     secrets: str
 
     @classmethod
-    def choose(cls, flags: HubFlags, of_context: str | None, *, about_clusters: bool) -> "Namespaces":
-        jobs, clusters = flags.workload_namespace, flags.clusters_namespace
+    def choose(cls, options: HubOptions, of_context: str | None, *, about_clusters: bool) -> "Namespaces":
+        jobs, clusters = options.workload_namespace, options.clusters_namespace
         if about_clusters:
-            clusters = flags.namespace or clusters
+            clusters = options.namespace or clusters
         else:
-            jobs = flags.namespace or jobs
+            jobs = options.namespace or jobs
         # As in the daemon, the other two follow the jobs' unless they are set.
-        jobs = jobs or flags.namespace or of_context or FournosSettings.model_fields["workload_namespace"].default
-        chosen = cls(jobs, clusters or jobs, flags.secrets_namespace or jobs)
+        jobs = jobs or options.namespace or of_context or FournosSettings.model_fields["workload_namespace"].default
+        chosen = cls(jobs, clusters or jobs, options.secrets_namespace or jobs)
         for name in vars(chosen).values():
             if not DNS_LABEL.fullmatch(name):
                 raise Failure(f"{name!r} cannot name a namespace: use lower-case letters, digits and '-'", Exit.USAGE)
@@ -62,9 +60,13 @@ class Namespaces:
 class Hub:
     client: Client
     namespaces: Namespaces
-    flags: HubFlags
+    options: HubOptions
     settings: FournosSettings
     allowed_plugins: tuple[str, ...]
+    warn: Callable[[str], None]
+
+    def watch(self, *informers: BaseInformer[Any, Any]) -> Watch:
+        return Watch(informers, self.warn)
 
     def namespace_of(self, resource: Resource) -> str:
         return {CLUSTERS: self.namespaces.clusters, SECRETS: self.namespaces.secrets}.get(
@@ -109,7 +111,7 @@ class Hub:
         found = await self.read_all(resource, parse, namespaced=namespaced)
         for each in found.values():
             if isinstance(each, Unreadable):
-                terminal.warn(cannot_read(resource, each))
+                self.warn(cannot_read(resource, each))
         return {name: each for name, each in found.items() if not isinstance(each, Unreadable)}
 
     async def queue_warning(self, namespace: str) -> str | None:
@@ -231,24 +233,19 @@ def target_client(credentials: Credentials) -> Client:
     return Client(credentials, timeout=TARGET_TIMEOUT, attempts=1)
 
 
-def run(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], *, about_clusters: bool = False) -> None:
-    # The plumbing's log is for the daemon. Here it would land in the middle of the output.
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    try:
-        asyncio.run(_connect(flags, body, about_clusters))
-    except (KubeError, StartupError) as error:
-        raise Failure(str(error)) from None
-
-
-async def _connect(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], about_clusters: bool) -> None:
-    credentials = _credentials(flags)
-    namespaces = Namespaces.choose(flags, credentials.namespace, about_clusters=about_clusters)
+@asynccontextmanager
+async def connect(
+    options: HubOptions, warn: Callable[[str], None], *, about_clusters: bool = False
+) -> AsyncIterator[Hub]:
+    """`warn` is told what does not stop the work, such as an object that cannot be read."""
+    credentials = _credentials(options)
+    namespaces = Namespaces.choose(options, credentials.namespace, about_clusters=about_clusters)
     settings = Settings.from_environment()
     async with Client(credentials, attempts=2) as client:
         try:
-            hub = Hub(client, namespaces, flags, settings.fournos, settings.hearth.allow_exec_plugins)
+            hub = Hub(client, namespaces, options, settings.fournos, settings.hearth.allow_exec_plugins, warn)
             # Where `cluster add` stores credentials is for the flags alone to say.
-            await body(hub if about_clusters else await hub.outside_teams())
+            yield hub if about_clusters else await hub.outside_teams()
         except Unauthorized:
             raise Failure(f"{credentials.server} refused your credentials; log in again") from None
         except NotFound:
@@ -257,9 +254,9 @@ async def _connect(flags: HubFlags, body: Callable[[Hub], Awaitable[None]], abou
             raise
 
 
-def _credentials(flags: HubFlags) -> Credentials:
-    if flags.kubeconfig:
-        return kubeconfig.from_file(flags.kubeconfig, flags.context, attended=True)
+def _credentials(options: HubOptions) -> Credentials:
+    if options.kubeconfig:
+        return kubeconfig.from_file(options.kubeconfig, options.context, attended=True)
     # Unlike the daemon, and like kubectl, a kubeconfig wins over the pod's ServiceAccount.
     has_file = any(path.exists() for path in kubeconfig.default_paths())
-    return kubeconfig.from_environment(flags.context, in_cluster=not (has_file or flags.context), attended=True)
+    return kubeconfig.from_environment(options.context, in_cluster=not (has_file or options.context), attended=True)
