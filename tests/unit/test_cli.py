@@ -18,6 +18,7 @@ from fournos.cli.jobs import manifests
 from fournos.cli.jobs.logs import Choice, _sources
 from fournos.cli.jobs.pods import Place
 from fournos.cli.terminal import Columns
+from fournos.hub import submission
 from fournos.hub.connection import Namespaces
 from fournos.hub.failure import Failure
 from fournos.sandbox.ports import LOOPBACK, free_port
@@ -142,7 +143,7 @@ def test_a_list_stands_for_its_items(monkeypatch):
 )
 def test_a_document_that_cannot_be_sent(rest, says):
     with pytest.raises(Failure, match=says):
-        manifests.as_job(
+        submission.as_job(
             yaml.safe_load(f"{{apiVersion: fournos.dev/v1, kind: FournosJob, {rest}}}"), "own", insist=True
         )
 

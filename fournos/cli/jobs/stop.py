@@ -6,14 +6,14 @@ from functools import partial
 from fournos.api import JOBS, Job, Shutdown
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.terminal import complain, say
+from fournos.hub import changes
 from fournos.hub.connection import Hub
 from fournos.hub.failure import Failure
-from hearth.api import LOCK_LABEL
 from hearth.kube.errors import Refused, ServerError
 
 
 async def stop(hub: Hub, names: Sequence[str], *, now: bool, wait: bool, timeout: str | None) -> None:
-    stopped = await _for_each(hub, names, partial(_stop, hub, Shutdown.TERMINATE if now else Shutdown.STOP))
+    stopped = await _for_each(hub, names, partial(_stop, hub, now))
     if wait and stopped:
         await wait_for(hub, stopped, timeout)
     if len(stopped) < len(names):
@@ -30,12 +30,7 @@ async def _for_each(hub: Hub, names: Sequence[str], change: Callable[[Job], Awai
     changed = []
     for name in names:
         try:
-            job = await hub.load(JOBS, name, Job.of)
-            if cluster := job.meta.labels.get(LOCK_LABEL):
-                raise Failure(
-                    f"job {name} is a cluster's lock, and would come back; run: fournos cluster unlock {cluster}"
-                )
-            changed.append(await change(job))
+            changed.append(await change(await hub.load(JOBS, name, Job.of)))
         except Failure as error:
             complain(error)
         except (Refused, ServerError) as error:
@@ -43,24 +38,19 @@ async def _for_each(hub: Hub, names: Sequence[str], change: Callable[[Job], Awai
     return changed
 
 
-async def _stop(hub: Hub, mode: Shutdown, job: Job) -> Job:
-    name = job.meta.name
+async def _stop(hub: Hub, now: bool, job: Job) -> Job:
+    job = await changes.stop(hub, job, now)
     if job.status.ended:
-        say(f"job {name} has already ended: {job.status.phase}")
-        return job
-    if job.spec.shutdown is not Shutdown.TERMINATE:
-        job = Job.of(await hub.client.patch(JOBS, name, job.meta.namespace, {"spec": {"shutdown": mode}}))
-    say(f"job {name} is {'terminating' if job.spec.shutdown is Shutdown.TERMINATE else 'stopping'}")
+        say(f"job {job.meta.name} has already ended: {job.status.phase}")
+    else:
+        say(f"job {job.meta.name} is {'terminating' if job.spec.shutdown is Shutdown.TERMINATE else 'stopping'}")
     return job
 
 
 async def _suspend(hub: Hub, suspended: bool, job: Job) -> Job:
-    name = job.meta.name
-    if job.status.ended:
-        raise Failure(f"job {name} has already ended: {job.status.phase}")
+    changed = await changes.suspend(hub, job, suspended)
     if job.spec.suspend == suspended:
-        say(f"job {name} is {'already' if suspended else 'not'} suspended")
-        return job
-    await hub.client.patch(JOBS, name, job.meta.namespace, {"spec": {"suspend": suspended}})
-    say(f"job {name} {'suspended' if suspended else 'resumed'}")
-    return job
+        say(f"job {job.meta.name} is {'already' if suspended else 'not'} suspended")
+    else:
+        say(f"job {job.meta.name} {'suspended' if suspended else 'resumed'}")
+    return changed

@@ -1,26 +1,22 @@
 """`fournos submit`."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from fournos.api import JOBS, Job
 from fournos.cli.flags import Format
-from fournos.cli.jobs import manifests
 from fournos.cli.jobs.dry_run import DryRun
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
 from fournos.core import permissions, validation
+from fournos.hub import submission
 from fournos.hub.connection import Hub, cannot_read, parse_or_explain
 from fournos.hub.failure import Exit, Failure
-from hearth.kube.client import Client
-from hearth.kube.errors import Conflict, KubeError, NotFound, Refused, ServerError, Unreachable
+from hearth.kube.errors import Conflict, KubeError, Refused, ServerError, Unreachable
 from hearth.objects import Json, Unreadable
 from hearth.teams import Team
-
-_NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')
 
 
 async def submit(
@@ -33,11 +29,9 @@ async def submit(
     timeout: str | None,
     output: Format | None,
 ) -> None:
-    # One try only: a create that is repeated under a generateName makes a second job.
-    async with Client(hub.client.credentials, attempts=1) as client:
-        batch = Batch(hub, client, dry_run, output)
-        for title, document in documents:
-            await batch.add(title, document)
+    batch = Batch(hub, dry_run, output)
+    for title, document in documents:
+        await batch.add(title, document)
     for namespace in sorted({job.meta.namespace for job in batch.created}):
         if warning := await hub.queue_warning(namespace):
             warn(f"{warning}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
@@ -51,10 +45,10 @@ async def submit(
 class Batch:
     """One bad document does not stop the others."""
 
-    def __init__(self, hub: Hub, client: Client, dry_run: bool, output: Format | None) -> None:
+    def __init__(self, hub: Hub, dry_run: bool, output: Format | None) -> None:
         self.created: list[Job] = []
         self.refused = False
-        self._hub, self._client, self._dry_run, self._output = hub, client, dry_run, output
+        self._hub, self._dry_run, self._output = hub, dry_run, output
         self._checks = DryRun(hub)
         self._teams: dict[str, Team | None] = {}
 
@@ -62,19 +56,12 @@ class Batch:
         try:
             await self._create(document)
         except (Failure, Refused, Conflict, ServerError) as error:
-            self._refuse(f"{title}: {_cause(error)}")
-        except NotFound as error:
-            if "namespaces" not in str(error):
-                raise
-            self._refuse(f"{title}: {error}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
+            self._refuse(f"{title}: {error}")
         except Unreachable as error:
             raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
 
     async def _create(self, document: Json) -> None:
-        body = manifests.as_job(document, self._hub.namespaces.jobs, insist=bool(self._hub.options.namespace))
-        stored = await self._client.create(JOBS, body, dry_run=self._dry_run, strict=True)
-        # A dry run stores nothing, and so gets no version.
-        stored["metadata"].setdefault("resourceVersion", "")
+        stored = await submission.create(self._hub, document, dry_run=self._dry_run)
         if isinstance(job := parse_or_explain(stored, Job.of), Unreadable):
             raise Failure(cannot_read(JOBS, job))
         if self._dry_run:
@@ -104,8 +91,3 @@ class Batch:
     def _refuse(self, problem: str) -> None:
         self.refused = True
         complain(problem)
-
-
-def _cause(error: Exception) -> str:
-    """Without what the API server says around it."""
-    return _NOISE.sub("", str(error))
