@@ -1,6 +1,7 @@
 """What a user asks for. The CRD is generated from these classes."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -153,12 +154,16 @@ class JobSpec(Model):
     ] = None
     exclusive: Annotated[bool | None, Doc("Take the whole cluster. Unset means true when pinned, else false.")] = None
     lock_only: Annotated[bool, Doc("Hold the pinned cluster and run nothing, until the job is deleted.")] = False
+    lock_until: Annotated[datetime | None, Doc("End the lock at this time. It implies lockOnly.")] = None
     priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
     shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
     suspend: Annotated[bool, Doc("Stop its pods and free its quota, until this is false again.")] = False
     failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()
     run: Annotated[Run | None, Doc("Run a launcher, and perhaps workers, as pods on the cluster.")] = None
-    ttl_seconds_after_finished: Annotated[Count | None, Doc("Delete the job this long after it has ended.")] = None
+    scheduled_start_time: Annotated[datetime | None, Doc("Do not queue before this time.")] = None
+    schedule: Annotated[Name, Doc("A cron expression, in UTC. The job runs nothing, and starts copies of itself.")] = ""
+    ttl: Annotated[Name, Doc("Delete the job this long after it has ended, such as 90s, 1h30m or 7d.")] = ""
+    ttl_seconds_after_finished: Annotated[Count | None, Doc("The same in seconds. Of both, the shorter counts.")] = None
     execution_engine: Annotated[Json | None, Doc("Run a Tekton pipeline on the hub. It is kept as it is.")] = None
     pipeline: Annotated[Name, Doc("The Tekton Pipeline to run.", default="fournos-full")] = "fournos-full"
     secret_refs: Annotated[tuple[str, ...], Doc("Vault entries to mount into the pipeline.", maxItems=256)] = ()

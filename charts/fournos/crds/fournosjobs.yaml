@@ -81,6 +81,7 @@ spec:
                 - {rule: has(self.gpuType) != has(self.gpuTypes), message: set one of gpuType and gpuTypes}
               exclusive: {type: boolean, description: 'Take the whole cluster. Unset means true when pinned, else false.'}
               lockOnly: {type: boolean, description: 'Hold the pinned cluster and run nothing, until the job is deleted.'}
+              lockUntil: {type: string, format: date-time, description: End the lock at this time. It implies lockOnly.}
               priority: {type: string, maxLength: 253, description: The name of a Kueue WorkloadPriorityClass.}
               shutdown:
                 type: string
@@ -151,8 +152,13 @@ spec:
                     description: By cluster, a patch to the pod templates. Lists merge by name.
                     maxProperties: 64
                 description: Run a launcher, and perhaps workers, as pods on the cluster.
-              ttlSecondsAfterFinished: {type: integer, format: int32, minimum: 0, description: Delete the job this long after
-                  it has ended.}
+              scheduledStartTime: {type: string, format: date-time, description: Do not queue before this time.}
+              schedule: {type: string, maxLength: 253, description: 'A cron expression, in UTC. The job runs nothing, and
+                  starts copies of itself.'}
+              ttl: {type: string, maxLength: 253, description: 'Delete the job this long after it has ended, such as 90s,
+                  1h30m or 7d.'}
+              ttlSecondsAfterFinished: {type: integer, format: int32, minimum: 0, description: 'The same in seconds. Of both,
+                  the shorter counts.'}
               executionEngine: {type: object, x-kubernetes-preserve-unknown-fields: true, description: Run a Tekton pipeline
                   on the hub. It is kept as it is.}
               pipeline: {type: string, maxLength: 253, description: The Tekton Pipeline to run., default: fournos-full}
