@@ -16,6 +16,7 @@ from fournos.api.labels import (
     PACKED_LABEL,
     PROPAGATE_LABEL,
     ROLE_LABEL,
+    SWEEP_LABEL,
     child_metadata,
     is_labelled_ours,
     job_labels,

@@ -12,6 +12,8 @@ EXCLUSIVE_LABEL = "fournos.dev/exclusive-cluster"
 PACKED_LABEL = "fournos.dev/packed"
 # On a user's Secret or ConfigMap that may be copied to the cluster where a job runs.
 PROPAGATE_LABEL = "fournos.dev/propagate"
+# On every job of a sweep: its name.
+SWEEP_LABEL = "fournos.dev/sweep"
 # A label value is cut to 63 characters, so the whole name travels as an annotation with the same key.
 JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"

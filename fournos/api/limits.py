@@ -3,3 +3,4 @@
 # spec.env is copied into every container, and counts once for each.
 MAX_SPEC_BYTES = 512 * 1024
 MAX_DEPTH = 64
+MAX_SWEEP_JOBS = 1000

@@ -158,6 +158,7 @@ class JobSpec(Model):
     priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
     shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
     suspend: Annotated[bool, Doc("Stop its pods and free its quota, until this is false again.")] = False
+    max_running: Annotated[Positive | None, Doc("Queue only while fewer jobs of its sweep queue or run.")] = None
     failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()
     run: Annotated[Run | None, Doc("Run a launcher, and perhaps workers, as pods on the cluster.")] = None
     scheduled_start_time: Annotated[datetime | None, Doc("Do not queue before this time.")] = None

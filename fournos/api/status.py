@@ -156,6 +156,7 @@ class JobStatus(Model):
     avoided_clusters: Annotated[tuple[AvoidedCluster, ...] | None, Doc("Where it could not start, and why.")] = None
     excluded_clusters: Annotated[tuple[ExcludedCluster, ...] | None, Doc("Where its pods do not fit, and why.")] = None
     room_kept_on: Annotated[str | None, Doc("The cluster where nodes are kept free for it.")] = None
+    sweep_turn: Annotated[bool | None, Doc("Under maxRunning: whether it has its turn, or waits for it.")] = None
     shares_pin: Annotated[bool | None, Doc("It shares its pinned cluster: its team may not take a whole one.")] = None
     gpu_type: Annotated[str | None, Doc("The type of GPU that it has, or waits for.")] = None
     pinned_gpu_memory_gb: Annotated[

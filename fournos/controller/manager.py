@@ -22,6 +22,7 @@ from fournos.controller.placer import Placer
 from fournos.controller.reconciler import JobReconciler
 from fournos.controller.room_reporter import RoomReporter
 from fournos.controller.settings import FournosSettings
+from fournos.controller.sweep_turns import SweepTurns
 from fournos.controller.sweeper import Sweeper
 from fournos.controller.team_reporter import TeamReporter
 from fournos.controller.writer import Writer
@@ -71,6 +72,7 @@ class Fournos(Listener):
         self._accountant = Accountant(
             caches, fleet.clusters.namespace, settings.team_of, counter, clock, self._wake, controller_metrics
         )
+        self._sweep_turns = SweepTurns(caches.jobs, self._wake, controller_metrics)
         self._reconciler = JobReconciler(
             caches,
             backends,
@@ -82,6 +84,7 @@ class Fournos(Listener):
             settings.patience,
             clock,
             self._accountant.awaits_booking,
+            self._sweep_turns.is_called,
         )
         self._sweeper = Sweeper(fleet.clusters, caches.jobs, self._backends)
         self._is_sweeping = False
@@ -116,6 +119,7 @@ class Fournos(Listener):
                 for each in caches.informers_in(team.namespace):
                     each.on_state(partial(self._wake_team, team.namespace))
             self._team_reporter.start()
+            self._sweep_turns.start()
             self._node_cache.on_change(self._node_changed)
             self._node_cache.on_use_change(self.use_changed)
             self._fleet.clusters.on_change(self._check_sweeps, replay=True)
@@ -129,6 +133,7 @@ class Fournos(Listener):
                 self._room_reports,
                 self._orphans,
                 self._accountant.controller,
+                self._sweep_turns.controller,
             ):
                 group.create_task(controller.run())
 

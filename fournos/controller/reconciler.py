@@ -46,6 +46,7 @@ class JobReconciler:
     patience: Patience
     clock: Callable[[], datetime]
     awaits_booking: Callable[[Job], bool]
+    is_next_in_sweep: Callable[[Job], bool]
     daemon_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _memories: dict[Key, Memory] = field(default_factory=dict)
 
@@ -136,6 +137,7 @@ class JobReconciler:
             free_quota=self.caches.free_quota,
             shares=self.caches.shares(),
             invitation=self.placer.invitations.get(job.meta.key),
+            is_next_in_sweep=self.is_next_in_sweep(job),
             awaits_booking=self.awaits_booking(job),
         )
         if job.status.open_attempt:

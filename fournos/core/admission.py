@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
-from fournos.core import ending, exclusions, fence, intake, launch, lock, permissions, redirect, slots, waiting
+from fournos.core import ending, exclusions, fence, intake, launch, lock, permissions, redirect, slots, sweeps, waiting
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
@@ -24,7 +24,7 @@ REFUSAL_PAUSE = timedelta(seconds=2)
 
 
 def queue(s: Snapshot) -> Decision:
-    if decision := intake.hold_back(s):
+    if decision := intake.hold_back(s) or sweeps.hold_back(s):
         return decision
     if s.spec.clusterless:
         # It may have queued before it was edited.

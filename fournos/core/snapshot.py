@@ -56,6 +56,8 @@ class Snapshot:
     free_quota: Mapping[tuple[str, str], float] = field(default_factory=dict)
     shares: Shares = field(default_factory=Shares)
     invitation: Invitation | None = None
+    # Its turn in its sweep has come.
+    is_next_in_sweep: bool = False
     # Some of its GPU time is not in the ledger yet.
     awaits_booking: bool = False
     # Most clusters get the same pods, so each variant is worked out once in a pass.

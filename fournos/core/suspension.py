@@ -17,5 +17,6 @@ def hold(s: Snapshot) -> Decision:
     status = replace(
         status, phase=Phase.SUSPENDED, cluster=None, message=MESSAGE, excluded_clusters=None, room_kept_on=None
     )
+    status = replace(status, sweep_turn=None)
     events = () if s.status.phase is Phase.SUSPENDED else (Event(REASON, MESSAGE),)
     return Decision(status, ending.drop(s.own_workload) if s.own_workload else (), events)

@@ -83,13 +83,20 @@ def is_gpu(resource: str) -> bool:
     return bool(_GPU_RESOURCE.fullmatch(resource))
 
 
-def mistakes(field: str, template: Json, main_container: str) -> Iterator[str]:
+def malformed(field: str, template: Json) -> Iterator[str]:
     try:
-        pod = _Template.model_validate(template).spec
+        _Template.model_validate(template)
     except ValidationError as error:
         for problem in error.errors()[:3]:
             text = "Input should be an object" if problem["type"] == "model_type" else problem["msg"]
             yield f"{'.'.join(map(str, (field, *problem['loc'])))}: {text}"
+
+
+def mistakes(field: str, template: Json, main_container: str) -> Iterator[str]:
+    try:
+        pod = _Template.model_validate(template).spec
+    except ValidationError:
+        yield from malformed(field, template)
         return
     if main_container and main_container not in (container.name for container in pod.containers):
         yield f"{field} has no container {main_container}, which run.mainContainer names"

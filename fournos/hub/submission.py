@@ -1,16 +1,62 @@
-"""Creating a job from a document that someone wrote."""
+"""Creating jobs from a document that someone wrote."""
 
 import json
 import re
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from fournos.api import JOBS
-from fournos.hub.connection import Hub
+from fournos import convert
+from fournos.api import JOBS, Job
+from fournos.convert.sweeps import Sweep
+from fournos.core import permissions, validation
+from fournos.hub import sweeps
+from fournos.hub.connection import Hub, cannot_read, parse_or_explain
 from fournos.hub.failure import Failure
-from hearth.kube.errors import Conflict, NotFound, Refused, ServerError
-from hearth.objects import Json, dig
+from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound, Refused, ServerError
+from hearth.objects import Json, Unreadable, dig
 
 # What the API server says around the cause.
 _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """The jobs as they are stored."""
+
+    sweep: str | None
+    created: list[Json]
+    # Of a sweep, those that an earlier submission has made.
+    existing: list[Json]
+
+    @property
+    def jobs(self) -> list[Json]:
+        return [*self.existing, *self.created]
+
+
+async def submit(
+    hub: Hub,
+    document: Json,
+    *,
+    gpu_type: str | None = None,
+    sweep: Sweep | None = None,
+    dry_run: bool = False,
+    on_created: Callable[[Json], None] = lambda stored: None,
+) -> Submitted:
+    """Takes a FournosJob, PyTorchJob, MPIJob or batch Job, and raises as `create` does.
+
+    `hub.warn` hears of each field that is not carried over. A sweep stops at the first job that cannot be created,
+    and a second call goes on from there.
+    """
+    conversion = _convert(await _in_known_namespace(hub, document), gpu_type, sweep)
+    for warning in conversion.warnings:
+        hub.warn(warning)
+    if conversion.sweep:
+        return await _submit_sweep(hub, conversion.sweep, conversion.jobs, dry_run, on_created)
+    stored = await create(hub, conversion.jobs[0], dry_run=dry_run)
+    on_created(stored)
+    return Submitted(None, [stored], [])
 
 
 async def create(hub: Hub, document: Json, *, dry_run: bool = False) -> Json:
@@ -50,3 +96,62 @@ def as_job(document: Json, namespace: str, *, insist: bool) -> Json:
     # As with kubectl, an exported job can be submitted again.
     metadata = {key: value for key, value in document["metadata"].items() if key != "resourceVersion"}
     return document | {"metadata": metadata | {"namespace": own}}
+
+
+def _convert(document: Json, gpu_type: str | None, sweep: Sweep | None) -> convert.Conversion:
+    try:
+        conversion = convert.to_jobs(document, gpu_type, sweep)
+        if conversion.sweep and not document["metadata"].get("name"):
+            # As the API server does for a single job's generateName.
+            name = f"{str(document['metadata']['generateName'])[:57]}{secrets.token_hex(3)}"
+            return convert.to_jobs(document | {"metadata": document["metadata"] | {"name": name}}, gpu_type, sweep)
+    except convert.ConversionError as error:
+        raise Failure(str(error)) from None
+    return conversion
+
+
+async def _in_known_namespace(hub: Hub, document: Json) -> Json:
+    """Another kind's namespace is one of the cluster that it was written for, and may mean nothing on the hub."""
+    own = dig(document, "metadata", "namespace")
+    if document.get("kind") == JOBS.kind or not isinstance(own, str) or own in ("", hub.namespaces.jobs):
+        return document
+    if own in (team.namespace for team in await hub.teams()):
+        return document
+    hub.warn(f"metadata.namespace is left out: no team has {own[:63]}, so the job goes to {hub.namespaces.jobs}")
+    return document | {"metadata": document["metadata"] | {"namespace": hub.namespaces.jobs}}
+
+
+async def _submit_sweep(
+    hub: Hub, name: str, jobs: list[Json], dry_run: bool, on_created: Callable[[Json], None]
+) -> Submitted:
+    first = as_job(jobs[0], hub.namespaces.jobs, insist=bool(hub.options.namespace))
+    hub = hub.in_namespace(first["metadata"]["namespace"])
+    stored = await sweeps.stored_jobs(hub, name)
+    missing, existing = sweeps.compare(name, jobs, stored)
+    if missing:
+        await _refuse_what_would_fail(hub, missing[0])
+    if not dry_run and (limit := jobs[0]["spec"].get("maxRunning")):
+        await sweeps.set_max_running(hub, stored, limit)
+    submitted = Submitted(name, [], existing)
+    for job in missing:
+        try:
+            submitted.created.append(await create(hub, job, dry_run=dry_run))
+        except AlreadyExists:  # Someone else may be submitting the same sweep.
+            namesake = await hub.get(JOBS, job["metadata"]["name"])
+            submitted.existing.extend(sweeps.compare(name, [job], [namesake])[1])
+        else:
+            on_created(submitted.created[-1])
+    return submitted
+
+
+async def _refuse_what_would_fail(hub: Hub, document: Json) -> None:
+    """A single job may fail and say why. A thousand of them would only have to be deleted."""
+    unnamed = {key: value for key, value in document["metadata"].items() if key != "name"} | {"generateName": "trial-"}
+    job = parse_or_explain(await create(hub, document | {"metadata": unnamed}, dry_run=True), Job.of)
+    if isinstance(job, Unreadable):
+        raise Failure(cannot_read(JOBS, job))
+    fleet, team = None, await hub.team()
+    with suppress(Forbidden):
+        fleet = await hub.fleet()
+    if problem := validation.check(replace(job, status=permissions.with_sharing(job, team)), fleet, team):
+        raise Failure(f"every job of the sweep would fail, so none is made: {problem.message}")

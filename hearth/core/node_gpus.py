@@ -105,6 +105,15 @@ def short_name(product: str) -> str:
     return "".join([*card[: number + 1], *filter(_VARIANT.fullmatch, card[number + 1 :]), *portion])
 
 
+def type_named_by(labels: Mapping[str, str]) -> str | None:
+    """The type of a node with these labels, for a pod that selects them."""
+    dividers = tuple((key, labels[key]) for key in _DIVIDERS if key in labels)
+    for vendor in _PRODUCT_LABELS:
+        if label := _product_label(labels, vendor):
+            return NodeGpus(vendor, label, labels[label], dividers, (), (), 0, False).gpu_type
+    return None
+
+
 def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
     """A node that is not Ready, cordoned or avoided still shows its type, with no usable GPU."""
     labels, in_service = node.pool_labels, node.ready and not node.unschedulable and not avoided

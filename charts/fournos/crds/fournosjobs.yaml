@@ -88,6 +88,8 @@ spec:
                 enum: [Stop, Terminate]
                 description: End the job. Stop is graceful, and can be raised to Terminate.
               suspend: {type: boolean, description: 'Stop its pods and free its quota, until this is false again.'}
+              maxRunning: {type: integer, format: int32, minimum: 1, description: Queue only while fewer jobs of its sweep
+                  queue or run.}
               failover:
                 type: object
                 properties:
@@ -214,6 +216,7 @@ spec:
                     since: {type: string, format: date-time}
                 description: Where its pods do not fit, and why.
               roomKeptOn: {type: string, description: The cluster where nodes are kept free for it.}
+              sweepTurn: {type: boolean, description: 'Under maxRunning: whether it has its turn, or waits for it.'}
               sharesPin: {type: boolean, description: 'It shares its pinned cluster: its team may not take a whole one.'}
               gpuType: {type: string, description: 'The type of GPU that it has, or waits for.'}
               pinnedGpuMemoryGB:

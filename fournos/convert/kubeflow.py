@@ -1,0 +1,94 @@
+"""What Kubeflow's PyTorchJob and MPIJob have in common."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fournos.convert import pods
+from fournos.convert.source import ConversionError, Count, Part, Positive, Source, stated
+from hearth.objects import Json
+
+# That of a batch Job.
+DEFAULT_BACKOFF_LIMIT = 6
+_MAX_WORKERS = 512
+
+
+class RunPolicy(Part):
+    backoff_limit: Count | None = None
+    active_deadline_seconds: Positive | None = None
+    ttl_seconds_after_finished: Count | None = None
+    clean_pod_policy: str = "Running"
+    suspend: bool = False
+
+
+class _ReplicaSpec(Part):
+    replicas: Count = 1
+    restart_policy: Literal["Always", "OnFailure", "Never", "ExitCode"] | None = None
+    template: Json
+
+
+@dataclass(frozen=True)
+class Replicas:
+    path: str
+    count: int
+    restart_policy: str | None
+    pod: pods.Pod
+
+
+def read_roles(source: Source, path: str, specs: Json, head: str) -> tuple[Replicas | None, Replicas | None]:
+    """The one pod in the role `head`, and the workers. Like the operators, it takes a role in any letter case."""
+    roles: dict[str, Replicas | None] = {}
+    for key, value in specs.items():
+        role, where = key.title(), f"{path}.{key[:100]}"
+        if role not in (head, "Worker") or role in roles:
+            raise ConversionError(f"{where}: the roles are {head} and Worker, once each")
+        spec = source.read(_ReplicaSpec, value, where)
+        if spec.replicas > (most := 1 if role == head else _MAX_WORKERS):
+            raise ConversionError(f"{where}.replicas is {spec.replicas}, and the limit is {most}")
+        roles[role] = None
+        if spec.replicas:
+            pod = pods.read(source, f"{where}.template", spec.template)
+            roles[role] = Replicas(where, spec.replicas, spec.restart_policy or pod.restart_policy, pod)
+            _warn_of_host_names(source, pod)
+    return roles.get(head), roles.get("Worker")
+
+
+def backoff_limit(source: Source, policy: RunPolicy, roles: Sequence[Replicas], default: str) -> int:
+    """The training operator restarts single pods, by each role's policy. Fournos restarts all or none."""
+    policies = {role.path: role.restart_policy or default for role in roles}
+    if "Never" in policies.values():
+        for path in (path for path, each in policies.items() if each != "Never"):
+            source.leave_out(f"{path}.restartPolicy", "all pods restart together, and another role's is Never")
+        if policy.backoff_limit:
+            source.leave_out("spec.runPolicy.backoffLimit", "a role's restartPolicy is Never")
+        return 0
+    for path, each in policies.items():
+        if each != "OnFailure":
+            source.warn(f"{path}.restartPolicy {each} becomes OnFailure: any failure restarts all pods")
+    if policy.backoff_limit is None:
+        source.warn(
+            f"restartPolicy without spec.runPolicy.backoffLimit restarts for ever; "
+            f"this job restarts at most {DEFAULT_BACKOFF_LIMIT} times"
+        )
+    return DEFAULT_BACKOFF_LIMIT if policy.backoff_limit is None else policy.backoff_limit
+
+
+def job(source: Source, policy: RunPolicy, hardware: Json | None, run: Json, launcher: Json, workers: Json) -> Json:
+    if policy.clean_pod_policy != "Running":
+        source.leave_out("cleanPodPolicy", "pods that still run are removed at the end, and finished ones stay")
+    run = run | stated(
+        activeDeadlineSeconds=policy.active_deadline_seconds,
+        setPythonPath=False,
+        launcher={"template": launcher},
+        workers=workers if workers.get("replicas") else None,
+    )
+    spec = stated(hardware=hardware, ttlSecondsAfterFinished=policy.ttl_seconds_after_finished, run=run)
+    return source.job(spec, suspend=policy.suspend)
+
+
+def _warn_of_host_names(source: Source, pod: pods.Pod) -> None:
+    pattern = rf"\b{re.escape(source.name)}-(master-0|worker-[0-9]+|launcher)\b"
+    if found := re.search(pattern, json.dumps(pod.template["spec"])):
+        source.warn(f"{pod.path} names the host {found[0]}, which will not exist; use $(FOURNOS_NODE_0_ADDRESS)")

@@ -1,0 +1,88 @@
+"""A job from an image and a command, for someone who has no manifest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fournos.api import Framework
+from fournos.convert import pods, pytorch
+from fournos.convert.source import ConversionError, manifest, stated
+from fournos.convert.sweeps import split_assignment
+from hearth.objects import Json
+
+_GPUS = re.compile(r"([a-z0-9]*[a-z][a-z0-9]*(?:,[a-z0-9]+)*)(?::([1-9][0-9]{0,3}))?")
+_CPUS = re.compile(r"[0-9]+(\.[0-9]+|m)?")
+_MEMORY = re.compile(r"[0-9]+(\.[0-9]+)?[MGT]i?")
+
+
+@dataclass(frozen=True)
+class Launch:
+    image: str
+    command: Sequence[str] = ()
+    # Of each node: `h100:8`, or `h100,a100:8` for either.
+    gpus: str | None = None
+    nodes: int = 1
+    cpus: str | None = None
+    memory: str | None = None
+    env: Sequence[str] = ()
+    name: str | None = None
+    cluster: str | None = None
+    priority: str | None = None
+    owner: str | None = None
+
+    def to_job(self) -> Json:
+        env = dict(map(split_assignment, self.env))
+        # Data loaders and NCCL need more than the 64 MB that a container gets.
+        volumes = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
+        template = {"spec": {"containers": [self._container(env)], "volumes": volumes}}
+        run = stated(
+            framework=Framework.TORCH.value,
+            setPythonPath=False,
+            launcher={"template": template},
+            workers={"replicas": self.nodes - 1, "template": template} if self.nodes > 1 else None,
+        )
+        spec = stated(
+            owner=self.owner,
+            priority=self.priority,
+            cluster=self.cluster,
+            exclusive=False if self.cluster else None,
+            hardware=self._hardware(),
+            env=env or None,
+            run=run,
+        )
+        return manifest({"name": self.name} if self.name else {"generateName": f"{self._stem()}-"}, spec)
+
+    def _container(self, env: dict[str, str]) -> Json:
+        if not re.fullmatch(r"\S+", self.image):
+            raise ConversionError("--image takes the name of an image, such as registry.example/train:1")
+        requests = stated(cpu=self.cpus, memory=self.memory)
+        if self.cpus is not None and not _CPUS.fullmatch(self.cpus):
+            raise ConversionError(f"--cpus takes a number such as 8 or 500m, not {self.cpus!r}")
+        if self.memory is not None and not _MEMORY.fullmatch(self.memory):
+            raise ConversionError(f"--memory takes a number with a unit, such as 64Gi, not {self.memory!r}")
+        container = stated(
+            name="main",
+            image=self.image,
+            # The kubelet would turn $$ into $. It still fills in $(NAME), which a sweep's command needs.
+            command=[word.replace("$$", "$$$$") for word in self.command] or None,
+            resources={"requests": requests} if requests else None,
+            volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
+        )
+        defaults = {"PYTHONUNBUFFERED": "1"} | (pytorch.rendezvous_variables(self.nodes) if self.nodes > 1 else {})
+        pods.set_variables(container, {name: value for name, value in defaults.items() if name not in env})
+        return container
+
+    def _hardware(self) -> Json | None:
+        if self.gpus is None:
+            return None
+        if not (asked := _GPUS.fullmatch(self.gpus.lower())):
+            raise ConversionError(f"--gpus takes a type and a number for each node, such as h100:8, not {self.gpus!r}")
+        types = asked[1].split(",")
+        chosen: Json = {"gpuTypes": types} if len(types) > 1 else {"gpuType": types[0]}
+        return chosen | {"gpuCount": int(asked[2] or 1) * self.nodes}
+
+    def _stem(self) -> str:
+        """The script's name, or else the image's."""
+        scripts = (word.rpartition(".")[0] for word in self.command if re.fullmatch(r"[^-\s]\S*\.(py|sh)", word))
+        name = next(scripts, self.image).rpartition("/")[2]
+        return "-".join(re.findall(r"[a-z0-9]+", re.split("[:@]", name)[0].lower()))[:30].rstrip("-") or "job"
