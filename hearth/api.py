@@ -12,6 +12,7 @@ from hearth.objects import Condition, Doc, Json, Meta, Model, Resource, dig, fin
 
 CLUSTERS = Resource("fournos.dev/v1", "FournosCluster", "fournosclusters")
 
+OWNER_ANNOTATION = "fournos.dev/owner"
 KUBECONFIG_LABEL = "fournos.dev/cluster-kubeconfig"
 KUBECONFIG_KEY = "kubeconfig"
 LOCK_LABEL = "fournos.dev/cluster-lock"

@@ -4,12 +4,12 @@ import base64
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from hearth.api import CLUSTERS, KUBECONFIG_KEY, KUBECONFIG_LABEL, Cluster
+from hearth.api import CLUSTERS, KUBECONFIG_KEY, KUBECONFIG_LABEL, OWNER_ANNOTATION, Cluster
 from hearth.kube.client import Client
 from hearth.kube.informer import NameInformer
 from hearth.kube.resources import SECRETS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, FLAVORS, Flavor, Queue
-from hearth.objects import Json, Meta
+from hearth.objects import Json, Meta, dig
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,13 +19,14 @@ class Secret:
     meta: Meta
     keys: tuple[str, ...]
     kubeconfig: bytes | None = field(repr=False)
+    # Whom its cluster is locked for when it is onboarded.
+    owner: str = ""
 
     @classmethod
     def of(cls, obj: Json) -> Self:
         data = obj.get("data") or {}
-        return cls(
-            Meta.of(obj), tuple(data), base64.b64decode(data[KUBECONFIG_KEY]) if KUBECONFIG_KEY in data else None
-        )
+        kubeconfig = base64.b64decode(data[KUBECONFIG_KEY]) if KUBECONFIG_KEY in data else None
+        return cls(Meta.of(obj), tuple(data), kubeconfig, dig(obj, "metadata", "annotations", OWNER_ANNOTATION) or "")
 
     @property
     def enrols(self) -> bool:

@@ -27,4 +27,5 @@ class SecretReconciler:
             self._recorder.emit(SECRETS, secret.meta, Event("InvalidSecretName", message, warning=True))
         elif not clusters.exists(cluster):
             metadata = {"name": cluster, "namespace": clusters.namespace, "labels": {MANAGED_BY_LABEL: MANAGER}}
-            await clusters.create({"metadata": metadata, "spec": {"kubeconfigSecret": name}})
+            spec = {"kubeconfigSecret": name} | ({"owner": secret.owner} if secret.owner else {})
+            await clusters.create({"metadata": metadata, "spec": spec})

@@ -10,7 +10,7 @@ from fournos.hub.connection import Hub, probe_failure, target_client
 from fournos.hub.failure import Failure
 from fournos.views.clusters import health_message
 from hearth.api import GPU_DISCOVERED, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
-from hearth.kube.errors import KubeError
+from hearth.kube.errors import KubeconfigError, KubeError
 from hearth.objects import listing
 
 _UNUSABLE = (KubeconfigStatus.MISSING, KubeconfigStatus.INVALID)
@@ -23,6 +23,10 @@ async def check(hub: Hub, cluster: Cluster) -> list[Finding]:
     try:
         return found + await _try_from_here(hub, cluster)
     except (Failure, KubeError) as error:
+        if isinstance(error, KubeconfigError) and cluster.status.liveness is Health.UNKNOWN:
+            # The daemon has not judged it yet. Another operator may have, which accepts more.
+            fix = f"fournos cluster add {cluster.meta.name} --from KUBECONFIG --replace"
+            return [Finding(Level.PROBLEM, str(error), fix)]
         fix = "run this as someone who may read its Secret, on a machine that reaches it"
         return [*found, Finding(Level.SKIPPED, f"its rights are not checked: {error}", fix)]
 
