@@ -26,6 +26,7 @@ _SCALARS: dict[Any, Json] = {
     bool: {"type": "boolean"},
     datetime: {"type": "string", "format": "date-time"},
 }
+_EDITABLE_PHASES = ("Scheduled", "Recurring", "Resolving", "Pending", "Suspended")
 _FIXED_ONCE_ADMITTED = ("cluster", "hardware", "exclusive", "lockOnly", "clusterless", "run", "pipeline")
 
 
@@ -64,8 +65,9 @@ def _job_schema() -> Json:
     same = "(has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0}))"
     unchanged = " && ".join(same.format(f"spec.{name}") for name in _FIXED_ONCE_ADMITTED)
     rule = {
-        "rule": f"oldSelf.?status.?phase.orValue('Pending') in ['Resolving', 'Pending', 'Suspended'] || "
+        "rule": f"oldSelf.?status.?phase.orValue('Pending') in {list(_EDITABLE_PHASES)} || "
         f"( {unchanged} && "
+        "(self.spec.?lockOnly.orValue(false) || has(self.spec.lockUntil) == has(oldSelf.spec.lockUntil)) && "
         "has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))",
         "message": f"a job's shape ({', '.join(_FIXED_ONCE_ADMITTED)}, executionEngine) "
         "cannot change once it is admitted or has ended; delete the job and submit it again",
@@ -75,8 +77,12 @@ def _job_schema() -> Json:
         "!(oldSelf.?status.?phase.orValue('Pending') in ['Admitted', 'Running', 'Stopping'])",
         "message": "failover.fence cannot be turned on while the job is admitted: its pods have no guard",
     }
+    schedule_rule = {
+        "rule": "(self.spec.?schedule.orValue('') == '') == (oldSelf.spec.?schedule.orValue('') == '')",
+        "message": "a schedule can be changed, but not added or removed; delete the job and submit it again",
+    }
     about = "A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does."
-    return _root(about, [rule, fence_rule], _schema(JobSpec), status) | {"required": ["spec"]}
+    return _root(about, [rule, schedule_rule, fence_rule], _schema(JobSpec), status) | {"required": ["spec"]}
 
 
 def _cluster_schema() -> Json:

@@ -1,14 +1,15 @@
 """A FournosJob as a whole."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Self
 
 from fournos.api.kinds import Kind, kind_of
-from fournos.api.labels import EXCLUSIVE_LABEL
+from fournos.api.labels import EXCLUSIVE_LABEL, TRIGGER_ANNOTATION
 from fournos.api.spec import JobSpec
 from fournos.api.status import JobStatus, Phase
 from hearth.api import JobSummary, NodeFault
-from hearth.objects import Json, Meta, Resource
+from hearth.objects import Json, Meta, Resource, dig
 
 JOBS = Resource("fournos.dev/v1", "FournosJob", "fournosjobs")
 
@@ -18,6 +19,8 @@ class Job:
     meta: Meta
     spec: JobSpec
     status: JobStatus
+    # Somebody has asked its schedule for a run now.
+    triggered: bool = False
     kind: Kind = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -25,11 +28,26 @@ class Job:
 
     @classmethod
     def of(cls, obj: Json) -> Self:
-        return cls(Meta.of(obj), JobSpec.parse(obj.get("spec") or {}), JobStatus.parse(obj.get("status") or {}))
+        spec, status = JobSpec.parse(obj.get("spec") or {}), JobStatus.parse(obj.get("status") or {})
+        trigger = dig(obj, "metadata", "annotations", TRIGGER_ANNOTATION) or ""
+        return cls(Meta.of(obj), spec, status, triggered=trigger.lower() == "true")
+
+    @property
+    def due(self) -> datetime:
+        """When it first wanted to run, which is what its age in the queue counts from."""
+        return max(self.meta.created, self.spec.scheduled_start_time or self.meta.created)
+
+    @property
+    def is_in_force(self) -> bool:
+        """A lock that is held, or a schedule that has a next run. Neither ever succeeds, so nobody waits for more."""
+        is_recurring = self.status.next_scheduled_time is not None and not self.spec.suspend
+        return (self.summary.holds_lock or is_recurring) and not self.spec.shutdown
 
     @property
     def summary(self) -> JobSummary:
         status = self.status
+        if status.awaits_its_time:
+            return JobSummary()
         if self.kind.locks:
             # The label comes last, once the lock can no longer be preempted.
             held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting

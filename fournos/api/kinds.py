@@ -49,7 +49,7 @@ class Kind:
 
 def kind_of(spec: JobSpec, gpu_type: str | None, shares_pin: bool = False) -> Kind:
     """`gpu_type` is the one that has been chosen, for a job that accepts several."""
-    if spec.lock_only:
+    if spec.is_lock:
         return Kind(
             "nothing: it locks the cluster", takes_cluster=True, locks=spec.cluster, immovable="a lock never moves"
         )

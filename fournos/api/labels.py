@@ -14,6 +14,10 @@ PACKED_LABEL = "fournos.dev/packed"
 PROPAGATE_LABEL = "fournos.dev/propagate"
 # On every job of a sweep: its name.
 SWEEP_LABEL = "fournos.dev/sweep"
+# On each run of a job with a schedule.
+RECURRING_PARENT_LABEL = "fournos.dev/recurring-parent"
+# On a job with a schedule: "true" starts a run now.
+TRIGGER_ANNOTATION = "fournos.dev/trigger-now"
 # A label value is cut to 63 characters, so the whole name travels as an annotation with the same key.
 JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"

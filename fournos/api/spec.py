@@ -1,11 +1,11 @@
 """What a user asks for. The CRD is generated from these classes."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from hearth.objects import Doc, Json, Model
 
@@ -15,6 +15,7 @@ Name = Annotated[str, Doc("", maxLength=253)]
 ClusterName = Annotated[str, Doc("", maxLength=63)]
 GpuType = Annotated[str, Doc("", maxLength=63, pattern="^[a-z0-9]+$")]
 _ONE_TYPE = {"rule": "has(self.gpuType) != has(self.gpuTypes)", "message": "set one of gpuType and gpuTypes"}
+Time = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC))]
 Template = Annotated[Json, Doc("A pod template.")]
 
 
@@ -153,15 +154,15 @@ class JobSpec(Model):
         Hardware | None, Doc("The GPUs that the job needs.", **{"x-kubernetes-validations": [_ONE_TYPE]})
     ] = None
     exclusive: Annotated[bool | None, Doc("Take the whole cluster. Unset means true when pinned, else false.")] = None
-    lock_only: Annotated[bool, Doc("Hold the pinned cluster and run nothing, until the job is deleted.")] = False
-    lock_until: Annotated[datetime | None, Doc("End the lock at this time. It implies lockOnly.")] = None
+    lock_only: Annotated[bool | None, Doc("Hold the pinned cluster and run nothing, until the job is deleted.")] = None
+    lock_until: Annotated[Time | None, Doc("End the lock at this time. It implies lockOnly.")] = None
     priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
     shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
     suspend: Annotated[bool, Doc("Stop its pods and free its quota, until this is false again.")] = False
     max_running: Annotated[Positive | None, Doc("Queue only while fewer jobs of its sweep queue or run.")] = None
     failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()
     run: Annotated[Run | None, Doc("Run a launcher, and perhaps workers, as pods on the cluster.")] = None
-    scheduled_start_time: Annotated[datetime | None, Doc("Do not queue before this time.")] = None
+    scheduled_start_time: Annotated[Time | None, Doc("Do not queue before this time.")] = None
     schedule: Annotated[Name, Doc("A cron expression, in UTC. The job runs nothing, and starts copies of itself.")] = ""
     ttl: Annotated[Name, Doc("Delete the job this long after it has ended, such as 90s, 1h30m or 7d.")] = ""
     ttl_seconds_after_finished: Annotated[Count | None, Doc("The same in seconds. Of both, the shorter counts.")] = None
@@ -169,6 +170,10 @@ class JobSpec(Model):
     pipeline: Annotated[Name, Doc("The Tekton Pipeline to run.", default="fournos-full")] = "fournos-full"
     secret_refs: Annotated[tuple[str, ...], Doc("Vault entries to mount into the pipeline.", maxItems=256)] = ()
     clusterless: Annotated[bool, Doc("Run the pipeline with no target cluster and no quota.")] = False
+
+    @property
+    def is_lock(self) -> bool:
+        return bool(self.lock_only or self.lock_until)
 
     @property
     def allowed_clusters(self) -> tuple[str, ...]:

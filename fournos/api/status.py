@@ -16,6 +16,8 @@ WORKLOAD_ADMITTED = "WorkloadAdmitted"
 
 
 class Phase(StrEnum):
+    SCHEDULED = "Scheduled"
+    RECURRING = "Recurring"
     RESOLVING = "Resolving"
     PENDING = "Pending"
     ADMITTED = "Admitted"
@@ -138,7 +140,7 @@ class WorkerCount(Model):
 
 
 def _known_phase(value: object) -> object:
-    """Another operator's phase, such as Scheduled, means that nothing has been queued yet."""
+    """A phase that only another operator knows means that nothing has been queued yet."""
     return value if value in tuple(Phase) else None
 
 
@@ -150,6 +152,9 @@ class JobStatus(Model):
     observed_generation: Annotated[int | None, Doc("The generation of the spec that this status answers.")] = None
     start_time: Annotated[datetime | None, Doc("When the job first launched something.")] = None
     completion_time: Annotated[datetime | None, Doc("When the job ended.")] = None
+    last_scheduled_time: Annotated[datetime | None, Doc("The time of the schedule's latest run.")] = None
+    next_scheduled_time: Annotated[datetime | None, Doc("The time of the schedule's next run.")] = None
+    starting_run: Annotated[str | None, Doc("The name of the run that is being created.")] = None
     restarts: Annotated[int | None, Doc("Restarts that count against backoffLimit.")] = None
     disruptions: Annotated[int | None, Doc("Attempts that a lost node, an eviction or the like has ended.")] = None
     first_ran_on: Annotated[str | None, Doc("Where it first ran, once a later attempt has been admitted.")] = None
@@ -194,6 +199,11 @@ class JobStatus(Model):
     @property
     def ended(self) -> bool:
         return self.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.STOPPED)
+
+    @property
+    def awaits_its_time(self) -> bool:
+        """It wants nothing of any cluster for now."""
+        return self.phase in (Phase.SCHEDULED, Phase.RECURRING)
 
     @property
     def open_attempt(self) -> Attempt | None:

@@ -33,6 +33,8 @@ class JobCaches:
         self.priorities: NameInformer[int] = NameInformer(hub, PRIORITY_CLASSES, lambda obj: obj["value"])
         # For each cluster that is taken whole, the Workload that has it.
         self.holders: dict[str, Key] = {}
+        # The runs that a schedule is still creating.
+        self.starting_runs: set[Key] = set()
         self.fleet_read_at: datetime | None = None
         self._reading = asyncio.Lock()
         self._sources = fleet
@@ -43,6 +45,7 @@ class JobCaches:
         self._read_handlers: list[Callable[[], Awaitable[None]]] = []
         self.usage = GpuUsage(settings.gpu_resource_prefix)
         self.free_quota = FreeQuota(self.usage, self.fleet)
+        self.jobs.on_change(self._track_starting_run)
         self.workloads.on_change(self.usage.update)
         self.workloads.on_change(self._track_holder)
         self.workloads.on_change(self._reservations.update)
@@ -111,6 +114,12 @@ class JobCaches:
                     self.fleet_read_at = datetime.now(UTC)
         except TimeoutError:
             raise Unreachable("the hub did not list its clusters and queues in time") from None
+
+    def _track_starting_run(self, key: Key, old: Job | None, new: Job | None) -> None:
+        if old and old.status.starting_run:
+            self.starting_runs.discard(Key(key.namespace, old.status.starting_run))
+        if new and new.status.starting_run:
+            self.starting_runs.add(Key(key.namespace, new.status.starting_run))
 
     def _outdate(self, *_: object) -> None:
         if not self._outdated:

@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry
 
-from fournos.api import BackendName
+from fournos.api import BackendName, Job
 from fournos.backends.base import Backend, Listener
 from fournos.controller.accountant import Accountant
 from fournos.controller.caches import JobCaches
@@ -109,6 +109,7 @@ class Fournos(Listener):
                 group.create_task(backend.run())
             group.create_task(self._leases.run())
             caches.jobs.on_change(lambda key, *_: self._wake(key))
+            caches.jobs.on_change(self._wake_started_run)
             caches.workloads.on_change(self._workload_changed)
             for informer in (caches.jobs, caches.workloads):
                 informer.on_change(partial(self._report_unreadable, informer), replay=True)
@@ -208,12 +209,16 @@ class Fournos(Listener):
 
     def _rank(self, key: Key) -> Rank:
         job = self._caches.jobs.get(key)
-        return (-self._caches.priorities.get(job.spec.priority, 0), job.meta.created.timestamp()) if job else (0,)
+        return (-self._caches.priorities.get(job.spec.priority, 0), job.due.timestamp()) if job else (0,)
 
     def _wake_around(self, cluster: str) -> None:
         fleet = self._caches.fleet()
         for index in self._indexes.values():
             self._wake_in_turn(index.of_cluster(fleet.cluster(cluster), fleet.queue.gpu_prefix))
+
+    def _wake_started_run(self, key: Key, old: Job | None, _: Job | None) -> None:
+        if old and old.status.starting_run:
+            self._wake(Key(key.namespace, old.status.starting_run))
 
     def _workload_changed(self, key: Key, old: Workload | None, new: Workload | None) -> None:
         self._wake(key)

@@ -46,7 +46,7 @@ class FournosMetrics(Collector):
             self._endings[ended.cluster, ended.cause] += 1
         if new.holds_quota and not old.holds_quota:
             waiting = old.condition(WORKLOAD_ADMITTED)
-            since = (waiting and waiting.last_transition_time) or job.meta.created
+            since = (waiting and waiting.last_transition_time) or job.due
             self._admission_wait.observe(max(0, (now - since).total_seconds()))
         if (move := redirect.unsettled(old)) and new.redirects and (landing := new.redirects[-1].to):
             self._landings[move.origin, landing] += 1

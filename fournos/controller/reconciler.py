@@ -120,6 +120,7 @@ class JobReconciler:
 
     def _snapshot(self, job: Job, leftovers: tuple[Observation, ...], memory: Memory) -> Snapshot:
         resolved_for, resolution = memory.resolution or (None, None)
+        run = job.status.starting_run
         snapshot = Snapshot(
             job=job,
             now=self.clock(),
@@ -139,6 +140,8 @@ class JobReconciler:
             invitation=self.placer.invitations.get(job.meta.key),
             is_next_in_sweep=self.is_next_in_sweep(job),
             awaits_booking=self.awaits_booking(job),
+            run_exists=bool(run and self.caches.jobs.exists(Key(job.meta.namespace, run))),
+            awaits_schedule=job.meta.key in self.caches.starting_runs,
         )
         if job.status.open_attempt:
             return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), self._request(snapshot)))
@@ -171,6 +174,10 @@ class JobReconciler:
                 await self.writer.mark(job, effect)
             case effects.DeleteJob():
                 await self.writer.delete_job(job)
+            case effects.CreateRun(name):
+                await self.writer.create_run(job, name)
+            case effects.ResetTrigger():
+                await self.writer.reset_trigger(job)
             case effects.Discard(leftover):
                 self._discard(job.meta.key, job, leftover, leftovers[leftover])
             case effects.Resolve():

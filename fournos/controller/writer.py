@@ -3,14 +3,14 @@
 from datetime import UTC, datetime
 from typing import assert_never
 
-from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, Job
+from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, TRIGGER_ANNOTATION, Job
 from fournos.controller.caches import JobCaches
-from fournos.core import effects, workload
+from fournos.core import effects, recurring, workload
 from fournos.core.workload import Workload
 from hearth.api import KOPF_FINALIZER
 from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound
 from hearth.kueue import WORKLOADS
-from hearth.objects import Json, dig, timestamp, true_condition
+from hearth.objects import Json, Key, dig, timestamp, true_condition
 
 
 class Writer:
@@ -32,6 +32,22 @@ class Writer:
 
     async def delete_job(self, job: Job) -> None:
         await self._hub.delete(JOBS, job.meta.name, job.meta.namespace, uid=job.meta.uid)
+
+    async def reset_trigger(self, job: Job) -> None:
+        metadata = {"uid": job.meta.uid, "annotations": {TRIGGER_ANNOTATION: "false"}}
+        await self._jobs.patch(job.meta.key, {"metadata": metadata})
+
+    async def create_run(self, job: Job, name: str) -> None:
+        """From the stored spec, which lacks the defaults that our model fills in."""
+        stored = await self._hub.get(JOBS, job.meta.name, job.meta.namespace)
+        live = Job.of(stored)
+        if (live.meta.uid, live.spec, live.status.starting_run) != (job.meta.uid, job.spec, name):
+            await self._jobs.refresh(job.meta.key)
+            raise Conflict("the job has changed")
+        try:
+            await self._jobs.create(recurring.run_manifest(job, stored["spec"], name))
+        except AlreadyExists:
+            await self._jobs.refresh(Key(job.meta.namespace, name))
 
     async def create_workload(self, job: Job, create: effects.CreateWorkload) -> None:
         try:

@@ -3,10 +3,23 @@
 from dataclasses import replace
 
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job, JobStatus, is_labelled_ours
-from fournos.core import admission, consequences, ending, fence, launch, lock, nodes, running, suspension, takeover
+from fournos.core import (
+    admission,
+    consequences,
+    ending,
+    fence,
+    launch,
+    lock,
+    nodes,
+    recurring,
+    running,
+    start_time,
+    suspension,
+    takeover,
+)
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
 from fournos.core.observation import Observation
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
 from hearth.api import KOPF_FINALIZER
 
@@ -23,7 +36,7 @@ def decide(s: Snapshot) -> Decision:
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
     write_off = nodes.next_write_off(s.leftovers, s.now)
-    requeue_at = min(filter(None, (decision.requeue_at, write_off)), default=None)
+    requeue_at = min(filter(None, (decision.requeue_at, write_off, next_of(s.now, s.spec.lock_until))), default=None)
     return replace(decision, status=status, effects=effects, requeue_at=requeue_at)
 
 
@@ -48,11 +61,19 @@ def _by_stage(s: Snapshot) -> Decision:
         if attempt.ending:
             return consequences.review(s) or ending.finish(s)
         return running.follow(s) if attempt.launched_at else launch.prepare(s)
+    if s.spec.schedule and not s.status.ended:
+        return recurring.follow(s)
     if s.status.ended or s.job.meta.deleting:
         return ending.wind_up(s)
+    if s.awaits_schedule:
+        return Decision(s.status)
     if s.spec.shutdown:
         return ending.stopped(s, s.status)
-    return suspension.hold(s) if s.spec.suspend else admission.queue(s)
+    if expired := lock.expire(s):
+        return expired
+    if s.spec.suspend:
+        return suspension.hold(s)
+    return start_time.hold_back(s) or admission.queue(s)
 
 
 def _held_cluster(s: Snapshot, status: JobStatus) -> str | None:

@@ -23,6 +23,18 @@ class DeleteJob:
 
 
 @dataclass(frozen=True, slots=True)
+class CreateRun:
+    """Create a copy of a job that has a schedule."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class ResetTrigger:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class CreateWorkload:
     demand: Demand
     priority: Priority
@@ -147,6 +159,8 @@ Effect = (
     | WorkloadEffect
     | MarkJob
     | DeleteJob
+    | CreateRun
+    | ResetTrigger
     | CreateWorkload
     | CountConflict
     | ReadFleet

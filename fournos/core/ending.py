@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Cause, Ending, JobStatus, Phase, Shutdown
-from fournos.core import fence, redirect
+from fournos.core import fence, redirect, ttl
 from fournos.core.effects import DeleteJob, DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
@@ -25,9 +25,9 @@ def fail(s: Snapshot, status: JobStatus, message: str) -> Decision:
     return end(s, status, Phase.FAILED, message)
 
 
-def stopped(s: Snapshot, status: JobStatus) -> Decision:
-    status = status.with_condition(WORKLOAD_ADMITTED, False, "Stopped", STOPPED_BY_USER, s.now)
-    return end(s, status, Phase.STOPPED, STOPPED_BY_USER)
+def stopped(s: Snapshot, status: JobStatus, message: str = STOPPED_BY_USER) -> Decision:
+    status = status.with_condition(WORKLOAD_ADMITTED, False, "Stopped", message, s.now)
+    return end(s, status, Phase.STOPPED, message)
 
 
 def record(s: Snapshot, ending: Ending, cause: Cause, reason: str) -> JobStatus:
@@ -89,14 +89,13 @@ def finish(s: Snapshot) -> Decision:
 
 def wind_up(s: Snapshot) -> Decision:
     """A job that has ended or is being deleted, with no attempt open."""
-    seen, ttl = s.observation, s.spec.ttl_seconds_after_finished
+    seen, expiry = s.observation, ttl.expiry(s.job)
     if seen.reachable and seen.live and s.status.attempt and not s.status.attempt.abandoned:
         return Decision(s.status, (Stop(),))  # A create whose answer was lost has landed after all.
     if s.own_workload and (effects := drop(s.own_workload)):
         return Decision(s.status, effects)
-    if ttl is None or s.job.meta.deleting:
+    if expiry is None or s.job.meta.deleting:
         return Decision(s.status)
-    expiry = (s.status.completion_time or s.job.meta.created) + timedelta(seconds=ttl)
     return Decision(s.status, (DeleteJob(),)) if s.now >= expiry else Decision(s.status, requeue_at=expiry)
 
 

@@ -70,8 +70,8 @@ def _awaits_right_check(s: Snapshot) -> bool:
 
 def _awaits_resolution(s: Snapshot) -> bool:
     resolved = s.status.condition(RESOLVED)
-    is_new = s.status.phase in (None, Phase.RESOLVING, Phase.SUSPENDED) and not (resolved and resolved.status == "True")
-    return is_new and s.kind.resolves
+    is_new = s.status.phase in (None, Phase.SCHEDULED, Phase.RESOLVING, Phase.SUSPENDED)
+    return is_new and s.kind.resolves and not (resolved and resolved.status == "True")
 
 
 def _resolve(s: Snapshot) -> Decision:

@@ -3,18 +3,30 @@
 from dataclasses import replace
 
 from fournos.api import WORKLOAD_ADMITTED, Phase
+from fournos.core import ending, validation
 from fournos.core.effects import Effect, SetPodsReady, SetPriority
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import HELD_LOCK_PRIORITY, Workload
-from hearth.objects import Event
+from hearth.objects import Event, timestamp
 
 
 def is_secure(workload: Workload | None) -> bool:
     return bool(workload and workload.priority and workload.priority.value == HELD_LOCK_PRIORITY)
 
 
+def expire(s: Snapshot) -> Decision | None:
+    """At `lockUntil` it ends, whether it holds its cluster or still waits for it."""
+    until = s.spec.lock_until
+    if until is None or s.now < until:
+        return None
+    if problem := validation.mistakes(s.spec):
+        return ending.fail(s, s.status, problem.message)
+    return ending.stopped(s, s.status, f"The lock ended at {timestamp(until)} (lockUntil)")
+
+
 def hold(s: Snapshot, workload: Workload) -> Decision:
-    message = f"Cluster lock held on {workload.flavor}"
+    until = f" until {timestamp(s.spec.lock_until)}" if s.spec.lock_until else ""
+    message = f"Cluster lock held on {workload.flavor}{until}"
     effects: list[Effect] = [] if is_secure(workload) else [SetPriority(HELD_LOCK_PRIORITY)]
     if not workload.pods_ready:
         effects.append(SetPodsReady())  # Or Kueue would evict it for never starting.

@@ -20,13 +20,13 @@ def with_sharing(job: Job, team: Team | None, workload: Workload | None = None) 
     shares = bool(team and not team.allow.locks)
     if workload and workload.flavor:
         shares = not workload.holds_cluster and (shares or bool(status.shares_pin))
-    shares_pin = (shares and bool(spec.cluster) and spec.exclusive is None and not spec.lock_only) or None
+    shares_pin = (shares and bool(spec.cluster) and spec.exclusive is None and not spec.is_lock) or None
     return status if shares_pin == status.shares_pin else replace(status, shares_pin=shares_pin)
 
 
 def _forbidden(job: Job, team: Team) -> Iterator[str]:
     spec, allow = job.spec, team.allow
-    if (spec.lock_only or spec.exclusive) and not allow.locks:
+    if (spec.is_lock or spec.exclusive) and not allow.locks:
         yield "lock a cluster or take a whole one (allow.locks)"
     if (job.kind.resolves or spec.clusterless) and not allow.pipelines:
         yield "run pipelines (allow.pipelines)"

@@ -60,6 +60,10 @@ class Snapshot:
     is_next_in_sweep: bool = False
     # Some of its GPU time is not in the ledger yet.
     awaits_booking: bool = False
+    # For a job with a schedule: the run that it is starting has been created.
+    run_exists: bool = False
+    # For a run: its schedule has not yet stored that it exists.
+    awaits_schedule: bool = False
     # Most clusters get the same pods, so each variant is worked out once in a pass.
     pods_by_variant: dict[object, Pods] = field(default_factory=dict, compare=False)
 

@@ -1,14 +1,15 @@
 """Jobs that the schema lets through and that can never run. The daemon and `submit` both ask here."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from fournos.api import Job, JobSpec, Role, Run
 from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
-from fournos.core import guard, patches, permissions, pod_specs, templates
+from fournos.core import cron, guard, patches, permissions, pod_specs, templates, ttl
 from fournos.core.fleet import Fleet
+from hearth.core.node_gpus import PRODUCT_LABELS
 from hearth.documents import is_deeper
 from hearth.objects import OBJECT_NAME, dig, listing
 from hearth.teams import Team
@@ -40,7 +41,11 @@ def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | 
 
 
 def mistakes(spec: JobSpec) -> Problem | None:
-    found = [*_past_limits(spec)] or [*_conflicts(spec), *(_run_mistakes(spec, spec.run) if spec.run else ())]
+    found = [*_past_limits(spec)] or [
+        *_conflicts(spec),
+        *_time_mistakes(spec),
+        *(_run_mistakes(spec, spec.run) if spec.run else ()),
+    ]
     if not found and spec.run and spec.failover.fence:
         found = [*_unguardable(spec.run)][:1]
     return Problem("Invalid job: " + "; ".join(found)) if found else None
@@ -72,9 +77,16 @@ def unknown_gpu_type(job: Job, fleet: Fleet) -> Problem | None:
     known, gpus = fleet.queue.gpu_types, job.kind.gpus
     if known is None or gpus is None or job.spec.clusterless or known.intersection(job.kind.gpu_types):
         return None
-    return Problem(
-        f"GPU type '{', '.join(job.kind.gpu_types)}' not available. Valid types: {listing(known, 64)}", "InvalidGPUType"
-    )
+    message = f"GPU type '{', '.join(job.kind.gpu_types)}' not available. Valid types: {listing(known, 64)}"
+    return Problem(message + _gpu_type_hint(job.kind.gpu_types[0], known), "InvalidGPUType")
+
+
+def _gpu_type_hint(name: str, known: Collection[str]) -> str:
+    """Other tools keep a card's brand, form factor or memory in its name: teslat4, b200sxm, gh200480gb."""
+    if name in PRODUCT_LABELS:
+        return f". GPUs are named by model, and count once their nodes have the label {PRODUCT_LABELS[name][0]}"
+    model = max((each for each in known if each in name), key=len, default=None)
+    return f". Did you mean '{model}'?" if model else ""
 
 
 def _unknown_cluster(field: str, name: str, fleet: Fleet) -> Problem | None:
@@ -101,21 +113,24 @@ def _past_limits(spec: JobSpec) -> Iterator[str]:
 
 
 def _conflicts(spec: JobSpec) -> Iterator[str]:
-    kinds = _set_fields(run=spec.run, executionEngine=spec.execution_engine is not None, lockOnly=spec.lock_only)
+    lock = _set_fields(lockOnly=spec.lock_only, lockUntil=spec.lock_until)[:1]
+    kinds = _set_fields(run=spec.run, executionEngine=spec.execution_engine is not None) + lock
     if not kinds:
         yield "one of run, executionEngine and lockOnly is required"
     if spec.run and len(kinds) > 1:
         yield f"{' and '.join(kinds)} cannot be combined; keep one"
-    clashes = _set_fields(
-        cluster=spec.cluster, clusters=spec.clusters, exclusive=spec.exclusive, lockOnly=spec.lock_only, run=spec.run
-    )
+    clashes = _set_fields(cluster=spec.cluster, clusters=spec.clusters, exclusive=spec.exclusive, run=spec.run) + lock
     if spec.clusterless and clashes:
         yield f"clusterless: true cannot be combined with {', '.join(clashes)}"
     if not spec.cluster:
         for field in _set_fields(lockOnly=spec.lock_only, exclusive=spec.exclusive):
             yield f"{field}: true requires cluster to be set"
-    if spec.lock_only and spec.exclusive is False:
-        yield "lockOnly: true cannot be combined with exclusive: false"
+        if lock == ["lockUntil"]:
+            yield "lockUntil requires cluster to be set"
+    if spec.is_lock and spec.exclusive is False:
+        yield f"{'lockOnly: true' if spec.lock_only else 'lockUntil'} cannot be combined with exclusive: false"
+    if spec.lock_until and spec.lock_only is False:
+        yield "lockUntil cannot be combined with lockOnly: false"
     if spec.failover.fence and kinds and not spec.run:
         yield f"failover.fence needs pods to guard, and cannot be combined with {kinds[0]}"
     if spec.run and spec.secret_refs:
@@ -127,6 +142,18 @@ def _conflicts(spec: JobSpec) -> Iterator[str]:
         yield f"cluster is {spec.cluster}, which is not among clusters"
     if spec.clusters and spec.failover.clusters and not set(spec.clusters) & set(spec.failover.clusters):
         yield "clusters and failover.clusters have no cluster in common"
+
+
+def _time_mistakes(spec: JobSpec) -> Iterator[str]:
+    if spec.schedule:
+        if why := cron.why_invalid(spec.schedule):
+            yield f"schedule {spec.schedule!r} is an invalid cron expression: {why}"
+        for field in _set_fields(scheduledStartTime=spec.scheduled_start_time, lockUntil=spec.lock_until):
+            yield f"schedule and {field} are mutually exclusive"
+    if spec.lock_until and spec.scheduled_start_time and spec.lock_until <= spec.scheduled_start_time:
+        yield "lockUntil must be later than scheduledStartTime"
+    if spec.ttl and ttl.parse(spec.ttl) is None:
+        yield f"invalid ttl {spec.ttl!r}: write a duration such as 90s, 1h30m or 7d"
 
 
 def _set_fields(**fields: Any) -> list[str]:

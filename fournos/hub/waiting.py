@@ -25,7 +25,7 @@ async def wait_for(
     on_change: Callable[[Job], None] = lambda job: None,
     on_lost: Callable[[Lost], None] = lambda lost: None,
 ) -> list[Job]:
-    """Each job as it was last seen: ended, holding its lock, or lost. `on_change` hears of a new phase or message."""
+    """Each job as it was last seen: ended, in force, or lost. `on_change` hears of a new phase or message."""
     latest = {job.meta.uid: job for job in jobs}
     lost = set[str]()
 
@@ -41,7 +41,7 @@ async def wait_for(
 
     def is_settled(job: Job) -> bool:
         informer, key, uid = informers[job.meta.namespace], job.meta.key, job.meta.uid
-        if job.status.ended or (job.summary.holds_lock and not job.spec.shutdown) or uid in lost:
+        if job.status.ended or job.is_in_force or uid in lost:
             return True
         # The daemon leaves an unreadable job alone, so it would never end.
         if key in informer.unreadable:

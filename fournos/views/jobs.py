@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from fournos.api import Job, JobSpec, JobStatus, Phase, Role
+from fournos.api import RECURRING_PARENT_LABEL, Job, JobSpec, JobStatus, Phase, Role
+from fournos.core import ttl
 from fournos.core.observation import Member, State
 from fournos.core.pod_status import member
 from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, span
-from hearth.objects import Json, Unreadable, dig, listing
+from hearth.objects import Json, Unreadable, dig, listing, timestamp
 
 _MOST_PODS = 20
 _PHASE_TONES = {
@@ -18,6 +19,8 @@ _PHASE_TONES = {
     Phase.FAILED: Tone.BAD,
     Phase.STOPPED: Tone.FAINT,
     Phase.SUSPENDED: Tone.FAINT,
+    Phase.SCHEDULED: Tone.PLAIN,
+    Phase.RECURRING: Tone.PLAIN,
 }
 _POD_TONES = {State.RUNNING: Tone.ACTIVE, State.SUCCEEDED: Tone.GOOD, State.FAILED: Tone.BAD}
 
@@ -56,6 +59,12 @@ def job_details(job: Job) -> Row:
         "Owner": spec.owner,
         "Phase": phase_cell(status.phase),
         "Runs": job.kind.summary,
+        "Starts": spec.scheduled_start_time and timestamp(spec.scheduled_start_time),
+        "Lock ends": spec.lock_until and timestamp(spec.lock_until),
+        "Schedule": spec.schedule and f"{spec.schedule} (UTC)",
+        "Last run": status.last_scheduled_time and timestamp(status.last_scheduled_time),
+        "Run of": job.meta.labels.get(RECURRING_PARENT_LABEL),
+        "Kept until": status.ended and (expiry := ttl.expiry(job)) and timestamp(expiry),
         "Hardware": spec.hardware,
         "Priority": spec.priority,
         "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.kind.takes_cluster}",

@@ -114,7 +114,7 @@ class JobCounts:
                 status = job.status
                 _add(self._placed, (job.status.phase, status.cluster or ""), step)
                 home = status.cluster or ("" if status.redirected_from else job.spec.cluster)
-                if home and not (status.ended or job.spec.suspend or job.kind.locks):
+                if home and not (status.ended or status.awaits_its_time or job.spec.suspend or job.kind.locks):
                     _add(self._waiting_or_running, (home, "running" if status.cluster else "waiting"), step)
 
     def by_phase_and_cluster(self, fleet: Fleet) -> Tally:

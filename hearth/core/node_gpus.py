@@ -10,7 +10,7 @@ from hearth.core.nodes import Node
 Label = tuple[str, str]
 
 # For each vendor, the labels that may name the model or its memory. The first that a node has counts.
-_PRODUCT_LABELS = {
+PRODUCT_LABELS = {
     "nvidia": ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"),
     "amd": ("amd.com/gpu.product-name", "beta.amd.com/gpu.product-name", "amd.com/gpu.product"),
 }
@@ -108,7 +108,7 @@ def short_name(product: str) -> str:
 def type_named_by(labels: Mapping[str, str]) -> str | None:
     """The type of a node with these labels, for a pod that selects them."""
     dividers = tuple((key, labels[key]) for key in _DIVIDERS if key in labels)
-    for vendor in _PRODUCT_LABELS:
+    for vendor in PRODUCT_LABELS:
         if label := _product_label(labels, vendor):
             return NodeGpus(vendor, label, labels[label], dividers, (), (), 0, False).gpu_type
     return None
@@ -129,7 +129,7 @@ def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
 
 
 def _product_label(labels: Mapping[str, str], vendor: str) -> str:
-    for key in filter(labels.get, _PRODUCT_LABELS[vendor]):
+    for key in filter(labels.get, PRODUCT_LABELS[vendor]):
         return key
     named = filter(labels.get, _KARPENTER_LABELS)
     return next((key for key in named if labels.get(_KARPENTER_LABELS[key], "nvidia").lower() == vendor), "")

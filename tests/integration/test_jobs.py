@@ -47,6 +47,7 @@ async def test_wrong_jobs_fail_with_the_cause_and_take_no_quota(fleet):
     greedy = template(containers=[{"name": "a", "image": "b", "resources": {"limits": {"nvidia.com/gpu": 1}}}])
     cases = {
         "cluster": ({"cluster": "mars"}, ["'mars' not found", "east, west"]),
+        "cron": ({"schedule": "61 * * * *"}, ["invalid cron expression"]),
         "gpu": ({"hardware": gpus(1, "z9")}, ["'z9' not available", "h100"]),
         "priority": ({"priority": "urgent"}, ["'urgent' not found", "high"]),
         "both": ({"run": run(), "executionEngine": {}}, ["run", "executionEngine"]),

@@ -30,17 +30,20 @@ spec:
         description: A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does.
         type: object
         x-kubernetes-validations:
-        - {rule: 'oldSelf.?status.?phase.orValue(''Pending'') in [''Resolving'', ''Pending'', ''Suspended''] || ( (has(self.spec.cluster)
-            ? has(oldSelf.spec.cluster) && self.spec.cluster == oldSelf.spec.cluster : !has(oldSelf.spec.cluster)) && (has(self.spec.hardware)
-            ? has(oldSelf.spec.hardware) && self.spec.hardware == oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) &&
-            (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive) && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive))
-            && (has(self.spec.lockOnly) ? has(oldSelf.spec.lockOnly) && self.spec.lockOnly == oldSelf.spec.lockOnly : !has(oldSelf.spec.lockOnly))
-            && (has(self.spec.clusterless) ? has(oldSelf.spec.clusterless) && self.spec.clusterless == oldSelf.spec.clusterless
-            : !has(oldSelf.spec.clusterless)) && (has(self.spec.run) ? has(oldSelf.spec.run) && self.spec.run == oldSelf.spec.run
-            : !has(oldSelf.spec.run)) && (has(self.spec.pipeline) ? has(oldSelf.spec.pipeline) && self.spec.pipeline == oldSelf.spec.pipeline
-            : !has(oldSelf.spec.pipeline)) && has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))', message: 'a
-            job''s shape (cluster, hardware, exclusive, lockOnly, clusterless, run, pipeline, executionEngine) cannot change
-            once it is admitted or has ended; delete the job and submit it again'}
+        - {rule: 'oldSelf.?status.?phase.orValue(''Pending'') in [''Scheduled'', ''Recurring'', ''Resolving'', ''Pending'',
+            ''Suspended''] || ( (has(self.spec.cluster) ? has(oldSelf.spec.cluster) && self.spec.cluster == oldSelf.spec.cluster
+            : !has(oldSelf.spec.cluster)) && (has(self.spec.hardware) ? has(oldSelf.spec.hardware) && self.spec.hardware ==
+            oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) && (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive)
+            && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) && (has(self.spec.lockOnly) ?
+            has(oldSelf.spec.lockOnly) && self.spec.lockOnly == oldSelf.spec.lockOnly : !has(oldSelf.spec.lockOnly)) && (has(self.spec.clusterless)
+            ? has(oldSelf.spec.clusterless) && self.spec.clusterless == oldSelf.spec.clusterless : !has(oldSelf.spec.clusterless))
+            && (has(self.spec.run) ? has(oldSelf.spec.run) && self.spec.run == oldSelf.spec.run : !has(oldSelf.spec.run))
+            && (has(self.spec.pipeline) ? has(oldSelf.spec.pipeline) && self.spec.pipeline == oldSelf.spec.pipeline : !has(oldSelf.spec.pipeline))
+            && (self.spec.?lockOnly.orValue(false) || has(self.spec.lockUntil) == has(oldSelf.spec.lockUntil)) && has(self.spec.executionEngine)
+            == has(oldSelf.spec.executionEngine))', message: 'a job''s shape (cluster, hardware, exclusive, lockOnly, clusterless,
+            run, pipeline, executionEngine) cannot change once it is admitted or has ended; delete the job and submit it again'}
+        - {rule: '(self.spec.?schedule.orValue('''') == '''') == (oldSelf.spec.?schedule.orValue('''') == '''')', message: 'a
+            schedule can be changed, but not added or removed; delete the job and submit it again'}
         - {rule: '!self.spec.?failover.?fence.orValue(false) || oldSelf.spec.?failover.?fence.orValue(false) || !(oldSelf.?status.?phase.orValue(''Pending'')
             in [''Admitted'', ''Running'', ''Stopping''])', message: 'failover.fence cannot be turned on while the job is
             admitted: its pods have no guard'}
@@ -175,13 +178,17 @@ spec:
             properties:
               phase:
                 type: string
-                enum: [Resolving, Pending, Admitted, Running, Stopping, Suspended, Succeeded, Failed, Stopped]
+                enum: [Scheduled, Recurring, Resolving, Pending, Admitted, Running, Stopping, Suspended, Succeeded, Failed,
+                  Stopped]
                 description: Where the job is in its life.
               cluster: {type: string, description: The cluster that the job was admitted to.}
               message: {type: string, description: 'What the job waits for, does, or ended with.'}
               observedGeneration: {type: integer, description: The generation of the spec that this status answers.}
               startTime: {type: string, format: date-time, description: When the job first launched something.}
               completionTime: {type: string, format: date-time, description: When the job ended.}
+              lastScheduledTime: {type: string, format: date-time, description: The time of the schedule's latest run.}
+              nextScheduledTime: {type: string, format: date-time, description: The time of the schedule's next run.}
+              startingRun: {type: string, description: The name of the run that is being created.}
               restarts: {type: integer, description: Restarts that count against backoffLimit.}
               disruptions: {type: integer, description: 'Attempts that a lost node, an eviction or the like has ended.'}
               firstRanOn: {type: string, description: 'Where it first ran, once a later attempt has been admitted.'}

@@ -11,7 +11,7 @@ from fournos.views.jobs import phase_cell
 
 
 async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
-    """Tells each change on stderr. True when every job succeeded or, being a lock, holds its cluster."""
+    """Tells each change on stderr. True when every job succeeded or, being a lock or a schedule, is in force."""
     unreadable = []
 
     def tell_lost(lost: waiting.Lost) -> None:
@@ -24,7 +24,7 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
     latest = await waiting.wait_for(hub, jobs, timeout, on_change=_tell, on_lost=tell_lost)
     if unreadable:
         raise Failure
-    return all(job.status.phase is Phase.SUCCEEDED or job.summary.holds_lock for job in latest)
+    return all(job.status.phase is Phase.SUCCEEDED or job.is_in_force for job in latest)
 
 
 def _tell(job: Job) -> None:

@@ -1,0 +1,29 @@
+"""`spec.scheduledStartTime`: until then the job has no place in the queue."""
+
+from dataclasses import replace
+
+from fournos.api import WORKLOAD_ADMITTED, Phase
+from fournos.core import ending, validation
+from fournos.core.snapshot import Decision, Snapshot
+from hearth.objects import Event, timestamp
+
+
+def hold_back(s: Snapshot) -> Decision | None:
+    """None once the time has come. An edit does not call back a job that has been admitted."""
+    start = s.spec.scheduled_start_time
+    if start is None or s.now >= start or s.status.holds_quota:
+        return None
+    # The names of clusters and GPU types are checked when it starts: they may exist by then.
+    if problem := validation.check(s.job, None, s.fleet.queue.team):
+        return ending.fail(s, s.status, problem.message)
+    message = f"Scheduled to start at {timestamp(start)}"
+    status = replace(
+        s.status,
+        phase=Phase.SCHEDULED,
+        message=message,
+        excluded_clusters=None,
+        room_kept_on=None,
+        conditions=tuple(each for each in s.status.conditions if each.type != WORKLOAD_ADMITTED),
+    )
+    events = () if message == s.status.message else (Event(Phase.SCHEDULED, message),)
+    return Decision(status, ending.drop(s.own_workload) if s.own_workload else (), events, requeue_at=start)
