@@ -29,6 +29,16 @@ usage:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [$LEDGERS], verbs: [get, patch]}
 
+# With logs.enabled: to check who asks, and in each team's namespace to keep the ends of logs and read pipelines' pods.
+logsClusterWide:
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+logsKubeSystem:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [list, watch]}
+logs:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+
 # With tekton.enabled, in the workload namespace: more for the daemon, and what the resolve Jobs' ServiceAccount gets.
 tekton:
   - {apiGroups: [tekton.dev], resources: [pipelines], verbs: [get]}

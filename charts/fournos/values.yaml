@@ -43,6 +43,12 @@ teams: []
 #    limits: {east: {h100: 16}} # The most GPUs, by cluster and type.
 #    allow: {locks: false, pipelines: false, priorities: []} # The defaults. Locks cover exclusive jobs.
 
+logs:
+  # Serves jobs' output through the hub's API server, to whoever may view the job. While no replica runs, kubectl warns
+  # of it and no namespace of the hub can finish deleting.
+  enabled: true
+  port: 8443
+
 monitoring:
   serviceMonitor:
     enabled: false

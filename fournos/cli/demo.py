@@ -28,13 +28,13 @@ def demo(
         import asyncio
 
         from fournos.cli import terminal
-        from fournos.daemon import logs
+        from fournos.daemon import logging
         from fournos.sandbox import programs
         from fournos.sandbox.demo import dead_cluster, dead_node, picture
         from fournos.sandbox.demo.screen import Screen
         from hearth.kube.errors import KubeError
 
-        logs.configure("error", "text")
+        logging.configure("error", "text")
         # As after Ctrl-C, the sandbox's files are removed before we exit.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         programs.prepare()

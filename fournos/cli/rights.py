@@ -11,10 +11,9 @@ import yaml
 
 from fournos.hub.connection import Namespaces
 from hearth.kube.client import Client
-from hearth.kube.resources import SELF_ACCESS_REVIEWS
-from hearth.objects import Json, Resource
+from hearth.kube.resources import ACCESS_REVIEWS, SELF_ACCESS_REVIEWS
+from hearth.objects import Json
 
-_REVIEWS = Resource("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
 TARGET_FIX = "apply deploy/target-access.yaml there, and use the token that it makes"
 
 
@@ -81,7 +80,9 @@ async def missing(client: Client, rights: Iterable[Right], account: str | None =
         what = {"verb": verb, "group": right.group, "resource": resource, "subresource": subresource}
         spec = {"resourceAttributes": what | {"namespace": right.namespace, "name": right.name}} | subject
         return bool(
-            (await client.create(_REVIEWS if account else SELF_ACCESS_REVIEWS, {"spec": spec}))["status"]["allowed"]
+            (await client.create(ACCESS_REVIEWS if account else SELF_ACCESS_REVIEWS, {"spec": spec}))["status"][
+                "allowed"
+            ]
         )
 
     async def refused(right: Right) -> Right:

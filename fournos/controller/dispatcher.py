@@ -60,9 +60,14 @@ class Dispatcher:
         wake: Callable[[Key], None],
         on_refusal: Callable[[str, str], None],
         with_lease: Callable[[Request], Awaitable[Request]],
+        before_removal: Callable[[str], Awaitable[None]],
         clock: Callable[[], datetime],
     ) -> None:
-        """`on_refusal` is told of a cluster that did not take an object, and of the job's namespace."""
+        """`on_refusal` is told of a cluster that did not take an object, and of the job's namespace.
+
+        `before_removal` is awaited with the UID of an attempt whose pods are about to be deleted.
+        """
+        self._before_removal = before_removal
         self._wake = wake
         self._on_refusal = on_refusal
         self._with_lease = with_lease
@@ -107,12 +112,12 @@ class Dispatcher:
                     assert_never(effect)
 
         lane = Lane.READ if isinstance(effect, Inspect) else Lane.WRITE
-        self._start(request.job, (request.attempt_uid, lane), request.cluster, act)
+        removes = isinstance(effect, Stop) and backend.observe(request).live
+        self._start(request.job, (request.attempt_uid, lane), request.cluster, act, removes)
 
     def discard(self, backend: Backend, job: Key, leftover: Observation) -> None:
-        self._start(
-            job, (leftover.attempt_uid, Lane.DISCARD), leftover.cluster, lambda _: backend.discard(job, leftover)
-        )
+        key = leftover.attempt_uid, Lane.DISCARD
+        self._start(job, key, leftover.cluster, lambda _: backend.discard(job, leftover), removes=True)
 
     def is_discarding(self, job: Key, leftover: Observation) -> bool:
         return (leftover.attempt_uid, Lane.DISCARD) in self._operations.get(job, {})
@@ -128,16 +133,20 @@ class Dispatcher:
         if not operations:
             self._operations.pop(job, None)
 
-    def _start(self, job: Key, key: tuple[str, Lane], cluster: str, act: Action) -> None:
+    def _start(self, job: Key, key: tuple[str, Lane], cluster: str, act: Action, removes: bool) -> None:
         operation = self._operations.setdefault(job, {}).setdefault(key, Operation())
         if operation.task:
             operation.asked_again = True
         else:
-            operation.task = self._tasks.start(lambda: self._act(job, cluster, operation, act))
+            operation.task = self._tasks.start(
+                lambda: self._act(job, cluster, operation, act, key[0] if removes else None)
+            )
 
-    async def _act(self, job: Key, cluster: str, operation: Operation, act: Action) -> None:
+    async def _act(self, job: Key, cluster: str, operation: Operation, act: Action, removed: str | None) -> None:
         before, operation.asked_again = operation.findings, False
         try:
+            if removed:
+                await self._before_removal(removed)
             async with self._limits[cluster]:
                 await act(operation)
             operation.error, operation.failures, operation.failing_since = None, 0, None

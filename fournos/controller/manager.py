@@ -1,7 +1,7 @@
 """Fournos as a whole: its parts, and which change wakes which job."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -52,6 +52,7 @@ class Fournos(Listener):
         lease_reader: Client,
         make_backends: Callable[[Listener], Mapping[BackendName, Backend]],
         check_launch: Callable[[str, str], None],
+        before_removal: Callable[[str], Awaitable[None]],
         settings: FournosSettings,
         recorder: Recorder,
         registry: CollectorRegistry,
@@ -66,7 +67,7 @@ class Fournos(Listener):
             caches, node_cache, self._backends, settings.patience.reserve, clock, self._wake, self._replan
         )
         self._leases = LeaseRenewer(lease_reader, caches, backends, check_launch, registry, clock)
-        self._dispatcher = Dispatcher(self._wake, check_launch, self._leases.with_lease, clock)
+        self._dispatcher = Dispatcher(self._wake, check_launch, self._leases.with_lease, before_removal, clock)
         writer, metrics = Writer(caches, settings.kueue_local_queue_name), FournosMetrics(registry, caches)
         counter = GpuSeconds(registry, settings.all_teams, caches.fleet, clock)
         self._accountant = Accountant(

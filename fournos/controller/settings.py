@@ -17,6 +17,9 @@ class FournosSettings(SharedSettings):
     kueue_local_queue_name: str = "fournos-queue"
     http_host: str = "0.0.0.0"
     http_port: int = Field(8080, ge=0, le=65535)
+    logs_port: int | None = Field(None, ge=1, le=65535)
+    logs_kept_kib: int = Field(32, ge=0, le=128)
+    logs_sample_sec: Seconds = 60
     leader_election: bool = True
     gc_interval_sec: Seconds = 300
     unschedulable_after_sec: Seconds = 30

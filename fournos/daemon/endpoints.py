@@ -1,5 +1,7 @@
-"""/metrics, /healthz and /readyz."""
+"""The daemon's two ports: /metrics, /healthz and /readyz on one, and the logs API on the other."""
 
+import asyncio
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -7,7 +9,12 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from fournos.api import Job
 from fournos.daemon.settings import StartupError
+from fournos.logs.front_proxy import FrontProxy
+from fournos.logs.places import Places
+from fournos.logs.server import LogsServer
+from hearth.kube.informer_group import InformerGroup
 
 # Returns what is wrong, or nothing.
 Check = Callable[[], str]
@@ -19,13 +26,36 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
     app.router.add_get("/metrics", make_aiohttp_handler(registry))
     app.router.add_get("/healthz", _handler(live))
     app.router.add_get("/readyz", _handler(ready))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+    async with _listening(app, host, port, "FOURNOS_HTTP_PORT"):
+        yield
+
+
+@asynccontextmanager
+async def serving_logs(host: str, port: int, jobs: InformerGroup[Job], places: Places) -> AsyncIterator[None]:
+    """On every replica, leader or not."""
+    front_proxy = FrontProxy(places.hub)
+    watching = asyncio.create_task(front_proxy.informer.run())
+    try:
+        await front_proxy.informer.settled()
+        app = LogsServer(jobs, places, front_proxy).app
+        async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context):
+            yield
+    finally:
+        watching.cancel()
+        await asyncio.wait([watching])
+
+
+@asynccontextmanager
+async def _listening(
+    app: web.Application, host: str, port: int, setting: str, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            await web.TCPSite(runner, host, port, ssl_context=tls).start()
         except OSError as error:
-            fix = "set FOURNOS_HTTP_HOST or FOURNOS_HTTP_PORT"
+            fix = f"set FOURNOS_HTTP_HOST or {setting}"
             raise StartupError(f"cannot listen on {host}:{port}: {error.strerror}; {fix}") from None
         yield
     finally:

@@ -7,7 +7,7 @@ import socket
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -18,10 +18,12 @@ from fournos.api import HUB_LABEL
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
 from fournos.controller.slot_reconciler import SlotReconciler
-from fournos.daemon import logs, preflight
+from fournos.daemon import logging, preflight
 from fournos.daemon.backends import make_backends
-from fournos.daemon.endpoints import serving
+from fournos.daemon.endpoints import serving, serving_logs
 from fournos.daemon.settings import Settings, StartupError
+from fournos.logs.keeper import Keeper
+from fournos.logs.places import Places
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
 from hearth.controller.manager import Hearth
@@ -53,7 +55,7 @@ _ERROR_KINDS = (
 def main() -> int:
     """Run until SIGTERM or SIGINT. Raises StartupError; a loop that dies ends the process, to be restarted."""
     settings = Settings.from_environment()
-    logs.configure(settings.fournos.log_level, settings.fournos.log_format)
+    logging.configure(settings.fournos.log_level, settings.fournos.log_format)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     gc.freeze()  # Or each full collection walks every imported module, and holds up the probes for 0.1 s.
     try:
@@ -108,10 +110,11 @@ class Daemon:
             Client(credentials, attempts=1, timeout=3) as lease_client,
             # The same for the reads that come before each renewal of a fenced pod's lease.
             Client(credentials, attempts=2, timeout=5, on_error=self._error_counter("hub")) as lease_reader,
+            AsyncExitStack() as stack,
         ):
-            await self._serve(hub, lease_client, lease_reader)
+            await self._serve(hub, lease_client, lease_reader, stack)
 
-    async def _serve(self, hub: Client, lease_client: Client, lease_reader: Client) -> None:
+    async def _serve(self, hub: Client, lease_client: Client, lease_reader: Client, stack: AsyncExitStack) -> None:
         settings, registry = self._settings, self._registry
         fleet = FleetCaches(hub, settings.hearth.namespace, settings.fournos.secrets_namespace)
         caches = JobCaches(hub, fleet, settings.fournos)
@@ -119,6 +122,10 @@ class Daemon:
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
+        places = await stack.enter_async_context(Places(fleet, credential_store, settings.fournos))
+        keeper = Keeper(caches.jobs, places, settings.fournos)
+        if port := settings.fournos.logs_port:
+            await stack.enter_async_context(serving_logs(settings.fournos.http_host, port, caches.jobs, places))
         node_cache = NodeCache(fleet, credential_store, outside_labels=f"{HUB_LABEL}!={hub_id}")
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)
@@ -143,6 +150,7 @@ class Daemon:
             lease_reader,
             backends,
             hearth.check_launch,
+            keeper.before_removal,
             settings.fournos,
             recorder,
             registry,
@@ -161,7 +169,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, fournos, slots):
+                    for loop in (recorder, node_cache, hearth, keeper, fournos, slots):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

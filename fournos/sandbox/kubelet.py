@@ -61,6 +61,12 @@ class SimulatedKubelets:
             for part in (self._pods, self._nodes, self._pod_controller, self._node_controller):
                 group.create_task(part.run())
 
+    def worker_of(self, key: Key) -> PodWorker | None:
+        return self._workers.get(self._pods[key]["metadata"]["uid"]) if key in self._pods else None
+
+    def is_dead(self, node: str) -> bool:
+        return node not in self._nodes or self._nodes[node].fault is NodeFault.KILL
+
     def _pod_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         if new:
             self._pod_controller.queue.add(key)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from fournos.sandbox.ports import LOOPBACK
 from hearth.kube.client import Client
 from hearth.kube.resources import NODES
 from hearth.objects import Json, timestamp
@@ -29,6 +30,7 @@ async def add_nodes(
         "capacity": resources,
         "allocatable": resources,
         "conditions": [READY | {"lastTransitionTime": timestamp(datetime.now(UTC))}],
+        "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
         "nodeInfo": {"kubeletVersion": "simulated"},
     }
     shared = {

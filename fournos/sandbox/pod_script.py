@@ -11,6 +11,7 @@ RUN_SECONDS = "sandbox.fournos.dev/run-seconds"
 EXIT_CODE = "sandbox.fournos.dev/exit-code"
 SIGTERM_SECONDS = "sandbox.fournos.dev/sigterm-seconds"
 SIGTERM_EXIT_CODE = "sandbox.fournos.dev/sigterm-exit-code"
+OUTPUT = "sandbox.fournos.dev/output"
 MANUAL = "sandbox.fournos.dev/manual"
 
 _LAUNCHER_SECONDS = "5"
@@ -39,6 +40,10 @@ class Script:
             )
         except ValueError as error:
             return cls(0, 2, message=str(error))
+
+
+def output(pod: Json, container: str) -> list[str]:
+    return _settings(pod, container).get(OUTPUT, "").splitlines()
 
 
 def is_manual(pod: Json) -> bool:

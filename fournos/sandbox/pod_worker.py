@@ -33,7 +33,8 @@ class PodWorker:
         self._admitted_at = self._advanced_to = now
         self._stopping_since: float | None = None
         # By container. The times in a status are whole seconds, too coarse for short runs.
-        self._started_at: dict[str, float] = {}
+        self.started_at: dict[str, float] = {}
+        self.ended_at: dict[str, float] = {}
         self._signalled_at: dict[str, float] = {}
 
     @property
@@ -56,7 +57,7 @@ class PodWorker:
         return "running" in self.states[container["name"]]
 
     def is_initialized(self) -> bool:
-        return all(init["name"] in self._started_at if is_sidecar(init) else self.is_ready(init) for init in self.inits)
+        return all(init["name"] in self.started_at if is_sidecar(init) else self.is_ready(init) for init in self.inits)
 
     def advance(self, now: float) -> None:
         """End the programs whose time has come, and signal the others if the pod has to stop."""
@@ -100,14 +101,14 @@ class PodWorker:
 
     def _start(self, container: Json, available: Available, now: float) -> StartError | None:
         name = container["name"]
-        if name in self._started_at:
+        if name in self.started_at:
             return None
         backing_off = (now - self._admitted_at) % _PULL_EVERY_SECONDS >= 1
         error = start_error(self.pod, container, available, backing_off=backing_off)
         if error := error or self._guard.start_error(name, now):
             self.states[name] = {"waiting": {"reason": error.reason, "message": error.message}}
         else:
-            self._started_at[name] = now
+            self.started_at[name] = now
             self.states[name] = {"running": {"startedAt": stamp(now)}}
         return error
 
@@ -116,14 +117,15 @@ class PodWorker:
             when, code = self._exit(name)
             if when <= now:
                 state = {"exitCode": code, "reason": "Error" if code else "Completed"}
-                times = {"startedAt": stamp(self._started_at[name]), "finishedAt": stamp(max(when, self._advanced_to))}
+                self.ended_at[name] = max(when, self._advanced_to)
+                times = {"startedAt": stamp(self.started_at[name]), "finishedAt": stamp(self.ended_at[name])}
                 message = self._guard.report(name, when) or Script.of(self.pod, name).message
                 self.states[name] = {"terminated": state | times | ({"message": message} if message else {})}
 
     def _exit(self, name: str) -> tuple[float, int]:
         """When a running container ends, and with which code: by itself, on SIGTERM, or killed."""
         script = Script.of(self.pod, name)
-        ends = [(self._started_at[name] + script.seconds, script.exit_code)]
+        ends = [(self.started_at[name] + script.seconds, script.exit_code)]
         if name in self._signalled_at:
             ends.append((self._signalled_at[name] + script.sigterm_seconds, script.sigterm_exit_code))
         if self._stopping_since is not None:

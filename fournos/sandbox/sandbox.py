@@ -11,7 +11,7 @@ from typing import Self
 
 import trustme
 
-from fournos.sandbox import manifests, programs
+from fournos.sandbox import manifests, pod_logs, programs
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.kubelet import SimulatedKubelets
 from fournos.sandbox.link import Link
@@ -109,7 +109,10 @@ class Sandbox:
             f"controller-manager-{name}", "kube-controller-manager", target, f"--controllers={_TARGET_CONTROLLERS}"
         )
         self.links[name] = await self.link(target)
-        self._stack.push_async_callback(_cancel, asyncio.create_task(SimulatedKubelets(target.client).run()))
+        kubelets = SimulatedKubelets(target.client)
+        logs = pod_logs.serve(target.kubelet_port, target.kubelet_context(), kubelets.worker_of, kubelets.is_dead)
+        for part in (kubelets.run(), logs):
+            self._stack.push_async_callback(_cancel, asyncio.create_task(part))
 
     def _start_component(self, name: str, program: str, server: Server, *flags: str) -> Process:
         shared = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]

@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+import ssl
 from pathlib import Path
 
 import trustme
@@ -13,13 +14,15 @@ from hearth.kube.errors import KubeError
 from hearth.kube.kubeconfig import from_file
 from hearth.objects import Json
 
+PROXY_NAME = "front-proxy-client"
+
 
 class Server:
     """`url`, `client` and `kubeconfig` reach it directly, as its administrator, whatever happens to its links."""
 
     def __init__(self, name: str, directory: Path, ca: trustme.CA, namespace: str | None = None) -> None:
         self.name = name
-        self.port = free_port()
+        self.port, self.kubelet_port = free_port(), free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.ca: str = ca.cert_pem.bytes().decode()
         self.token = secrets.token_urlsafe()
@@ -28,6 +31,11 @@ class Server:
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         write_serving_certificate(ca, self._folder)
         (self._folder / "ca.crt").write_text(self.ca)
+        # For what the server shows to kubelets and aggregated APIs. No user's certificate may pass for that.
+        self.proxy_ca = trustme.CA()
+        self.proxy_ca.cert_pem.write_to_path(self._folder / "proxy-ca.crt")
+        proxy = self.proxy_ca.issue_cert(PROXY_NAME, common_name=PROXY_NAME)
+        proxy.private_key_and_cert_chain_pem.write_to_path(self._folder / "proxy.pem")
         (self._folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = directory / f"{name}.kubeconfig"
         self.kubeconfig.touch(mode=0o600)
@@ -61,6 +69,16 @@ class Server:
             f"--client-ca-file={self._folder}/ca.crt",
             f"--token-auth-file={self._folder}/tokens.csv",
             "--authorization-mode=RBAC",
+            f"--requestheader-client-ca-file={self._folder}/proxy-ca.crt",
+            f"--requestheader-allowed-names={PROXY_NAME}",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+            f"--proxy-client-cert-file={self._folder}/proxy.pem",
+            f"--proxy-client-key-file={self._folder}/proxy.pem",
+            f"--kubelet-client-certificate={self._folder}/proxy.pem",
+            f"--kubelet-client-key={self._folder}/proxy.pem",
+            f"--kubelet-port={self.kubelet_port}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self._folder}/tls.key",
             f"--service-account-signing-key-file={self._folder}/tls.key",
@@ -70,6 +88,14 @@ class Server:
             # Both wait for controllers that simulated nodes do without.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
+
+    def kubelet_context(self) -> ssl.SSLContext:
+        """For its simulated kubelets, which answer only this server."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self._folder / "tls.crt", self._folder / "tls.key")
+        context.verify_mode = ssl.CERT_REQUIRED
+        self.proxy_ca.configure_trust(context)
+        return context
 
     async def ready(self) -> bool:
         try:

@@ -14,7 +14,7 @@ import structlog
 import yaml
 from filelock import Timeout
 
-from fournos.sandbox import control, faults, prometheus, teams
+from fournos.sandbox import control, faults, logs_api, prometheus, teams
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.fleet import sample_job, seed
 from fournos.sandbox.ports import LOOPBACK, free_port
@@ -35,18 +35,20 @@ class Supervisor:
         self._down = asyncio.Event()
 
     async def start_daemon(self, *, monitored: bool) -> None:
-        port = free_port()
+        port, logs_port = free_port(), free_port()
         self._daemon_url = f"http://{LOOPBACK}:{port}"
         env = {
             "KUBECONFIG": str(self._sandbox.hub.kubeconfig),
             "FOURNOS_HTTP_HOST": LOOPBACK,
             "FOURNOS_HTTP_PORT": str(port),
+            "FOURNOS_LOGS_PORT": str(logs_port),
             "FOURNOS_TEAMS": json.dumps(teams.settings(self._team_names)),
         }
         daemon = self._sandbox.spawn("daemon", [sys.executable, "-m", "fournos", "run"], env)
         if monitored:
             self._prometheus_url = await prometheus.start(self._sandbox, [port])
         await daemon.until(partial(answers, f"{self._daemon_url}/readyz"))
+        await daemon.until(await logs_api.register(self._sandbox.hub, logs_port))
 
     async def serve(self) -> None:
         with closing(await asyncio.start_unix_server(self._answer, control.SOCKET)):

@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from io import BytesIO
 from typing import Any, Self
 
@@ -33,9 +33,14 @@ class Client:
         timeout: float = 10,
         attempts: int = 4,
         watches: int = 0,
+        buffer: int | None = None,
         on_error: Callable[[KubeError], None] = lambda error: None,
     ) -> None:
-        """Each watch keeps a connection. `watches` adds that many, so that none is taken from the requests."""
+        """Each watch keeps a connection. `watches` adds that many, so that none is taken from the requests.
+
+        `buffer` bounds what a stream that is not being read may pile up here, which is otherwise megabytes.
+        """
+        self._buffer = buffer
         self.credentials = credentials
         self._watches = watches
         self._timeout = timeout
@@ -168,33 +173,39 @@ class Client:
 
     async def lines(self, path: str, query: Json, *, idle: float | None = None) -> AsyncGenerator[bytes]:
         """A streamed response, line by line. `idle` bounds each silence. An endless line comes in pieces."""
-        await self.credentials.token.log_in()
-        with self._translating(self._timeout):
-            async with asyncio.timeout(self._timeout):
-                response = await self._open("GET", path, query)
         pending = bytearray()
-        async with response, self._streaming(response.content):
-            while True:
-                with self._translating(idle):
-                    async with asyncio.timeout(idle):
-                        chunk = await response.content.readany()
+        async with self.stream(path, query, idle=idle) as chunks:
+            async for chunk in chunks:
                 for piece in BytesIO(chunk):
                     pending += piece
                     if piece.endswith(b"\n") or len(pending) >= MAX_LINE_BYTES:
                         yield bytes(pending)
                         pending.clear()
-                if not chunk:
-                    break
         if pending:
             yield bytes(pending)
 
     @asynccontextmanager
-    async def _streaming(self, stream: aiohttp.StreamReader) -> AsyncIterator[None]:
-        self._streams.add(stream)
+    async def stream(self, path: str, query: Json, *, idle: float | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Is entered once the server has answered, and gives the body as it comes."""
+        await self.credentials.token.log_in()
+        with self._translating(self._timeout):
+            async with asyncio.timeout(self._timeout):
+                response = await self._open("GET", path, query)
+        self._streams.add(response.content)
         try:
-            yield
+            async with response, aclosing(self._chunks(response.content, idle)) as chunks:
+                yield chunks
         finally:
-            self._streams.discard(stream)
+            self._streams.discard(response.content)
+
+    async def _chunks(self, content: aiohttp.StreamReader, idle: float | None) -> AsyncGenerator[bytes]:
+        while True:
+            with self._translating(idle):
+                async with asyncio.timeout(idle):
+                    chunk = await content.readany()
+            if not chunk:
+                return
+            yield chunk
 
     async def _open(
         self,
@@ -242,6 +253,12 @@ class Client:
             configuration.proxy = self.credentials.proxy
             with self.credentials.pem_files() as (configuration.ssl_ca_cert, configuration.cert_file):
                 self._transport = RESTClientObject(configuration)
+            if self._buffer:
+                session = self._transport.pool_manager
+                self._transport.pool_manager = aiohttp.ClientSession(
+                    connector=session.connector, read_bufsize=self._buffer
+                )
+                session.detach()
         return self._transport
 
     @contextmanager

@@ -67,7 +67,7 @@ class ReachableServer(Server):
 
     def flags(self, etcd_url):
         flags = dict(flag.split("=", 1) for flag in super().flags(etcd_url))
-        del flags["--endpoint-reconciler-type"], flags["--disable-admission-plugins"]
+        del flags["--endpoint-reconciler-type"], flags["--disable-admission-plugins"], flags["--kubelet-port"]
         flags |= {
             "--bind-address": "0.0.0.0",  # of this network namespace
             "--advertise-address": ADDRESS,

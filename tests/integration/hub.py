@@ -45,7 +45,8 @@ async def install_chart(sandbox, *settings, teams=()):
         f"namespaces.secrets={SECRETS_NS}",
         f"namespaces.clusters={CLUSTERS_NS}",
     ]
-    flags = [f"--set={value}" for value in (*values, "tekton.enabled=true", *settings)]
+    # Without replicas there is no APIService: the daemon is a process beside the hub, and is often stopped.
+    flags = [f"--set={value}" for value in (*values, "tekton.enabled=true", "replicas=0", *settings)]
     # Forced, because an earlier test may have edited the ClusterQueue or made it anew.
     flags += [f"--set-json=teams={json.dumps(teams)}", "--force-conflicts"]
     await tool("helm", sandbox.hub, "upgrade", "--install", "fournos", ROOT / "charts/fournos", "-n", SYSTEM, *flags)

@@ -27,6 +27,7 @@ VALUES = {
     "namespaces": {"workload": WORKLOAD, "secrets": SECRETS, "clusters": CLUSTERS},
     "queue": {"clusterQueue": QUEUE, "localQueue": QUEUE},
     "settings": hub.FAST,
+    "logs": {"enabled": False},  # Its pods never run, and a dead APIService would stall the hub's other tests.
     "access": {"viewers": [{"kind": "User", "name": "viewer"}], "submitters": [{"kind": "User", "name": "submitter"}]},
 }
 
@@ -99,7 +100,7 @@ def test_wrong_values_are_refused(values, complaint):
 
 def test_optional_parts_come_only_when_asked_for():
     job = "spec:\n  template:\n    spec:\n      containers: [{name: resolve}]\n"
-    least = render(queue={"create": False}, replicas=1)
+    least = render(queue={"create": False}, replicas=1, logs={"enabled": False})
     most = render(
         monitoring={part: {"enabled": True} for part in ("serviceMonitor", "prometheusRule", "dashboard")},
         tekton={"enabled": True, "resolveJobTemplate": job},
@@ -109,6 +110,9 @@ def test_optional_parts_come_only_when_asked_for():
         *((kind, "fournos-queue") for kind in ("ClusterQueue", "LocalQueue")),
         *((kind, "fournos-resolve") for kind in ("ServiceAccount", "Role", "RoleBinding", "ConfigMap")),
         ("ConfigMap", "fournos-dashboard"),
+        *((kind, "fournos-logs") for kind in ("Service", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")),
+        *((kind, "fournos-logs-system") for kind in ("Role", "RoleBinding")),
+        ("APIService", "v1.system.logs.fournos.dev"),
     }
     assert most["ConfigMap", "fournos-resolve"]["data"] == {"job.yaml": job}
     dashboard = most["ConfigMap", "fournos-dashboard"]["data"]["fournos.json"]

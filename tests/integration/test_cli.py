@@ -258,7 +258,7 @@ async def test_a_cluster_is_added_locked_cordoned_and_removed(world, cli, tmp_pa
 
 @asynccontextmanager
 async def simulated_logs(world, cluster):
-    """Simulated pods write no logs. This stands in for that one endpoint, and passes the rest on to the real target.
+    """Stands in for the log endpoint, with bytes that simulated pods cannot write. The rest goes to the real target.
 
     Its kubeconfig goes into the jobs' namespace, where the daemon does not look.
     """
@@ -294,15 +294,15 @@ async def put_own_secret(world, cluster, config):
     await world.hub.apply(r.SECRETS, {"metadata": metadata, "stringData": {"kubeconfig": yaml.safe_dump(config)}})
 
 
-async def test_logs_come_from_the_chosen_pod(world, cli, tmp_path):
+async def test_without_the_logs_api_logs_come_straight_from_the_cluster(world, cli, tmp_path):
     await world.add_clusters("east")
     await world.submit("train", run=run(workers=2))
     own = {"FOURNOS_SECRETS_NAMESPACE": WORKLOAD}
     async with simulated_logs(world, "east"):
-        first, rest = (await cli("logs", "train", "-f", **own)).stdout_bytes.split(b"\n", 1)
-        assert first.endswith(b"-launcher container=main follow=true")
-        assert rest == OUTPUT + b"[redacted]"
         await world.job("train", "Running", workers={"ready": 2, "desired": 2})
+        first, rest = (await cli("logs", "train", **own)).stdout_bytes.split(b"\n", 1)
+        assert first.endswith(b"-launcher container=main timestamps=true")
+        assert rest == OUTPUT + b"[redacted]"
         worker = await cli("logs", "train", "--worker", 1, "--tail", 0, **own)
         assert "-worker-1 container=main tailLines=0" in worker.stdout
         assert "it has: main" in (await cli("logs", "train", "-c", "side", code=1, **own)).stderr

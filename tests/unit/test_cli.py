@@ -15,8 +15,6 @@ from fournos.cli.clusters.membership import pick_context
 from fournos.cli.doctor import installation, queue
 from fournos.cli.flags import HubFlags
 from fournos.cli.jobs import manifests
-from fournos.cli.jobs.logs import Choice, _sources
-from fournos.cli.jobs.pods import Place
 from fournos.cli.terminal import Columns
 from fournos.hub import submission
 from fournos.hub.connection import Namespaces
@@ -146,18 +144,6 @@ def test_a_document_that_cannot_be_sent(rest, says):
         submission.as_job(
             yaml.safe_load(f"{{apiVersion: fournos.dev/v1, kind: FournosJob, {rest}}}"), "own", insist=True
         )
-
-
-def test_a_pipeline_logs_each_started_step_in_order():
-    def pod(name, created, **states):
-        return {
-            "metadata": {"name": name, "creationTimestamp": created},
-            "spec": {"containers": [{"name": step} for step in states]},
-            "status": {"containerStatuses": [{"name": step, "state": {state: {}}} for step, state in states.items()]},
-        }
-
-    pods = [pod("test", "12:01", one="running", two="waiting"), pod("prepare", "12:00", one="terminated")]
-    assert _sources(Place(None, "", "", "", on_hub=True), pods, Choice()) == [("prepare", "one"), ("test", "one")]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ .Values.tekton.resolveServiceAccount | default (printf "%s-resolve" (include "fournos.name" .)) }}
 {{- end }}
 
+{{/* Empty when logs are off. `--reuse-values` from a release without `logs` leaves that out altogether. */}}
+{{- define "fournos.logsPort" -}}
+{{- $logs := .Values.logs | default dict }}
+{{- if dig "enabled" true $logs }}{{ dig "port" 8443 $logs }}{{ end }}
+{{- end }}
+
+{{- define "fournos.logsGroup" -}}
+{{ include "fournos.workloadNamespace" . }}.logs.fournos.dev
+{{- end }}
+
 {{/* The teams as the daemon and the commands read them: JSON, without the members. */}}
 {{- define "fournos.teams" -}}
 {{- $teams := list }}

@@ -15,6 +15,7 @@
 }}
 {{- if $template }}{{ $_ := set $settings "FOURNOS_RESOLVE_JOB_TEMPLATE" "/etc/fournos/resolve/job.yaml" }}{{ end }}
 {{- if .Values.teams }}{{ $_ := set $settings "FOURNOS_TEAMS" (include "fournos.teams" .) }}{{ end }}
+{{- with include "fournos.logsPort" . }}{{ $_ := set $settings "FOURNOS_LOGS_PORT" . }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -68,6 +69,9 @@ spec:
             {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: http, containerPort: {{ .Values.port }}}
+            {{- with include "fournos.logsPort" . }}
+            - {name: logs, containerPort: {{ . }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -90,16 +90,22 @@ def submit(
 async def logs(
     hub: "Hub",
     name: JobName,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for it to start, and keep printing.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Wait for it to start, and follow it across restarts.")
+    ] = False,
     worker: Annotated[int | None, typer.Option(min=0, metavar="N", help="Of this worker, not the launcher.")] = None,
     container: Annotated[str | None, typer.Option("--container", "-c", metavar="NAME", help="Of this one.")] = None,
     attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of an earlier attempt.")] = None,
     tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last lines.")] = None,
+    all_pods: Annotated[
+        bool, typer.Option("--all", help="Of all pods, merged, each line with its pod's name.")
+    ] = False,
 ) -> None:
-    """Print a job's output, from the cluster that runs it."""
-    from fournos.cli.jobs import logs
+    """Print a job's output."""
+    from fournos.cli.jobs.logs import logs
+    from fournos.hub.logs import Choice
 
-    await logs.logs(hub, name, logs.Choice(worker, container, attempt, tail, follow))
+    await logs(hub, name, Choice(worker, container, attempt, tail, follow, all_pods))
 
 
 @on_hub()

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 
 from fournos.api import JOBS, Job, Phase
-from fournos.cli.jobs.pods import place_of
 from fournos.cli.terminal import Columns, say
 from fournos.core.workload import Workload
 from fournos.hub.connection import Hub
 from fournos.hub.failure import Failure
+from fournos.hub.pods import place_of, whereabouts
 from fournos.views.cells import Cell, Row, Tone, cell, span
 from fournos.views.jobs import avoided_cluster_rows, job_details, pod_rows
 from fournos.views.placement import cluster_rows
@@ -63,13 +63,16 @@ async def _print_clusters(hub: Hub, job: Job, now: datetime) -> None:
 
 async def _print_pods(hub: Hub, job: Job) -> str | None:
     """Returns what the table leaves out."""
+    where = whereabouts(job, job.status.attempt)
     try:
         async with place_of(hub, job, job.status.attempt) as place:
             rows, rest = pod_rows(await place.pods())
-    except (Failure, KubeError) as error:
+    except Failure as error:
         return f"Not shown: {error}"
+    except KubeError as error:
+        return f"Not shown: {where}: {error}"
     Columns(indent=2).print(rows)
-    return rest if rows else f"There are none in {place.name}"
+    return rest if rows else f"There are none in {where}"
 
 
 def _heading(title: str) -> None:

@@ -84,6 +84,7 @@ class Daemon:
             self.connect(self._hub),
             make_backends,
             lambda *_: None,
+            lambda _: asyncio.sleep(0),
             SETTINGS,
             Recorder(hub),
             registry,

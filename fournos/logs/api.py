@@ -1,0 +1,24 @@
+"""The names of the aggregated API, which its server and its clients share."""
+
+from enum import StrEnum
+
+from fournos.api import JOBS
+from hearth.objects import Resource
+
+
+class Subresource(StrEnum):
+    """Each takes the UID of an attempt as `attempt`."""
+
+    # Takes `role` or `pod`, to narrow the list.
+    PODS = "pods"
+    # Takes `pod`, and LOG_OPTIONS. The API server lets only a subresource of this name stream without a deadline.
+    LOG = "log"
+    TAIL = "tail"
+
+
+LOG_OPTIONS = ("container", "follow", "sinceTime", "tailLines", "timestamps")
+
+
+def served_jobs(workload_namespace: str) -> Resource:
+    """A group has one server, so each installation on a hub has a group of its own."""
+    return Resource(f"{workload_namespace}.logs.fournos.dev/v1", JOBS.kind, JOBS.plural)

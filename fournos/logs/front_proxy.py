@@ -1,0 +1,109 @@
+"""Lets in only the hub's API server, and asks it whether the user that it speaks for may read."""
+
+import ssl
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from tempfile import NamedTemporaryFile
+from typing import Any, Self
+from urllib.parse import unquote
+
+from aiohttp import web
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import TypeAdapter
+
+from hearth.kube.client import Client
+from hearth.kube.errors import Forbidden, Unauthorized
+from hearth.kube.informer import NameInformer
+from hearth.kube.resources import ACCESS_REVIEWS, CONFIG_MAPS
+from hearth.objects import Json
+
+# Where the API server publishes how it proves itself to the servers behind it.
+NAMESPACE, CONFIG_MAP = "kube-system", "extension-apiserver-authentication"
+
+
+@dataclass(frozen=True)
+class Trust:
+    context: ssl.SSLContext
+    # No name means any.
+    names: list[str]
+    user_headers: list[str]
+    uid_headers: list[str]
+    group_headers: list[str]
+    extra_prefixes: list[str]
+
+    @classmethod
+    def of(cls, config_map: Json, identity: bytes) -> Self:
+        data, context = config_map["data"], _server_context(identity)
+        context.load_verify_locations(cadata=data["requestheader-client-ca-file"])
+        keys = ("allowed-names", "username-headers", "uid-headers", "group-headers", "extra-headers-prefix")
+        lists = TypeAdapter[list[str] | None](list[str] | None)
+        return cls(context, *(lists.validate_json(data.get(f"requestheader-{key}", "[]")) or [] for key in keys))
+
+
+class FrontProxy:
+    """`context` demands a client certificate from the authority that the hub names at that moment."""
+
+    def __init__(self, hub: Client) -> None:
+        identity = _self_signed_identity()
+        self._hub = hub
+        self.informer = NameInformer(
+            hub, CONFIG_MAPS, lambda obj: Trust.of(obj, identity), NAMESPACE, fields=f"metadata.name={CONFIG_MAP}"
+        )
+        self.context = _server_context(identity)  # By itself it trusts nobody.
+        self.context.sni_callback = self._use_current_trust
+
+    def user(self, request: web.Request) -> Json:
+        """As the spec of a SubjectAccessReview names them."""
+        trust, headers = self.informer.get(CONFIG_MAP), request.headers
+        subject = (request.get_extra_info("peercert") or {}).get("subject", ())
+        common_names = {value for part in subject for key, value in part if key == "commonName"}
+        if trust is None or (trust.names and common_names.isdisjoint(trust.names)):
+            raise Unauthorized("only the hub's API server may call")
+        extra: dict[str, list[str]] = {}
+        for header, value in headers.items():
+            for prefix in trust.extra_prefixes:
+                if header.lower().startswith(prefix.lower()):
+                    extra.setdefault(unquote(header[len(prefix) :].lower()), []).append(value)
+        return {
+            "user": next((headers[each] for each in trust.user_headers if each in headers), ""),
+            "uid": next((headers[each] for each in trust.uid_headers if each in headers), ""),
+            "groups": [group for each in trust.group_headers for group in headers.getall(each, ())],
+            "extra": extra,
+        }
+
+    async def authorize(self, user: Json, attributes: Json) -> None:
+        review = await self._hub.create(ACCESS_REVIEWS, {"spec": user | {"resourceAttributes": attributes}})
+        if not review["status"]["allowed"]:
+            what = f"{attributes['resource']}/{attributes['subresource']} in namespace {attributes['namespace']}"
+            raise Forbidden(f"{user['user']} may not get {what}")
+
+    def _use_current_trust(self, connection: Any, *_: object) -> None:
+        if trust := self.informer.get(CONFIG_MAP):
+            connection.context = trust.context
+
+
+def _server_context(identity: bytes) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.num_tickets = 0  # A resumed session would outlive the trust in its authority.
+    with NamedTemporaryFile() as file:
+        file.write(identity)
+        file.flush()
+        context.load_cert_chain(file.name)
+    return context
+
+
+def _self_signed_identity() -> bytes:
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=fournos"),
+        datetime.now(UTC),
+    )
+    certificate = x509.CertificateBuilder(
+        name, name, key.public_key(), x509.random_serial_number(), now - timedelta(days=1), now + timedelta(days=3650)
+    ).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return private + certificate.public_bytes(pem)

@@ -1,0 +1,124 @@
+"""The aggregated API. It holds no state: it checks who asks, and passes the request on to the attempt's cluster."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fournos.api import JOBS, Attempt, Job, Role
+from fournos.logs import tails
+from fournos.logs.api import LOG_OPTIONS, Subresource, served_jobs
+from fournos.logs.front_proxy import FrontProxy
+from fournos.logs.place import Place
+from fournos.logs.places import MOST_STREAMS, Places
+from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
+from hearth.kube.informer_group import InformerGroup
+from hearth.objects import Key
+
+MOST_STREAMS_PER_USER = 100
+STALL_SECONDS = 60
+_POD_NAME = re.compile(r"[a-z0-9.-]{1,253}")
+_CODES = {NotFound: 404, Forbidden: 403, Refused: 400, Throttled: 429, Unauthorized: 401}
+
+
+class LogsServer:
+    def __init__(self, jobs: InformerGroup[Job], places: Places, front_proxy: FrontProxy) -> None:
+        self._jobs, self._places, self._front_proxy = jobs, places, front_proxy
+        self._served = served_jobs(jobs.main_namespace)
+        self._streams = Counter[str]()
+        self.app = web.Application(middlewares=[_errors_as_status])
+        root = f"/apis/{self._served.api_version}"
+        job = f"{root}/namespaces/{{namespace}}/{self._served.plural}/{{name}}"
+        self.app.router.add_get(root, self._discovery)
+        self.app.router.add_get(f"{job}/{{subresource:{'|'.join(Subresource)}}}", self._get, allow_head=False)
+
+    async def _discovery(self, request: web.Request) -> web.Response:
+        self._front_proxy.user(request)
+        shared = {"singularName": "", "namespaced": True, "kind": JOBS.kind}
+        # kubectl takes a group without a resource for a fault. This one has no verb, so nothing tries to list it.
+        resources = [{"name": "logs", "verbs": []} | shared | {"kind": "FournosLogs"}]
+        resources += [{"name": f"{JOBS.plural}/{each}", "verbs": ["get"]} | shared for each in Subresource]
+        listed = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": self._served.api_version}
+        return web.json_response(listed | {"resources": resources})
+
+    async def _get(self, request: web.Request) -> web.StreamResponse:
+        user, path, query = self._front_proxy.user(request), request.match_info, request.query
+        attributes = {"verb": "get", "group": self._served.group, "resource": JOBS.plural, **path}
+        await self._front_proxy.authorize(user, attributes)
+        job, attempt = await self._find(Key(path["namespace"], path["name"]), query.get("attempt"))
+        if path["subresource"] == Subresource.TAIL:
+            kept = await tails.load(self._places.hub, job, attempt) if attempt else ()
+            return web.json_response({"items": [each.to_json() for each in kept]})
+        role, pod = query.get("role"), query.get("pod")
+        if role not in (None, *Role) or (pod is not None and not _POD_NAME.fullmatch(pod)):
+            raise Refused("role must be launcher or worker, and pod the name of a pod")
+        with self._counted(user["user"]), _not_the_users_fault():
+            place = self._places.of(job, attempt)
+            if path["subresource"] == Subresource.PODS:
+                return web.json_response({"items": await place.pods(Role(role) if role else None, pod)})
+            if not (pod and await place.pods(name=pod)):
+                raise NotFound(f"the attempt has no pod {pod}")
+            return await self._relay(request, place, pod)
+
+    async def _find(self, key: Key, attempt_uid: str | None) -> tuple[Job, Attempt | None]:
+        if not self._jobs.is_listed(key.namespace):
+            raise NotFound(f"Fournos runs no jobs from namespace {key.namespace}")
+        job = self._jobs.get(key)
+        if not (job and _attempt(job, attempt_uid)):  # The caller may have seen it before we have.
+            await self._jobs.refresh(key)
+            job = self._jobs.get(key)
+        if not job or (attempt_uid and not _attempt(job, attempt_uid)):
+            raise NotFound(f"there is no job {key.name} with this attempt")
+        return job, _attempt(job, attempt_uid)
+
+    async def _relay(self, request: web.Request, place: Place, pod: str) -> web.StreamResponse:
+        options = {name: request.query.get(name) for name in LOG_OPTIONS}
+        response = web.StreamResponse(headers={"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff"})
+        async with place.client.stream(place.log_path(pod), options) as chunks:
+            with suppress(KubeError, TimeoutError, ConnectionError):
+                await response.prepare(request)
+                async for chunk in chunks:
+                    await asyncio.wait_for(response.write(chunk), STALL_SECONDS)
+                    await self._places.pace(len(chunk))
+                return response
+        # An orderly end would tell the reader that the log is complete.
+        if request.transport:
+            request.transport.abort()
+        return response
+
+    @contextmanager
+    def _counted(self, user: str) -> Iterator[None]:
+        if self._streams[user] >= MOST_STREAMS_PER_USER or self._streams.total() >= MOST_STREAMS:
+            raise Throttled(f"too many logs are open: at most {MOST_STREAMS_PER_USER} a user, {MOST_STREAMS} in all")
+        self._streams += {user: 1}
+        try:
+            yield
+        finally:
+            self._streams -= {user: 1}
+
+
+def _attempt(job: Job, uid: str | None) -> Attempt | None:
+    return next((each for each in job.status.attempts if each.uid == uid), None)
+
+
+@contextmanager
+def _not_the_users_fault() -> Iterator[None]:
+    """A 401 of the target's would make the user's client log in again."""
+    try:
+        yield
+    except Unauthorized as error:
+        raise ServerError(f"it refuses the hub's credentials: {error}") from None
+
+
+@web.middleware
+async def _errors_as_status(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except KubeError as error:
+        code = _CODES.get(type(error), 502)
+        status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": str(error)}
+        return web.json_response(status, status=code)

@@ -1,0 +1,70 @@
+"""Which containers of an attempt's pods hold the output that someone asks for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fournos.api import CONTAINERS_ANNOTATION, Role
+from hearth.objects import Json, dig
+
+DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
+_MEMBER = re.compile(rf"(?:{Role.LAUNCHER}|{Role.WORKER}-\d+)$")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    pod: str
+    container: str
+
+    @property
+    def member(self) -> str:
+        """In a gang: `launcher` or `worker-N`."""
+        match = _MEMBER.search(self.pod)
+        return match[0] if match else self.pod
+
+
+def of_gang(pods: Iterable[Json], container: str | None = None) -> list[Source]:
+    """One container of each pod, if it has started."""
+    chosen = [(pod, container or _default_container(pod)) for pod in pods]
+    return sorted(_started(chosen), key=lambda source: (len(source.member), source.member))
+
+
+def of_pipeline(pods: Iterable[Json], container: str | None = None) -> list[Source]:
+    """Every step that has started, in order."""
+    ordered = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+    steps = [(pod, each["name"]) for pod in ordered for each in pod["spec"]["containers"]]
+    return _started([(pod, step) for pod, step in steps if container in (None, step)])
+
+
+def first_failed(pods: Iterable[Json]) -> Source | None:
+    failures = [
+        (ended.get("finishedAt") or "", pod["metadata"]["name"], name)
+        for pod in pods
+        for name, state in states(pod).items()
+        if (ended := state.get("terminated")) and ended["exitCode"] and ended.get("startedAt")
+    ]
+    return Source(*min(failures)[1:]) if failures else None
+
+
+def container_names(pod: Json) -> list[str]:
+    return [each["name"] for field in ("containers", "initContainers") for each in pod["spec"].get(field, ())]
+
+
+def states(pod: Json) -> dict[str, Json]:
+    fields = ("containerStatuses", "initContainerStatuses")
+    return {each["name"]: each["state"] for field in fields for each in dig(pod, "status", field) or ()}
+
+
+def _default_container(pod: Json) -> str:
+    notes = dig(pod, "metadata", "annotations") or {}
+    deciding = notes.get(CONTAINERS_ANNOTATION, "").partition(",")[0]
+    names = container_names(pod)
+    return next(name for name in (notes.get(DEFAULT_CONTAINER_ANNOTATION), deciding, *names) if name in names)
+
+
+def _started(containers: list[tuple[Json, str]]) -> list[Source]:
+    return [
+        Source(pod["metadata"]["name"], name)
+        for pod, name in containers
+        if states(pod).get(name, {}).keys() & {"running", "terminated"}
+    ]
