@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fournos.cli import demo, sandbox
+from fournos.cli import completion, demo, sandbox
 from fournos.cli.clusters import commands as cluster_commands
 from fournos.cli.doctor import command as doctor_command
 from fournos.cli.flags import FlagsAnywhere
@@ -23,15 +23,20 @@ app = typer.Typer(
 app.command()(job_commands.jobs)
 app.command()(job_commands.describe)
 app.command()(job_commands.submit)
+app.command()(job_commands.launch)
+app.command()(job_commands.convert)
 app.command()(job_commands.logs)
+app.command()(job_commands.wait)
 app.command()(job_commands.stop)
 app.command()(job_commands.suspend)
 app.command()(job_commands.resume)
+app.command()(job_commands.delete)
 app.command()(cluster_commands.clusters)
 app.command()(team_commands.teams)
 app.command()(team_commands.usage)
 app.command()(doctor_command.doctor)
 app.command()(demo.demo)
+app.command()(completion.completion)
 app.add_typer(cluster_commands.app, name="cluster")
 app.add_typer(sandbox.app, name="sandbox")
 

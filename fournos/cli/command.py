@@ -1,7 +1,8 @@
 """Turns a function that works on the hub into a command, with the flags that say which hub."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -11,6 +12,18 @@ from fournos.cli.flags import HubFlags
 from fournos.hub.failure import Failure
 
 
+@contextmanager
+def reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        from fournos.cli import terminal
+
+        if str(error):
+            terminal.complain(error)
+        raise typer.Exit(error.code) from None
+
+
 def with_hub_flags(body: Callable[..., None]) -> Callable[..., None]:
     """For a function whose first parameter is the HubFlags."""
     shared = inspect.signature(HubFlags).parameters
@@ -18,14 +31,8 @@ def with_hub_flags(body: Callable[..., None]) -> Callable[..., None]:
 
     def command(**arguments: Any) -> None:
         flags = HubFlags(**{name: arguments.pop(name) for name in shared})
-        try:
+        with reporting_failure():
             body(flags, **arguments)
-        except Failure as error:
-            from fournos.cli import terminal
-
-            if str(error):
-                terminal.complain(error)
-            raise typer.Exit(error.code) from None
 
     command.__name__, command.__doc__ = body.__name__, body.__doc__
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

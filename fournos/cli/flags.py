@@ -27,6 +27,12 @@ def check_duration(text: str | None) -> str | None:
     return text
 
 
+def check_gpu_type(text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(r"[A-Za-z0-9]{1,63}", text):
+        raise typer.BadParameter(f"{text!r} is not a GPU type, such as h100; `fournos clusters` lists them")
+    return text
+
+
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Another form of output.")]
 Watching = Annotated[bool, typer.Option("--watch", "-w", help="Keep printing changes.")]
 Timeout = Annotated[

@@ -1,6 +1,7 @@
 """Where output goes. Text from a cluster stays text: it is never read as markup, and loses its escape codes."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import yaml
@@ -15,6 +16,17 @@ from hearth.redaction import redact_text
 # Wider than any row, so that a pipe gets one line for each.
 _UNLIMITED = 10_000
 _LEAST_OF_LAST_COLUMN = 12
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the text that kubectl would take for a number or a boolean, such as 1e-3, 08 and y."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"([-+]?(\.[0-9]+|[0-9][0-9_]*\.?[0-9]*)([eE][-+]?[0-9]+)?|0o[0-7]+|[yYnN])$"),
+    None,
+)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -70,4 +82,4 @@ def dump(value: object, form: Format) -> None:
     if form is Format.JSON:
         print(json.dumps(value, indent=2), flush=True)
     else:
-        print(yaml.safe_dump(value, explicit_start=True, sort_keys=False), end="", flush=True)
+        print(yaml.dump(value, Dumper=_Dumper, explicit_start=True, sort_keys=False), end="", flush=True)

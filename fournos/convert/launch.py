@@ -31,7 +31,10 @@ class Launch:
     owner: str | None = None
 
     def to_job(self) -> Json:
-        env = dict(map(split_assignment, self.env))
+        try:
+            env = dict(map(split_assignment, self.env))
+        except ConversionError as error:
+            raise ConversionError(f"--env: {error}") from None
         # Data loaders and NCCL need more than the 64 MB that a container gets.
         volumes = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
         template = {"spec": {"containers": [self._container(env)], "volumes": volumes}}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from fournos.api import JOBS, SWEEP_LABEL, Job
-from fournos.hub.connection import Hub, cannot_read, parse_or_explain
+from fournos.hub.connection import Hub, parse_or_explain
 from fournos.hub.failure import Exit, Failure
 from hearth.kube.errors import NotFound
 from hearth.objects import OBJECT_NAME, Json, Unreadable, dig, listing
@@ -21,20 +21,18 @@ async def stored_jobs(hub: Hub, sweep: str) -> list[Json]:
     return await hub.client.list(JOBS, hub.namespaces.jobs, labels=f"{SWEEP_LABEL}={sweep}")
 
 
-async def jobs_of(hub: Hub, sweep: str) -> list[Job]:
-    """Those that hold quota come last: if they were stopped first, others would start in their place."""
-    jobs = []
-    for each in (parse_or_explain(obj, Job.of) for obj in await stored_jobs(hub, sweep)):
-        if isinstance(each, Unreadable):
-            raise Failure(cannot_read(JOBS, each))
-        jobs.append(each)
+async def jobs_of(hub: Hub, sweep: str) -> list[Job | Unreadable]:
+    """Those that have their turn come last: if they were stopped first, others would start in their place."""
+    jobs = [parse_or_explain(obj, Job.of) for obj in await stored_jobs(hub, sweep)]
     if not jobs:
         labelled = await hub.client.list(JOBS, hub.namespaces.jobs, labels=SWEEP_LABEL)
         others = {obj["metadata"]["labels"][SWEEP_LABEL] for obj in labelled}
         raise Failure(
             f"there is no sweep {sweep} {hub.looked_in(JOBS)}" + f"; it has: {listing(others)}" * bool(others)
         )
-    return sorted(jobs, key=lambda job: (job.status.holds_quota, bool(job.status.sweep_turn)))
+    return sorted(
+        jobs, key=lambda job: (job.status.holds_quota, bool(job.status.sweep_turn)) if isinstance(job, Job) else ()
+    )
 
 
 def compare(sweep: str, wanted: Sequence[Json], stored: Sequence[Json]) -> tuple[list[Json], list[Json]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from fournos.api import RECURRING_PARENT_LABEL, Job, JobSpec, JobStatus, Phase, Role
+from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Job, JobSpec, JobStatus, Phase, Role
 from fournos.core import ttl
 from fournos.core.observation import Member, State
 from fournos.core.pod_status import member
@@ -57,6 +57,7 @@ def job_details(job: Job) -> Row:
         "Namespace": job.meta.namespace,
         "Title": spec.display_name,
         "Owner": spec.owner,
+        "Sweep": job.meta.labels.get(SWEEP_LABEL),
         "Phase": phase_cell(status.phase),
         "Runs": job.kind.summary,
         "Starts": spec.scheduled_start_time and timestamp(spec.scheduled_start_time),

@@ -191,7 +191,7 @@ async def test_submit_and_stop(world, cli, tmp_path):
     absent, first, second, third = result.stderr.splitlines()
     assert "absent.yaml: No such file" in absent
     assert first == 'error: stdin, document 1: unknown field "spec.clutser"'
-    assert "kind must be FournosJob, not 'Pod'" in second
+    assert "kind must be FournosJob, PyTorchJob, MPIJob or Job, not 'Pod'" in second
     assert "spec.hardware.gpuCount" in third
     assert "<nil>" not in third
     good = result.stdout.strip()

@@ -9,6 +9,7 @@ from hearth.objects import Json, dig
 MPI_HOME = "/etc/mpi"
 HOSTFILE = f"{MPI_HOME}/hostfile"
 SSH = f"{MPI_HOME}/ssh"
+SSH_PORT = 22
 # On the host's network, port 22 belongs to the node's own sshd.
 HOST_NETWORK_SSH_PORT = 2222
 TORCH_PORT = 29500
@@ -43,7 +44,7 @@ def environment(gang: Gang, node: int) -> dict[str, str]:
 
 def mpi_worker(gang: Gang, container: Json) -> Json:
     """The worker's main container, serving ssh and Ready only once it does."""
-    port = _ssh_port(gang)
+    port = _ssh_port(gang) or SSH_PORT
     defaults: Json = {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1}}
     if _runs_our_sshd(container):
         # sshd refuses keys in a mounted Secret, whose folder anyone may write to, unless StrictModes is off.
@@ -64,24 +65,25 @@ def _rendezvous_timeouts(gang: Gang) -> str:
     return ",".join(f"{key}={seconds}" for key in ("timeout", "join_timeout", "read_timeout"))
 
 
-def _ssh_port(gang: Gang) -> int:
+def _ssh_port(gang: Gang) -> int | None:
+    """None for a worker that starts and probes its sshd itself, and names no port: the image's ssh knows it."""
     worker = gang.nodes[-1]
     container = gang.main_container(worker)
-    shares_host = gang.template(worker)["spec"].get("hostNetwork") and _runs_our_sshd(container)
+    if _runs_our_sshd(container):
+        default: int | None = HOST_NETWORK_SSH_PORT if gang.template(worker)["spec"].get("hostNetwork") else SSH_PORT
+    else:
+        default = None if dig(container, "readinessProbe", "exec") else SSH_PORT
     named = (port.get("containerPort") for port in container.get("ports") or () if port.get("name") == "ssh")
-    candidates = (
-        *named,
-        dig(container, "readinessProbe", "tcpSocket", "port"),
-        HOST_NETWORK_SSH_PORT if shares_host else 22,
-    )
-    return next(port for port in candidates if isinstance(port, int))
+    candidates = (*named, dig(container, "readinessProbe", "tcpSocket", "port"))
+    return next((port for port in candidates if isinstance(port, int)), default)
 
 
 def _mpi_environment(gang: Gang) -> dict[str, str]:
     slots = str(gang.run.slots_per_worker or 1)
+    port = f"-p {number} " if (number := _ssh_port(gang)) else ""
     # Nobody can know a new pod's host key.
     ssh = (
-        f"-p {_ssh_port(gang)} -i {gang.run.ssh_auth_mount_path}/id_rsa -o ConnectionAttempts=10 "
+        f"{port}-i {gang.run.ssh_auth_mount_path}/id_rsa -o ConnectionAttempts=10 "
         "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
     )
     if gang.run.framework is Framework.INTEL_MPI:

@@ -4,20 +4,39 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fournos.cli.command import on_hub, with_hub_flags
-from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching
+from fournos.cli.command import on_hub, reporting_failure, with_hub_flags
+from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching, check_gpu_type
+from fournos.cli.jobs.completion import job_names, sweep_names
 from fournos.hub.failure import Exit, Failure
 
 if TYPE_CHECKING:
     from fournos.hub.connection import Hub
 
-JobName = Annotated[str, typer.Argument(metavar="JOB")]
+JobName = Annotated[str, typer.Argument(metavar="JOB", autocompletion=job_names)]
+JobNames = Annotated[list[str] | None, typer.Argument(metavar="JOB", autocompletion=job_names)]
+OfSweep = Annotated[
+    str | None, typer.Option(metavar="NAME", autocompletion=sweep_names, help="The jobs of this sweep.")
+]
+Files = Annotated[list[str] | None, typer.Argument(metavar="FILE", help="YAML or JSON; - is stdin.")]
+MoreFiles = Annotated[list[str] | None, typer.Option("--filename", "-f", metavar="FILE", help="The same.")]
+GpuType = Annotated[
+    str | None, typer.Option(metavar="TYPE", callback=check_gpu_type, help="For a manifest that names none: h100...")
+]
+SweepValues = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUES", help="A job for each, such as LR=1e-3,1e-4 or SEED=1..5.")
+]
+MaxRunning = Annotated[
+    int | None, typer.Option(min=1, max=2**31 - 1, metavar="N", help="Run at most this many of the sweep at once.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")]
+WaitForEnd = Annotated[bool, typer.Option("--wait", help="Wait, and exit with 3 unless every job succeeds.")]
 
 
 @on_hub()
 async def jobs(
     hub: "Hub",
-    names: Annotated[list[str] | None, typer.Argument(metavar="JOB")] = None,
+    names: JobNames = None,
+    sweep: OfSweep = None,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="Only this owner's.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Only those pinned to it or on it.")] = None,
     active: Annotated[bool, typer.Option("--active", help="Only those that have not ended.")] = False,
@@ -26,15 +45,16 @@ async def jobs(
     watch: Watching = False,
 ) -> None:
     """List jobs: phase, pin, placement and redirects."""
-    from fournos.api import JOBS, Job
+    from fournos.api import JOBS, SWEEP_LABEL, Job
     from fournos.cli.listing import Listing
     from fournos.views.jobs import job_row
 
     def wanted(job: Job) -> bool:
         is_there = cluster is None or cluster in (job.spec.cluster, job.status.cluster)
-        return is_there and owner in (None, job.spec.owner) and not (active and job.status.ended)
+        is_member = sweep in (None, job.meta.labels.get(SWEEP_LABEL))
+        return is_there and is_member and owner in (None, job.spec.owner) and not (active and job.status.ended)
 
-    is_filtered = active or owner is not None or cluster is not None
+    is_filtered = active or (owner, cluster, sweep) != (None, None, None)
     teams = {team.namespace: team.name for team in await hub.teams()} if all_teams else None
     table = Listing(hub, JOBS, Job.of, job_row, names or (), output, wanted if is_filtered else None, teams)
     await table.show(sorted(await table.fetch(), key=lambda obj: obj["metadata"]["creationTimestamp"]), watch=watch)
@@ -56,34 +76,100 @@ async def describe(hub: "Hub", name: JobName, output: Output = None) -> None:
 @with_hub_flags
 def submit(
     flags: HubFlags,
-    files: Annotated[list[str] | None, typer.Argument(metavar="FILE", help="YAML or JSON; - is stdin.")] = None,
-    filename: Annotated[list[str] | None, typer.Option("--filename", "-f", metavar="FILE", help="The same.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait, and exit with 3 unless every job succeeds.")] = False,
+    files: Files = None,
+    filename: MoreFiles = None,
+    gpu_type: GpuType = None,
+    sweep: SweepValues = None,
+    max_running: MaxRunning = None,
+    dry_run: DryRun = False,
+    wait: WaitForEnd = False,
     timeout: Timeout = None,
     output: Output = None,
 ) -> None:
-    """Create the jobs in a file."""
-    from fournos.cli.jobs import manifests
+    """Create the jobs in a file: FournosJobs, PyTorchJobs, MPIJobs or batch Jobs."""
+    from fournos.cli.jobs import convert, manifests
 
-    if not (named := [*(files or ()), *(filename or ())]):
-        raise Failure("name a file, or - for stdin", Exit.USAGE)
-    if wait and dry_run:
-        raise Failure("--dry-run creates nothing to --wait for; drop one", Exit.USAGE)
+    _refuse_waiting_for_nothing(wait, dry_run)
     # Before the client is imported, which takes most of a second.
-    documents, all_read = manifests.read_all(named)
+    values = convert.parse_sweep(sweep, max_running)
+    documents, all_read = manifests.read_all(_named_files(files, filename))
     if not documents:
         raise Failure
 
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    session.run(
-        flags,
-        lambda connected: submit.submit(
-            connected, documents, all_read=all_read, dry_run=dry_run, wait=wait, timeout=timeout, output=output
-        ),
-    )
+    options = submit.Options(gpu_type, values, dry_run, wait, timeout, output)
+    session.run(flags, lambda hub: submit.submit(hub, documents, options, all_read=all_read))
+
+
+def convert(
+    files: Files = None,
+    filename: MoreFiles = None,
+    gpu_type: GpuType = None,
+    sweep: SweepValues = None,
+    max_running: MaxRunning = None,
+) -> None:
+    """Print the FournosJob for a PyTorchJob, an MPIJob or a batch Job. It needs no hub."""
+    from fournos.cli.jobs import convert
+
+    with reporting_failure():
+        convert.convert(_named_files(files, filename), gpu_type, convert.parse_sweep(sweep, max_running))
+
+
+@with_hub_flags
+def launch(
+    flags: HubFlags,
+    image: Annotated[str, typer.Option("--image", metavar="IMAGE", help="The container image.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND", help="What every node runs; else the image's own.")
+    ] = None,
+    gpus: Annotated[str | None, typer.Option(metavar="TYPE:N", help="Of each node, such as h100:8.")] = None,
+    nodes: Annotated[int, typer.Option(min=1, max=513, metavar="N", help="How many pods, set up for torchrun.")] = 1,
+    cpus: Annotated[str | None, typer.Option(metavar="N", help="To request on each node.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The same, such as 64Gi.")] = None,
+    env: Annotated[list[str] | None, typer.Option("--env", "-e", metavar="NAME=VALUE", help="A variable.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Else one is made up.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Pin it to this one, which it shares.")] = None,
+    priority: Annotated[str | None, typer.Option(metavar="CLASS", help="A WorkloadPriorityClass.")] = None,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who it belongs to.")] = None,
+    sweep: SweepValues = None,
+    max_running: MaxRunning = None,
+    dry_run: DryRun = False,
+    wait: WaitForEnd = False,
+    timeout: Timeout = None,
+    output: Output = None,
+) -> None:
+    """Run a command in an image, with no file at all."""
+    from fournos.cli.jobs import convert
+    from fournos.convert import ConversionError
+    from fournos.convert.launch import Launch
+
+    _refuse_waiting_for_nothing(wait, dry_run)
+    values = convert.parse_sweep(sweep, max_running)
+    try:
+        job = Launch(
+            image, command or (), gpus, nodes, cpus, memory, env or (), name, cluster, priority, owner
+        ).to_job()
+    except ConversionError as error:
+        raise Failure(str(error), Exit.USAGE) from None
+
+    from fournos.cli import session
+    from fournos.cli.jobs import submit
+
+    options = submit.Options(None, values, dry_run, wait, timeout, output)
+    session.run(flags, lambda hub: submit.submit(hub, [("launch", job)], options))
+
+
+def _named_files(files: list[str] | None, more: list[str] | None) -> list[str]:
+    if not (named := [*(files or ()), *(more or ())]):
+        raise Failure("name a file, or - for stdin", Exit.USAGE)
+    return named
+
+
+def _refuse_waiting_for_nothing(wait: bool, dry_run: bool) -> None:
+    if wait and dry_run:
+        raise Failure("--dry-run creates nothing to --wait for; drop one", Exit.USAGE)
 
 
 @on_hub()
@@ -109,30 +195,58 @@ async def logs(
 
 
 @on_hub()
+async def wait(hub: "Hub", names: JobNames = None, sweep: OfSweep = None, timeout: Timeout = None) -> None:
+    """Wait until jobs have ended, and exit with 3 unless every one succeeded."""
+    from fournos.cli.jobs import wait
+    from fournos.cli.jobs.selection import Selection
+
+    await wait.wait(Selection(hub, names, sweep), timeout)
+
+
+@on_hub()
 async def stop(
     hub: "Hub",
-    names: Annotated[list[str], typer.Argument(metavar="JOB")],
+    names: JobNames = None,
+    sweep: OfSweep = None,
     now: Annotated[bool, typer.Option("--now", help="Terminate, without a grace period.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until they have ended.")] = False,
     timeout: Timeout = None,
 ) -> None:
     """Stop jobs and release their quota."""
     from fournos.cli.jobs import stop
+    from fournos.cli.jobs.selection import Selection
 
-    await stop.stop(hub, names, now=now, wait=wait, timeout=timeout)
+    await stop.stop(Selection(hub, names, sweep), now=now, wait=wait, timeout=timeout)
 
 
 @on_hub()
-async def suspend(hub: "Hub", names: Annotated[list[str], typer.Argument(metavar="JOB")]) -> None:
+async def suspend(hub: "Hub", names: JobNames = None, sweep: OfSweep = None) -> None:
     """Stop jobs' pods and free their quota, until they are resumed."""
     from fournos.cli.jobs import stop
+    from fournos.cli.jobs.selection import Selection
 
-    await stop.suspend(hub, names, suspended=True)
+    await stop.suspend(Selection(hub, names, sweep), suspended=True)
 
 
 @on_hub()
-async def resume(hub: "Hub", names: Annotated[list[str], typer.Argument(metavar="JOB")]) -> None:
+async def resume(hub: "Hub", names: JobNames = None, sweep: OfSweep = None) -> None:
     """Let suspended jobs queue again."""
     from fournos.cli.jobs import stop
+    from fournos.cli.jobs.selection import Selection
 
-    await stop.suspend(hub, names, suspended=False)
+    await stop.suspend(Selection(hub, names, sweep), suspended=False)
+
+
+@on_hub()
+async def delete(
+    hub: "Hub",
+    names: JobNames = None,
+    sweep: OfSweep = None,
+    wait: Annotated[bool, typer.Option(help="Until they are gone.")] = True,
+    timeout: Timeout = None,
+) -> None:
+    """Delete jobs, with their pods and logs. Running ones are stopped first."""
+    from fournos.cli.jobs import stop
+    from fournos.cli.jobs.selection import Selection
+
+    await stop.delete(Selection(hub, names, sweep), wait=wait, timeout=timeout)

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from fournos.api import JOBS
 from fournos.cli.terminal import complain
 from fournos.hub.failure import Failure
 from hearth.documents import MAX_BYTES, DocumentError, read_documents, read_start
@@ -44,5 +43,5 @@ def read(file: str) -> list[tuple[str, Json]]:
 
 def _items(document: Json) -> list[Json]:
     items = document.get("items")
-    is_list = document.get("kind") in ("List", f"{JOBS.kind}List") and isinstance(items, list)
+    is_list = str(document.get("kind")).endswith("List") and isinstance(items, list)
     return items if is_list and items and all(isinstance(item, dict) for item in items) else [document]

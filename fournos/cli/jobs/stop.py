@@ -1,41 +1,39 @@
-"""`fournos stop`, `suspend` and `resume`."""
+"""`fournos stop`, `suspend`, `resume` and `delete`."""
 
-from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from fournos.api import JOBS, Job, Shutdown
+from fournos.api import Job, Shutdown
+from fournos.cli.jobs.selection import Selection
 from fournos.cli.jobs.wait import wait_for
-from fournos.cli.terminal import complain, say
-from fournos.hub import changes
+from fournos.cli.terminal import say
+from fournos.hub import changes, waiting
 from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
-from hearth.kube.errors import Refused, ServerError
 
 
-async def stop(hub: Hub, names: Sequence[str], *, now: bool, wait: bool, timeout: str | None) -> None:
-    stopped = await _for_each(hub, names, partial(_stop, hub, now))
+async def stop(chosen: Selection, *, now: bool, wait: bool, timeout: str | None) -> None:
+    stopped = await chosen.change(partial(_stop, chosen.hub, now))
     if wait and stopped:
-        await wait_for(hub, stopped, timeout)
-    if len(stopped) < len(names):
-        raise Failure
+        await wait_for(chosen.hub, stopped, timeout)
+    chosen.raise_if_any_failed()
 
 
-async def suspend(hub: Hub, names: Sequence[str], *, suspended: bool) -> None:
-    if len(await _for_each(hub, names, partial(_suspend, hub, suspended))) < len(names):
-        raise Failure
+async def suspend(chosen: Selection, *, suspended: bool) -> None:
+    await chosen.change(partial(_suspend, chosen.hub, suspended, bool(chosen.sweep)))
+    chosen.raise_if_any_failed()
 
 
-async def _for_each(hub: Hub, names: Sequence[str], change: Callable[[Job], Awaitable[Job]]) -> list[Job]:
-    """One job that cannot be changed does not stop the others."""
-    changed = []
-    for name in names:
-        try:
-            changed.append(await change(await hub.load(JOBS, name, Job.of)))
-        except Failure as error:
-            complain(error)
-        except (Refused, ServerError) as error:
-            complain(f"job {name}: {error}")
-    return changed
+async def delete(chosen: Selection, *, wait: bool, timeout: str | None) -> None:
+    deleted = await chosen.change(partial(_delete, chosen.hub))
+    if wait and deleted:
+        await waiting.wait_until_gone(chosen.hub, deleted, timeout)
+    chosen.raise_if_any_failed()
+
+
+async def _delete(hub: Hub, job: Job) -> Job:
+    await changes.delete(hub, job)
+    outcome = "is being deleted, once its pods have stopped" if job.status.open_attempt else "deleted"
+    say(f"job {job.meta.name} {outcome}")
+    return job
 
 
 async def _stop(hub: Hub, now: bool, job: Job) -> Job:
@@ -47,7 +45,9 @@ async def _stop(hub: Hub, now: bool, job: Job) -> Job:
     return job
 
 
-async def _suspend(hub: Hub, suspended: bool, job: Job) -> Job:
+async def _suspend(hub: Hub, suspended: bool, in_sweep: bool, job: Job) -> Job:
+    if in_sweep and job.status.ended:
+        return job
     changed = await changes.suspend(hub, job, suspended)
     if job.spec.suspend == suspended:
         say(f"job {job.meta.name} is {'already' if suspended else 'not'} suspended")

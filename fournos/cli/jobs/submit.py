@@ -1,8 +1,8 @@
-"""`fournos submit`."""
+"""`fournos submit` and `launch`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from fournos.api import JOBS, Job
 from fournos.cli.flags import Format
@@ -10,32 +10,35 @@ from fournos.cli.jobs.dry_run import DryRun
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
+from fournos.convert.sweeps import Sweep
 from fournos.core import permissions, validation
 from fournos.hub import submission
 from fournos.hub.connection import Hub, cannot_read, parse_or_explain
 from fournos.hub.failure import Exit, Failure
+from fournos.views.cells import counted
 from hearth.kube.errors import Conflict, KubeError, Refused, ServerError, Unreachable
 from hearth.objects import Json, Unreadable
 from hearth.teams import Team
 
 
-async def submit(
-    hub: Hub,
-    documents: Sequence[tuple[str, Json]],
-    *,
-    all_read: bool,
-    dry_run: bool,
-    wait: bool,
-    timeout: str | None,
-    output: Format | None,
-) -> None:
-    batch = Batch(hub, dry_run, output)
+@dataclass(frozen=True)
+class Options:
+    gpu_type: str | None
+    sweep: Sweep
+    dry_run: bool
+    wait: bool
+    timeout: str | None
+    output: Format | None
+
+
+async def submit(hub: Hub, documents: Sequence[tuple[str, Json]], options: Options, *, all_read: bool = True) -> None:
+    batch = Batch(hub, options)
     for title, document in documents:
         await batch.add(title, document)
-    for namespace in sorted({job.meta.namespace for job in batch.created}):
+    for namespace in sorted({job.meta.namespace for job in batch.jobs}):
         if warning := await hub.queue_warning(namespace):
             warn(f"{warning}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
-    succeeded = await wait_for(hub, batch.created, timeout) if wait and batch.created else True
+    succeeded = await wait_for(hub, batch.jobs, options.timeout) if options.wait and batch.jobs else True
     if batch.refused or not all_read:
         raise Failure
     if not succeeded:
@@ -45,32 +48,53 @@ async def submit(
 class Batch:
     """One bad document does not stop the others."""
 
-    def __init__(self, hub: Hub, dry_run: bool, output: Format | None) -> None:
-        self.created: list[Job] = []
+    def __init__(self, hub: Hub, options: Options) -> None:
+        self.jobs: list[Job] = []
         self.refused = False
-        self._hub, self._dry_run, self._output = hub, dry_run, output
+        self._hub, self._options = hub, options
+        self._is_for_people = options.output in (None, Format.WIDE)
         self._checks = DryRun(hub)
         self._teams: dict[str, Team | None] = {}
 
     async def add(self, title: str, document: Json) -> None:
         try:
-            await self._create(document)
+            await self._submit(replace(self._hub, warn=lambda warning: warn(f"{title}: {warning}")), document)
         except (Failure, Refused, Conflict, ServerError) as error:
             self._refuse(f"{title}: {error}")
         except Unreachable as error:
             raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
 
-    async def _create(self, document: Json) -> None:
-        stored = await submission.create(self._hub, document, dry_run=self._dry_run)
-        if isinstance(job := parse_or_explain(stored, Job.of), Unreadable):
-            raise Failure(cannot_read(JOBS, job))
-        if self._dry_run:
-            await self._checks.check(job)
-        self.created.append(job)
-        if self._output in (None, Format.WIDE):
-            say(f"job {job.meta.name} {'is valid (dry run)' if self._dry_run else 'submitted'}")
-        else:
-            print_object(stored, self._output)
+    async def _submit(self, hub: Hub, document: Json) -> None:
+        options, tried = self._options, list[Json]()
+        submitted = await submission.submit(
+            hub,
+            document,
+            gpu_type=options.gpu_type,
+            sweep=options.sweep,
+            dry_run=options.dry_run,
+            on_created=tried.append if options.dry_run else self._announce,
+        )
+        # The jobs of a sweep differ only in their values, so the first stands for all.
+        if tried:
+            await self._checks.check(_parse(tried[0]))
+        for stored in tried:
+            self._announce(stored)
+        self.jobs += map(_parse, submitted.existing)
+        if submitted.created:
+            await self._warn_of_mistakes(_parse(submitted.created[0]))
+        if submitted.sweep:
+            made = f"{counted(len(submitted.created), 'job')} {'to submit' if options.dry_run else 'submitted'}"
+            there = f", {len(submitted.existing)} already there" if submitted.existing else ""
+            say(f"sweep {submitted.sweep}: {made}{there}", stderr=not self._is_for_people)
+
+    def _announce(self, stored: Json) -> None:
+        self.jobs.append(job := _parse(stored))
+        if self._is_for_people:
+            say(f"job {job.meta.name} {'is valid (dry run)' if self._options.dry_run else 'submitted'}")
+        elif self._options.output:
+            print_object(stored, self._options.output)
+
+    async def _warn_of_mistakes(self, job: Job) -> None:
         team = await self._team_of(job.meta.namespace)
         job = replace(job, status=permissions.with_sharing(job, team))
         if mistakes := validation.check(job, None, team):
@@ -91,3 +115,9 @@ class Batch:
     def _refuse(self, problem: str) -> None:
         self.refused = True
         complain(problem)
+
+
+def _parse(stored: Json) -> Job:
+    if isinstance(job := parse_or_explain(stored, Job.of), Unreadable):
+        raise Failure(cannot_read(JOBS, job))
+    return job

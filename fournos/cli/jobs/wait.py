@@ -1,13 +1,26 @@
 """Waiting for jobs to end."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from fournos.api import Job, Phase
+from fournos.cli.jobs.selection import Selection
 from fournos.cli.terminal import complain, say
 from fournos.hub import waiting
 from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
+from fournos.hub.failure import Exit, Failure
 from fournos.views.jobs import phase_cell
+
+
+async def wait(chosen: Selection, timeout: str | None) -> None:
+    jobs = await chosen.jobs()
+    for job in jobs:
+        if job.status.phase and (job.status.ended or not chosen.sweep):
+            _tell(job)
+    succeeded = await wait_for(chosen.hub, jobs, timeout)
+    chosen.raise_if_any_failed()
+    if not succeeded:
+        raise Failure(code=Exit.JOB_FAILED)
 
 
 async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
@@ -24,6 +37,9 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
     latest = await waiting.wait_for(hub, jobs, timeout, on_change=_tell, on_lost=tell_lost)
     if unreadable:
         raise Failure
+    if len(latest) > 1:
+        ends = Counter(job.status.phase if job.status.ended else "did not end" for job in latest)
+        say(f"{len(latest)} jobs: {', '.join(f'{count} {end}' for end, count in ends.most_common())}", stderr=True)
     return all(job.status.phase is Phase.SUCCEEDED or job.is_in_force for job in latest)
 
 

@@ -1,0 +1,60 @@
+"""The jobs that a command is about: some by name, or all of a sweep."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from fournos.api import JOBS, Job
+from fournos.cli.terminal import complain
+from fournos.hub import sweeps
+from fournos.hub.connection import Hub, cannot_read
+from fournos.hub.failure import Exit, Failure
+from hearth.kube.errors import Conflict, NotFound, Refused, ServerError
+from hearth.objects import Unreadable
+
+
+@dataclass
+class Selection:
+    """One job that cannot be found or changed is reported, and does not stop the others."""
+
+    hub: Hub
+    names: Sequence[str] | None
+    sweep: str | None
+    _has_failed: bool = False
+
+    async def jobs(self) -> list[Job]:
+        if bool(self.names) == (self.sweep is not None):
+            raise Failure("name either some jobs or a --sweep", Exit.USAGE)
+        if self.sweep is not None:
+            members = await sweeps.jobs_of(self.hub, self.sweep)
+            for each in members:
+                if isinstance(each, Unreadable):
+                    self._report(cannot_read(JOBS, each))
+            return [each for each in members if isinstance(each, Job)]
+        jobs = []
+        for name in dict.fromkeys(self.names or ()):
+            try:
+                jobs.append(await self.hub.load(JOBS, name, Job.of))
+            except Failure as error:
+                self._report(error)
+            except (Refused, ServerError) as error:
+                self._report(f"job {name}: {error}")
+        return jobs
+
+    async def change(self, how: Callable[[Job], Awaitable[Job]]) -> list[Job]:
+        changed = []
+        for job in await self.jobs():
+            try:
+                changed.append(await how(job))
+            except Failure as error:
+                self._report(error)
+            except (Conflict, NotFound, Refused, ServerError) as error:
+                self._report(f"job {job.meta.name}: {error}")
+        return changed
+
+    def raise_if_any_failed(self) -> None:
+        if self._has_failed:
+            raise Failure
+
+    def _report(self, problem: object) -> None:
+        self._has_failed = True
+        complain(problem)
