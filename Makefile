@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test unit lint crds e2e chaos bench
+.PHONY: demo test unit lint crds e2e chaos bench replay
 
 demo: $(READY) ## Watch a cluster die and lose its waiting job to another
 	$(BIN)/fournos demo
@@ -31,6 +31,10 @@ chaos: $(READY) ## 500 faults over 1,000 jobs; SEED=n repeats a run's choices
 bench: $(READY) ## Speed and memory, each beside its floor
 	$(BIN)/python -m benchmarks
 	$(BIN)/python benchmarks/barrier.py
+
+replay: $(READY) ## Recorded node faults: FAULTS=file JOBS=file, and optionally MINUTES=n COMMIT=id RESULTS=folder
+	$(BIN)/python -m benchmarks.replay $(if $(FAULTS),--faults "$(FAULTS)") $(if $(JOBS),--jobs "$(JOBS)") \
+		$(if $(MINUTES),--minutes "$(MINUTES)") $(if $(COMMIT),--commit "$(COMMIT)") $(if $(RESULTS),--results "$(RESULTS)")
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,76 @@
+"""`make replay`: plays a trace of node faults to the real daemon, on simulated nodes. See docs/replay.md."""
+
+import argparse
+import asyncio
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from benchmarks.replay import report, scenario, traces
+from benchmarks.replay.plot import plot
+from benchmarks.replay.replay import replay
+from benchmarks.replay.version import Version
+
+T = TypeVar("T")
+
+
+def readable_by(read: Callable[[Path], T]) -> Callable[[str], T]:
+    def convert(path: str) -> T:
+        try:
+            return read(Path(path))
+        except KeyError as error:
+            raise argparse.ArgumentTypeError(f"{path} lacks the field {error}") from None
+        except (OSError, ValueError, TypeError) as error:
+            raise argparse.ArgumentTypeError(f"cannot read {path}: {error}") from None
+
+    return convert
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
+    parser.add_argument("--faults", type=readable_by(traces.read_faults), help="a JSON file of node faults")
+    parser.add_argument("--jobs", type=readable_by(traces.read_jobs), help="a CSV file of jobs")
+    parser.add_argument("--minutes", type=float, help="from the first fault to the last; default 12")
+    parser.add_argument("--commit", help="run this commit instead of the working tree")
+    results = Path(tempfile.gettempdir()) / "fournos-replay"
+    parser.add_argument("--results", type=Path, default=results, help=f"a folder; default {results}")
+    return parser
+
+
+def main() -> int:
+    options = parser().parse_args()
+    if bool(options.faults) != bool(options.jobs):
+        parser().error("give both the faults and the jobs, or neither")
+    scale = scenario.FULL if options.faults else scenario.SMALL
+    if options.minutes is not None:
+        if not 0 < options.minutes <= 300:
+            parser().error("the minutes must be more than 0, and at most 300")
+        scale = replace(scale, span=options.minutes * 60)
+
+    # The control plane's programs spend memory to save the cores that they share with the daemon.
+    os.environ.setdefault("GOGC", "400")
+    with tempfile.TemporaryDirectory(prefix="fournos-commit-") as folder:
+        try:
+            faults = scenario.compress(options.faults or traces.generated_faults(), scale)
+            version = Version.of_commit(options.commit, Path(folder)) if options.commit else Version.working_tree()
+            options.results.mkdir(parents=True, exist_ok=True)
+        except (OSError, ValueError) as error:
+            parser().error(str(error))
+        # A small run must not overwrite a long one.
+        path = options.results / f"{version.name}{'' if options.faults else '-small'}.json"
+        jobs = options.jobs or traces.generated_jobs()
+        results = asyncio.run(replay(version, scale, faults, jobs, path.with_suffix(".log")))
+
+    path.write_text(json.dumps(results))
+    plot([results], path.with_suffix(".svg"))
+    print(f"{report.table([results])}\n\nThe results are in {path}, beside their plot and the daemon's log.")
+    return 0 if report.is_correct(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
