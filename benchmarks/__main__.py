@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 
-from benchmarks import failures, fence, fit, nodes, placement, queueing, reaction, teams
+from benchmarks import failures, fence, fit, followers, nodes, placement, queueing, reaction, teams
 from benchmarks.rig import rig
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
         fence.fence,
         fence.renewals,
         nodes.heartbeats,
+        followers.followers,
         placement.placement,
         teams.shares,
         teams.twenty_teams,

@@ -38,6 +38,16 @@ class Sweep:
         check_size(math.prod(map(len, values.values())))
         return cls(values, max_running)
 
+    @classmethod
+    def of(cls, values: Mapping[str, Iterable[object]], max_running: int | None = None) -> "Sweep":
+        """From a program's own values, each of which is written as `str` writes it."""
+        texts = {name: [*map(str, itertools.islice(each, MAX_SWEEP_JOBS + 1))] for name, each in values.items()}
+        for name, each in texts.items():
+            split_assignment(f"{name}=")
+            if isinstance(values[name], str) or not each or len(set(each)) < len(each):
+                raise ConversionError(f"{name} needs a list of values, with none of them twice")
+        return cls(texts, max_running)
+
 
 def split_assignment(option: str) -> tuple[str, str]:
     name, equals, text = option.partition("=")

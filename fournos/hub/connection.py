@@ -10,7 +10,7 @@ from fournos.core.fleet import Fleet, build_fleet
 from fournos.core.workload import Workload
 from fournos.daemon import preflight
 from fournos.daemon.settings import Settings
-from fournos.hub.failure import Exit, Failure
+from fournos.hub.failure import Absent, Exit, Failure
 from fournos.hub.installation import Installation
 from fournos.hub.options import HubOptions
 from fournos.hub.watch import Watch
@@ -93,7 +93,7 @@ class Hub:
             with suppress(Forbidden):
                 others = list(await self.read(resource, dict))
         known = f"; it has: {listing(others)}" if others else ""
-        raise Failure(f"there is no {resource.kind} {name} {self.looked_in(resource)}{known}")
+        raise Absent(f"there is no {resource.kind} {name} {self.looked_in(resource)}{known}")
 
     async def load(self, resource: Resource, name: str, parse: Callable[[Json], T]) -> T:
         if isinstance(parsed := parse_or_explain(await self.get(resource, name), parse), Unreadable):

@@ -16,3 +16,7 @@ class Failure(Exception):
     def __init__(self, message: str = "", code: Exit = Exit.ERROR) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Absent(Failure):
+    """What was named does not exist."""

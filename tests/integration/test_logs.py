@@ -1,5 +1,6 @@
 """Logs through the hub's real aggregation layer, with members' credentials. The pods' output is simulated."""
 
+import asyncio
 import base64
 import json
 import ssl
@@ -10,6 +11,7 @@ import httpx
 import pytest
 import yaml
 
+from fournos import client
 from fournos.hub import logs
 from fournos.hub.connection import connect
 from fournos.hub.options import HubOptions
@@ -21,16 +23,17 @@ from fournos.sandbox.server import PROXY_NAME
 from hearth.kube.errors import Forbidden, NotFound, Throttled
 from hearth.kube.resources import API_SERVICES
 from tests import kinds as r
-from tests.builders import gpus, run, template
+from tests.builders import gpus, job_spec, run, template
 from tests.integration.hub import IMPATIENT, tool
 from tests.integration.world import eventually
 
 PORT = free_port()
+SETTINGS = IMPATIENT | {"FOURNOS_LOGS_PORT": str(PORT), "FOURNOS_LOGS_SAMPLE_SEC": "0.5"}
 
 
 @pytest.fixture
 def settings():
-    return IMPATIENT | {"FOURNOS_LOGS_PORT": str(PORT), "FOURNOS_LOGS_SAMPLE_SEC": "0.5"}
+    return SETTINGS
 
 
 @pytest.fixture
@@ -91,6 +94,8 @@ async def straight_to_the_daemon(path, user, certificate=None):
         return (await http.get(f"https://{LOOPBACK}:{PORT}{path}", headers={"X-Remote-User": user})).status_code
 
 
+# This process carries the links, the simulated kubelets and a hundred readers, and may be too busy for a quick probe.
+@pytest.mark.parametrize("settings", [SETTINGS | {"HEARTH_PROBE_TIMEOUT_SEC": "20"}], ids=["patient probes"])
 async def test_the_hubs_rbac_decides_who_reads(vision, teams, world, cli, tmp_path):
     fournos, sandbox = as_member(cli, vision.kubeconfig), world.sandbox
     said = "[bold] ms_per_token=12.3 \x1b[31mred"
@@ -138,6 +143,7 @@ async def test_the_hubs_rbac_decides_who_reads(vision, teams, world, cli, tmp_pa
                 await stalled.enter_async_context(hub.client.stream(f"{job}/log", follow))
             assert "has started" in (await as_member(cli, teams["speech"].kubeconfig)("logs", "other")).stdout
 
+    assert "ok       logs" in (await cli("doctor")).stdout
     await world.daemon.stop()
     assert "the daemon is down" in (await fournos("logs", "train", code=1)).stderr
 
@@ -195,3 +201,46 @@ async def test_a_follower_moves_with_its_job_and_the_ends_are_kept(vision, world
     assert "its pod is gone" in (await fournos("logs", "flaky", "--attempt", 1, code=1)).stderr
     await vision.client.delete(r.JOBS, "flaky", "vision")
     await eventually(lambda: world.hub.list(r.CONFIG_MAPS, "vision"), lambda kept: len(kept) == 1)
+
+
+def research(kubeconfig):
+    """Runs on a thread with an event loop of its own, as a notebook's cell does."""
+    quick = {"apiVersion": "fournos.dev/v1", "kind": "FournosJob", "metadata": {"name": "quick"}}
+    quick["spec"] = job_spec(hardware=gpus(1), run=run(printing("loss=0.1", seconds=0.5)))
+    endless = quick | {"metadata": {"name": "endless"}, "spec": job_spec(hardware=gpus(1))}
+    with client.Client(kubeconfig) as fournos:
+        assert fournos.submit(yaml.safe_dump(quick)).name == "quick"
+        assert list(fournos.logs("quick", follow=True))[1:] == ["loss=0.1", "simulated: exit code 0"]
+        done = fournos.wait("quick", timeout=0)
+        assert (done.phase, done.ended, done.attempt.cause) == ("Succeeded", True, "Succeeded")
+
+        fournos.submit(endless)
+        assert "has started" in next(fournos.logs("endless", follow=True))
+        unfinished = fournos.logs("endless", follow=True)
+        next(unfinished)
+        for error, call in (
+            (client.Timeout, lambda: fournos.wait("endless", timeout=0.1)),
+            (client.AlreadyExists, lambda: fournos.submit(quick)),
+            (client.Invalid, lambda: fournos.submit(quick | {"spec": {"clutser": "east"}})),
+            (client.Invalid, lambda: fournos.submit("absent.yaml")),
+            (client.Invalid, lambda: fournos.submit_sweep(quick, {"LR": "1e-3"})),
+            (client.NotFound, lambda: fournos.logs("absent")),
+            (client.Forbidden, lambda: fournos.submit(quick | {"metadata": {"name": "x", "namespace": "speech"}})),
+        ):
+            with pytest.raises(error):
+                call()
+        fournos.stop("endless")
+        assert fournos.wait("endless").phase == "Stopped"
+
+        swept = fournos.submit_sweep(quick | {"metadata": {"name": "seeds"}}, {"SEED": range(2)}, max_running=1)
+        assert [job.name for job in fournos.jobs(sweep="seeds")] == [job.name for job in swept]
+        assert len(fournos.jobs()) == 4
+    with pytest.raises(client.Error, match="closed"):
+        fournos.get("quick")
+
+
+async def test_the_python_client_works_inside_an_event_loop(vision):
+    async def cell():
+        research(vision.kubeconfig)
+
+    await asyncio.to_thread(asyncio.run, cell())

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from fournos.api import JOBS, Job
 from fournos.cli import terminal
-from fournos.cli.doctor import installation, queue, targets, teams
+from fournos.cli.doctor import installation, logs, queue, targets, teams
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.flags import Format
 from fournos.hub.connection import Hub, cannot_read
@@ -33,6 +33,7 @@ async def doctor(hub: Hub, account: str | None, output: Format | None) -> None:
         _check("daemon", installation.leader(hub)),
         _check("RBAC", installation.rbac(hub, account)),
         _check("Tekton", installation.tekton(hub, account)),
+        _check("logs", logs.check(hub, account)),
         _check("queue", queue.check(hub)),
         _check("teams", teams.on_hub(hub, account)),
         _check("jobs", _jobs(hub)),

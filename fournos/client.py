@@ -1,0 +1,241 @@
+"""Jobs from Python. Every call blocks, and works where an event loop already runs, as in a notebook."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from fournos import api, convert
+from fournos.convert.sweeps import Sweep
+from fournos.daemon.settings import StartupError
+from fournos.hub import changes, submission, sweeps, waiting
+from fournos.hub.connection import Hub, connect
+from fournos.hub.failure import Absent, Failure
+from fournos.hub.logs import Choice
+from fournos.hub.logs import read as read_logs
+from fournos.hub.options import HubOptions
+from hearth.documents import DocumentError, read_documents, read_start
+from hearth.kube import errors
+from hearth.objects import Json
+
+__all__ = ["AlreadyExists", "Client", "Error", "Forbidden", "Invalid", "Job", "NotFound", "Timeout", "Unavailable"]
+
+T = TypeVar("T")
+# A parsed manifest, its YAML or JSON text, or the path of its file.
+Manifest = Mapping[str, Any] | str | os.PathLike[str]
+
+_log = logging.getLogger(__name__)
+
+
+class Error(Exception):
+    """The base of all that a Client raises."""
+
+
+class NotFound(Error):
+    """There is no such job, or it was deleted meanwhile."""
+
+
+class AlreadyExists(Error):
+    """The job's name is taken."""
+
+
+class Invalid(Error):
+    """The manifest is wrong."""
+
+
+class Forbidden(Error):
+    """The hub refuses the credentials, or they lack the right."""
+
+
+class Unavailable(Error):
+    """No answer came. A job that was being submitted may exist all the same."""
+
+
+class Timeout(Error, TimeoutError):
+    """The job has not ended in time, and carries on."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Job(api.JobStatus):
+    """A job as it was when it was read. It has each field of a FournosJob's `status`, in snake case."""
+
+    name: str
+    namespace: str
+
+    def __repr__(self) -> str:
+        return f"Job({self.name!r}, phase={self.phase}, cluster={self.cluster}, message={self.message!r})"
+
+
+class Client:
+    """The hub and the namespace are chosen as on the command line, the environment included."""
+
+    def __init__(
+        self, kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None, namespace: str | None = None
+    ) -> None:
+        options = HubOptions(
+            namespace=namespace,
+            workload_namespace=os.environ.get("FOURNOS_WORKLOAD_NAMESPACE"),
+            clusters_namespace=os.environ.get("HEARTH_NAMESPACE"),
+            secrets_namespace=os.environ.get("FOURNOS_SECRETS_NAMESPACE"),
+            context=context,
+            kubeconfig=Path(kubeconfig).expanduser() if kubeconfig else None,
+        )
+        self._loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="fournos", daemon=True)
+        self._thread.start()
+        try:
+            self._hub: Hub = self._run(lambda: self._stack.enter_async_context(connect(options, _log.warning)))
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._run(self._disconnect)
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def submit(self, manifest: Manifest, *, gpu_type: str | None = None) -> Job:
+        """A FournosJob, PyTorchJob, MPIJob or batch Job. `gpu_type` is for one that names none."""
+        with _typed_errors(Invalid):
+            document = _document(manifest)
+            if convert.to_jobs(document, gpu_type).sweep:
+                raise Invalid("the manifest makes several jobs; use submit_sweep")
+        return self._submit(document, gpu_type, None)[0]
+
+    def submit_sweep(
+        self,
+        manifest: Manifest,
+        values: Mapping[str, Iterable[object]] | None = None,
+        *,
+        max_running: int | None = None,
+        gpu_type: str | None = None,
+    ) -> list[Job]:
+        """A job for each combination of the variables' values. Those that exist already are returned as they are."""
+        with _typed_errors(Invalid):
+            document, sweep = _document(manifest), Sweep.of(values or {}, max_running)
+        return self._submit(document, gpu_type, sweep)
+
+    def get(self, name: str) -> Job:
+        return _public(self._load(name))
+
+    def jobs(self, *, sweep: str | None = None) -> list[Job]:
+        """The oldest first."""
+
+        async def read() -> Iterable[api.Job]:
+            if sweep:
+                return await sweeps.jobs_of(self._hub, sweep)
+            return (await self._hub.read(api.JOBS, api.Job.of)).values()
+
+        return [_public(job) for job in sorted(self._run(read), key=lambda job: (job.meta.created, job.meta.name))]
+
+    def wait(self, name: str, timeout: float | None = None) -> Job:
+        """Returns the job once it has ended, whichever way: look at its `phase`. The timeout is in seconds."""
+        job = self._load(name)
+
+        def lost(how: waiting.Lost) -> None:
+            raise Error(how.unreadable) if how.unreadable else NotFound(f"job {name} was deleted")
+
+        async def wait() -> api.Job:
+            try:
+                async with asyncio.timeout(timeout):
+                    return (await waiting.wait_for(self._hub, [job], on_lost=lost))[0]
+            except TimeoutError:
+                raise Timeout(f"job {name} has not ended after {timeout} s, and carries on") from None
+
+        return _public(job if job.status.ended else self._run(wait))
+
+    def logs(
+        self, name: str, follow: bool = False, *, worker: int | None = None, tail: int | None = None
+    ) -> Iterator[str]:
+        """The launcher's lines, without their line ends. With `follow`, across restarts until the job has ended."""
+        self._load(name)  # So that a wrong name raises here, and not at the first line.
+        return self._lines(name, Choice(worker=worker, tail=tail, follow=follow))
+
+    def stop(self, name: str) -> Job:
+        """Asks for a graceful stop, which `wait` sees to its end."""
+        job = self._load(name)
+        return _public(self._run(lambda: changes.stop(self._hub, job)))
+
+    def _submit(self, document: Json, gpu_type: str | None, sweep: Sweep | None) -> list[Job]:
+        done = self._run(lambda: submission.submit(self._hub, document, gpu_type=gpu_type, sweep=sweep), Invalid)
+        return [_public(api.Job.of(each)) for each in done.jobs]
+
+    def _load(self, name: str) -> api.Job:
+        return self._run(lambda: self._hub.load(api.JOBS, name, api.Job.of))
+
+    def _lines(self, name: str, choice: Choice) -> Iterator[str]:
+        lines = read_logs(self._hub, name, choice)  # If it is dropped half read, its event loop closes it.
+        while line := self._run(lambda: anext(lines, None)):
+            if line.notice:
+                _log.warning("%s", line.text)
+            else:
+                yield line.text
+
+    def _run(self, work: Callable[[], Awaitable[T]], refusal: type[Error] = Error) -> T:
+        async def run() -> T:
+            with _typed_errors(refusal):
+                return await work()
+
+        if self._loop.is_closed():
+            raise Error("the client is closed")
+        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, or a notebook's interrupt.
+
+    async def _disconnect(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._loop.shutdown_asyncgens()
+        await self._stack.aclose()
+
+
+def _public(job: api.Job) -> Job:
+    status = {field.name: getattr(job.status, field.name) for field in fields(job.status)}
+    return Job(name=job.meta.name, namespace=job.meta.namespace, **status)
+
+
+def _document(manifest: Manifest) -> Json:
+    if isinstance(manifest, Mapping):
+        return dict(manifest)
+    is_text = isinstance(manifest, str) and ("\n" in manifest or manifest.startswith("{"))
+    try:
+        documents = read_documents(str(manifest).encode() if is_text else read_start(Path(manifest).expanduser()))
+    except OSError as error:
+        raise Invalid(f"{manifest}: {error.strerror}") from None
+    if len(documents) != 1:
+        raise Invalid(f"a manifest must hold one job, and this one holds {len(documents)}")
+    return documents[0]
+
+
+@contextmanager
+def _typed_errors(refusal: type[Error]) -> Iterator[None]:
+    """`refusal` is for an error that says only that the request is wrong."""
+    try:
+        yield
+    except (Absent, errors.NotFound) as error:
+        raise NotFound(str(error)) from None
+    except errors.AlreadyExists as error:
+        raise AlreadyExists(str(error)) from None
+    except (errors.Forbidden, errors.Unauthorized) as error:
+        raise Forbidden(str(error)) from None
+    except errors.TransientError as error:
+        raise Unavailable(str(error)) from None
+    except (Failure, errors.KubeError, StartupError, DocumentError, convert.ConversionError) as error:
+        raise refusal(str(error)) from None
