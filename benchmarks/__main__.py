@@ -4,8 +4,9 @@ import asyncio
 import gc
 import inspect
 import sys
+import time
 
-from benchmarks import failures, fence, fit, followers, nodes, placement, queueing, reaction, teams
+from benchmarks import failures, fence, fit, followers, handover, nodes, placement, queueing, reaction, teams
 from benchmarks.rig import rig
 
 PARTS = {
@@ -22,6 +23,7 @@ PARTS = {
         placement.placement,
         teams.shares,
         teams.twenty_teams,
+        handover.handover,
         queueing.thousand,
         queueing.ten_thousand,
     )
@@ -34,8 +36,10 @@ async def main(names):
         if not inspect.iscoroutinefunction(PARTS[name]):
             PARTS[name]()
             continue
+        began = time.monotonic()
         async with rig(fair_sharing=inspect.getmodule(PARTS[name]) is teams) as fresh:
             await PARTS[name](fresh)
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import statistics
 import time
+from collections import namedtuple
 
 import psutil
 
@@ -19,6 +20,7 @@ SAMPLES = 24
 IDLE_SECONDS = 30
 # These take one of west's slots and no GPU, so they are admitted whatever else waits.
 SMALL = {"cluster": "west", "exclusive": False, "hardware": None}
+Storm = namedtuple("Storm", "took floor order queued admitted bare_admitted")
 
 
 async def submit_to_admitted(rig, name, spec=SMALL):
@@ -134,26 +136,26 @@ async def thousand(rig):
     )
     _, sent, cpu = await counted_requests(rig, idle_cpu)
     report("1,000 waiting, idle", f"{len(sent)} requests, {cpu:.1f}% of a core", "none, 2%", not sent and cpu < 2)
-    await storm(rig, names)
+    await storms(rig, names)
 
 
 async def storm(rig, names):
+    """Redirects them all, and brings them back. Returns how long the first took, beside the same writes made bare."""
     await eventually(lambda: rig.daemon.metric("fournos_leader"))
     await rig.settle()
+    for state in ((r.FLAVORS, "false"), (r.WORKLOADS, "unpinned")):
+        rig.seen[state].clear()
     await rig.edit_cluster("east", cordoned=True)
     began = await rig.reached(r.FLAVORS, "false", "east")
     await rig.reached(r.WORKLOADS, "unpinned", names[200])
-    submitted = time.monotonic()
-    admitted, bare_admitted = await asyncio.gather(submit_to_admitted(rig, "new"), bare_to_admitted(rig, "bare"))
-    queued = await rig.reached(r.WORKLOADS, "pinned", "new") - submitted
+    submitted, new = time.monotonic(), f"new-{began:.0f}"
+    admitted, bare_admitted = await asyncio.gather(submit_to_admitted(rig, new), bare_to_admitted(rig, f"bare-{new}"))
+    queued = await rig.reached(r.WORKLOADS, "pinned", new) - submitted
     took = await rig.reached(r.WORKLOADS, "unpinned", *names) - began
     order = statistics.correlation(range(len(names)), [rig.seen[r.WORKLOADS, "unpinned"][name] for name in names])
-    suspects = len(rig.seen[r.CLUSTERS, "Suspect"])
     await rig.settle()
+    await pinned_again(rig, names, lambda: rig.edit_cluster("east", cordoned=False))
 
-    await rig.edit_cluster("east", cordoned=False)
-    await rig.workload(names[-1], lambda workload: "nodeSelector" in str(workload["spec"]))
-    await rig.settle()
     await rig.daemon.stop()
     unpinned = {"spec": queueing_spec(Demand({SLOT: 1, H100: 8}, avoid=("east",)), Priority())}
 
@@ -164,18 +166,32 @@ async def storm(rig, names):
     began = time.monotonic()
     await in_parallel(bare, names)
     floor = time.monotonic() - began
+    await rig.settle()
+    await pinned_again(rig, names, lambda: rig.daemon.start(rig.daemon.env))
+    return Storm(took, floor, order, queued, admitted, bare_admitted)
+
+
+async def pinned_again(rig, names, cause):
+    rig.seen[r.WORKLOADS, "pinned"].clear()
+    await cause()
+    await rig.reached(r.WORKLOADS, "pinned", *names)
+    await rig.settle()
+
+
+async def storms(rig, names):
+    runs = sorted([await storm(rig, names) for _ in range(3)], key=lambda run: run.took / run.floor)
+    middle, ratios = runs[1], ", ".join(f"{run.took / run.floor:.2f}x" for run in runs)
+    measured, met = f"{middle.took:.1f} s ({ratios})", middle.took <= 1.2 * middle.floor
+    report("1,000 pinned jobs redirected, median of three", measured, "1.2x", met, f"{middle.floor:.1f} s")
+    order, queued = min(run.order for run in runs), max(run.queued for run in runs)
+    suspects = len(rig.seen[r.CLUSTERS, "Suspect"])
+    report("in those storms: correlation of age and order, the least", f"{order:.2f}", "oldest first", order > 0.9)
+    report("in those storms: clusters suspected", suspects, "none", not suspects)
+    report("in those storms: a new job reaches Kueue, the latest", f"{queued:.1f} s", "on time", queued < 2)
+    met = middle.admitted <= 1.5 * middle.bare_admitted
     report(
-        "1,000 pinned jobs redirected",
-        f"{took:.1f} s ({took / floor:.1f}x)",
-        "1.5x",
-        took <= 1.5 * floor,
-        f"{floor:.1f} s",
+        "in the median one: Kueue admits it", f"{middle.admitted:.1f} s", "1.5x", met, f"{middle.bare_admitted:.1f} s"
     )
-    report("in that storm: correlation of age and order", f"{order:.2f}", "oldest first", order > 0.9)
-    report("in that storm: clusters suspected", suspects, "none", not suspects)
-    report("in that storm: a new job reaches Kueue", f"{queued:.1f} s", "on time", queued < 2)
-    met = admitted <= 1.5 * bare_admitted
-    report("in that storm: Kueue admits it", f"{admitted:.1f} s", "1.5x", met, f"{bare_admitted:.1f} s")
 
 
 async def ten_thousand(rig):

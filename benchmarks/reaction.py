@@ -89,14 +89,23 @@ async def probes(rig):
         rig.links[name] = TimedLink(rig.server(name).port)
     await rig.add_clusters(*names)
     silent, others = names[:32], [rig.links[name] for name in names[32:]]
-    since = time.monotonic() + INTERVAL
-    await asyncio.sleep(2 * INTERVAL)
-    for name in silent:
-        rig.links[name].silence()
-    await rig.reached(r.FLAVORS, "false", *silent)
-    await asyncio.sleep(5 * INTERVAL)
-    late = lateness(others, since)
-    report("64 clusters, half go silent: the others' latest probe", f"{late:.0f} ms late", "100 ms", late <= 100)
+    runs = []
+    for _ in range(3):
+        for name in silent:
+            rig.links[name].heal()
+        for name in silent:
+            await rig.label(name, "true")
+        await rig.settle()
+        rig.seen[r.FLAVORS, "false"].clear()
+        since = time.monotonic() + INTERVAL
+        await asyncio.sleep(2 * INTERVAL)
+        for name in silent:
+            rig.links[name].silence()
+        await rig.reached(r.FLAVORS, "false", *silent)
+        await asyncio.sleep(5 * INTERVAL)
+        runs.append(lateness(others, since))
+    measured = f"{', '.join(f'{late:.0f}' for late in runs)} ms late"
+    report("64 clusters, half go silent: the others' latest probe, in three runs", measured, "100 ms", max(runs) <= 100)
 
     await in_parallel(lambda index: add_nodes(rig.server("west").client, f"big-{index}", count=50), range(100))
     await rig.settle()

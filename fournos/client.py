@@ -136,7 +136,9 @@ class Client:
 
         async def read() -> Iterable[api.Job]:
             if sweep:
-                return await sweeps.jobs_of(self._hub, sweep)
+                found = await sweeps.jobs_of(self._hub, sweep)
+                self._hub.warn_of_unreadable(api.JOBS, found)
+                return [each for each in found if isinstance(each, api.Job)]
             return (await self._hub.read(api.JOBS, api.Job.of)).values()
 
         return [_public(job) for job in sorted(self._run(read), key=lambda job: (job.meta.created, job.meta.name))]

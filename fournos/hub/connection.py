@@ -109,10 +109,13 @@ class Hub:
     async def read(self, resource: Resource, parse: Callable[[Json], T], *, namespaced: bool = True) -> dict[str, T]:
         """Those that can be read, with a warning for each of the others."""
         found = await self.read_all(resource, parse, namespaced=namespaced)
-        for each in found.values():
+        self.warn_of_unreadable(resource, found.values())
+        return {name: each for name, each in found.items() if not isinstance(each, Unreadable)}
+
+    def warn_of_unreadable(self, resource: Resource, found: Iterable[object]) -> None:
+        for each in found:
             if isinstance(each, Unreadable):
                 self.warn(cannot_read(resource, each))
-        return {name: each for name, each in found.items() if not isinstance(each, Unreadable)}
 
     async def queue_warning(self, namespace: str) -> str | None:
         """The daemon's namespace is the one with its LocalQueue, which tells a wrong namespace from an idle one."""
