@@ -1,73 +1,23 @@
-"""`fournos usage`: the ledgers that the user may read, and the attempts that are not in them yet."""
+"""`fournos usage`."""
 
-import asyncio
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-from fournos.api import JOBS, Job
 from fournos.cli.terminal import Columns, say, warn
-from fournos.core.ledger import LEDGER_LABEL, RETENTION, Account, Charge, GpuTime, Ledger, charges, ledger_name
+from fournos.core.ledger import RETENTION
 from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
+from fournos.hub.usage import read_usage
 from fournos.views.gpu_hours import Report
 from fournos.views.grouping import Grouping
-from hearth.api import CLUSTERS, duration
-from hearth.kube.errors import Forbidden
-from hearth.kube.resources import CONFIG_MAPS
-from hearth.objects import Json
-from hearth.teams import Team
-
-# The daemon books an attempt within seconds.
-OVERDUE = timedelta(minutes=10)
+from hearth.api import duration
 
 
 async def read_report(hub: Hub, since: str, by: Grouping) -> Report:
-    now, teams = datetime.now(UTC), await hub.teams()
+    now = datetime.now(UTC)
     if duration(since) > RETENTION:
         warn(f"figures are kept for {RETENTION.days} days")
-    found = await asyncio.gather(*(_rows_of(hub, team, now) for team in teams))
-    rows = {team.name: each for team, each in zip(teams, found, strict=True) if each is not None}
-    if not rows:
-        raise Failure(f"you may not read any team's GPU-hours {hub.looked_in(CLUSTERS)}; the chart's roles allow it")
-    # Teams that have been removed, for those who may list.
-    with suppress(Forbidden):
-        for stored in await hub.client.list(CONFIG_MAPS, hub.namespaces.clusters, labels=LEDGER_LABEL):
-            if (name := stored["metadata"]["labels"][LEDGER_LABEL]) not in rows:
-                rows[name] = _parse(stored).rows_with((), now)
-    return Report.of(rows, by, (now - min(duration(since), RETENTION)).date())
+    return Report.of(await read_usage(hub, now, {}), by, (now - min(duration(since), RETENTION)).date())
 
 
 def print_table(report: Report) -> None:
     say(f"{'GPU' if report.totals else 'No GPU'}-hours since {report.since} 00:00 UTC.", stderr=True)
     Columns().print(report.rows())
-
-
-async def _rows_of(hub: Hub, team: Team, now: datetime) -> dict[Account, GpuTime] | None:
-    """None for a team that the user may not see."""
-    # The jobs first: one that is deleted between the two reads is then in the ledger.
-    live: list[Charge] | None = None
-    with suppress(Forbidden):
-        jobs = await hub.in_namespace(team.namespace).read(JOBS, Job.of)
-        live = [charge for job in jobs.values() for charge in charges(job)]
-    try:
-        stored = await hub.client.find(CONFIG_MAPS, ledger_name(team), hub.namespaces.clusters)
-    except Forbidden:
-        return None
-    ledger = _parse(stored) if stored else Ledger()
-    if live is None:
-        warn(f"running jobs are left out: you may not list jobs in namespace {team.namespace}")
-    elif any(each.end and now - each.end > OVERDUE and not ledger.has(each) for each in live):
-        where = f"ConfigMap {ledger_name(team)} {hub.looked_in(CLUSTERS)}"
-        warn(f"deleted jobs may be missing: {where} is behind; the daemon's log says why")
-    elif not stored and not live and (problem := await hub.queue_warning(team.namespace)):
-        warn(f"{problem}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
-    return ledger.rows_with(live or (), now)
-
-
-def _parse(stored: Json) -> Ledger:
-    try:
-        return Ledger.of(stored)
-    except ValueError:
-        name = stored["metadata"]["name"]
-        warn(f"deleted jobs are missing: ConfigMap {name} is damaged, or from a later version of Fournos")
-        return Ledger()
