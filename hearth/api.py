@@ -161,6 +161,27 @@ class Room(Model):
     largest_pod: Annotated[int, Doc("The most of them on one node.")]
 
 
+class NodeState(StrEnum):
+    LOST = "Lost"
+    AVOIDED = "Avoided"
+    CORDONED = "Cordoned"
+    # It takes only pods that tolerate its taints.
+    TAINTED = "Tainted"
+    READY = "Ready"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeGroup(Model):
+    """GPU nodes that are alike, and equally busy."""
+
+    gpu_type: str
+    state: Annotated[NodeState, Doc("Only a Ready node takes any job's pods.")]
+    gpus: Annotated[int, Doc("On each node.")]
+    used: Annotated[int, Doc("On each node, also by pods from outside the queue.")]
+    count: int
+    names: Annotated[tuple[str, ...], Doc("A cluster names 128 nodes at most, those in trouble first.")] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Slots(Model):
     quota: Annotated[int, Doc("What Hearth writes into the ClusterQueue.")]
@@ -213,8 +234,11 @@ class ClusterStatus(Model):
     ] = None
     hardware: Annotated[Inventory | None, Doc("The GPUs of usable nodes and of autoscaled pools.")] = None
     gpu_summary: Annotated[str | None, Doc("The usable GPUs in one line.")] = None
-    # The Fournos loop writes these two. Hearth carries them along.
+    # The Fournos loop writes these three. Hearth carries them along.
     room: Annotated[tuple[Room, ...] | None, Doc("What is free now, by GPU type. Unset while unknown.")] = None
+    node_groups: Annotated[tuple[NodeGroup, ...] | None, Doc("The GPU nodes and their use. Unset while unknown.")] = (
+        None
+    )
     slots: Annotated[Slots | None, Doc("Set once the fleet has outgrown 100 slots a cluster.")] = None
     closed_to: Annotated[tuple[ClosedTo, ...], Doc("The teams whose pods it cannot take, and why.")] = ()
     avoided_nodes: Annotated[tuple[AvoidedNode, ...], Doc("Faulty nodes that every job keeps off for now.")] = ()
@@ -259,7 +283,7 @@ class Cluster:
 
     @property
     def without_room(self) -> Self:
-        return replace(self, status=replace(self.status, room=None))
+        return replace(self, status=replace(self.status, room=None, node_groups=None))
 
     @property
     def lock_waits(self) -> bool:

@@ -1,10 +1,11 @@
-"""Writes each cluster's `status.room`, so that people see what a job could get without reaching the cluster."""
+"""Writes each cluster's `status.room` and `status.nodeGroups`, so that people see what is free without reaching it."""
 
 from collections.abc import Mapping
 
 from fournos.api import Hardware, Run
 from fournos.controller.caches import JobCaches
 from fournos.core import pod_specs
+from fournos.core.node_groups import node_groups
 from fournos.core.room import Room
 from hearth import api
 from hearth.kube.informer import NameInformer
@@ -22,14 +23,16 @@ class RoomReporter:
         cluster, room, view = self._clusters.get(name), self._rooms.get(name), self._caches.fleet().cluster(name)
         if cluster is None or room is None or view.inventory is None:
             return
-        offers = []
+        offers, shapes = [], {}
         for gpus in view.inventory.gpus:
             [(shape, _)] = pod_specs.shapes_of(Run.parse(_PLAIN_POD), view, Hardware(1, gpus.short_name), gpus)
+            shapes[gpus.short_name] = shape
             free, pools = room.free(shape, gpus.resource), [p for p in view.autoscaled if p.gpu_type == gpus.short_name]
             # Nodes that are yet to boot are free as a whole.
             for pool in pools:
                 free += [pool.gpus_per_node] * max(0, pool.max_nodes - len(free))
             offers.append(api.Room(gpus.short_name, sum(free), max(free, default=0)))
-        if tuple(offers) != (cluster.status.room or ()):
-            patch = {"status": {"room": [offer.to_json() for offer in offers]}}
-            await self._clusters.patch(name, patch, subresource="status")
+        groups = node_groups(room, shapes)
+        if (tuple(offers), groups) != (cluster.status.room or (), cluster.status.node_groups or ()):
+            status = {"room": [each.to_json() for each in offers], "nodeGroups": [each.to_json() for each in groups]}
+            await self._clusters.patch(name, {"status": status}, subresource="status")

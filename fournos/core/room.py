@@ -124,6 +124,9 @@ class Room:
             if node.ready and not node.unschedulable and name not in closed and accepts(shape, node)
         ]
 
+    def used_on(self, node: str, resource: str) -> int:
+        return int(self._used.get(node, {}).get(resource, 0))
+
     def _is_ahead(self, one: Rank, other: Rank) -> bool:
         """Between teams only the shares count."""
         ours, theirs = one.job.namespace, other.job.namespace

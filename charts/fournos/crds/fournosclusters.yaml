@@ -145,6 +145,25 @@ spec:
                     free: {type: integer, description: The GPUs that a new job could get.}
                     largestPod: {type: integer, description: The most of them on one node.}
                 description: What is free now, by GPU type. Unset while unknown.
+              nodeGroups:
+                type: array
+                items:
+                  type: object
+                  required: [gpuType, state, gpus, used, count]
+                  properties:
+                    gpuType: {type: string}
+                    state:
+                      type: string
+                      enum: [Lost, Avoided, Cordoned, Tainted, Ready]
+                      description: Only a Ready node takes any job's pods.
+                    gpus: {type: integer, description: On each node.}
+                    used: {type: integer, description: 'On each node, also by pods from outside the queue.'}
+                    count: {type: integer}
+                    names:
+                      type: array
+                      items: {type: string}
+                      description: A cluster names 128 nodes at most, those in trouble first.
+                description: The GPU nodes and their use. Unset while unknown.
               slots:
                 type: object
                 required: [quota, announced]
