@@ -6,7 +6,7 @@ import inspect
 import sys
 import time
 
-from benchmarks import failures, fence, fit, followers, handover, nodes, placement, queueing, reaction, teams
+from benchmarks import failures, fence, fit, followers, handover, nodes, page, placement, queueing, reaction, teams
 from benchmarks.rig import rig
 
 PARTS = {
@@ -26,6 +26,7 @@ PARTS = {
         handover.handover,
         queueing.thousand,
         queueing.ten_thousand,
+        page.page,
     )
 }
 

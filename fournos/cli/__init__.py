@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fournos.cli import completion, demo, sandbox
+from fournos.cli import completion, demo, sandbox, ui
 from fournos.cli.clusters import commands as cluster_commands
 from fournos.cli.doctor import command as doctor_command
 from fournos.cli.flags import FlagsAnywhere
@@ -34,6 +34,7 @@ app.command()(job_commands.delete)
 app.command()(cluster_commands.clusters)
 app.command()(team_commands.teams)
 app.command()(team_commands.usage)
+app.command()(ui.ui)
 app.command()(doctor_command.doctor)
 app.command()(demo.demo)
 app.command()(completion.completion)

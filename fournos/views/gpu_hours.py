@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from io import StringIO
 from typing import Self
 
@@ -62,6 +62,19 @@ class Report:
         for name, used in self.totals.items():
             writer.writerow([OTHERS if name is None else _as_text(name), _hours(used.seconds), _hours(used.lost)])
         return text.getvalue()
+
+
+def by_day(rows_by_team: Mapping[str, Mapping[Account, GpuTime]], first: date, last: date) -> list[Json]:
+    """Every day, also one without any use."""
+    days = {first + timedelta(days=offset): GpuTime() for offset in range((last - first).days + 1)}
+    for rows in rows_by_team.values():
+        for account, used in rows.items():
+            if account.day in days:
+                days[account.day] = used.plus(days[account.day])
+    return [
+        {"day": str(day), "gpuHours": _hours(used.seconds), "lostGpuHours": _hours(used.lost)}
+        for day, used in days.items()
+    ]
 
 
 def _group(by: Grouping, team: str, account: Account) -> str | None:

@@ -16,19 +16,17 @@ PACKAGES = ("firefox 140.*", "geckodriver 0.36.*", "gtk3", "alsa-lib", "dbus", "
 _OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0, "network.connectivity-service.enabled": False}
 
 
-def install():
-    return programs.bin_dir(PACKAGES)
-
-
 @contextmanager
-def firefox(**preferences):
-    programs_dir = install()
+def firefox():
+    programs_dir = programs.bin_dir(PACKAGES)
+    prefix = programs_dir.parent
     options = webdriver.FirefoxOptions()
     options.binary_location = str(programs_dir / "FirefoxApp/firefox")
     options.add_argument("-headless")
-    for name, value in (_OFFLINE | preferences).items():
+    for name, value in _OFFLINE.items():
         options.set_preference(name, value)
-    prefix = programs_dir.parent
+    # The processes that draw pages may otherwise read only the machine's own libraries and fonts.
+    options.set_preference("security.sandbox.content.read_path_whitelist", f"{prefix}/")
     env = os.environ | {"LD_LIBRARY_PATH": str(prefix / "lib"), "FONTCONFIG_PATH": str(prefix / "etc/fonts")}
     with webdriver.Firefox(options, webdriver.FirefoxService(str(programs_dir / "geckodriver"), env=env)) as driver:
         yield Browser(driver)

@@ -1,0 +1,24 @@
+"""What a job's page offers to do to it, and what a person should know before saying yes."""
+
+from enum import StrEnum
+
+from fournos.api import Job
+from hearth.api import LOCK_LABEL
+
+
+class Action(StrEnum):
+    SUSPEND = "suspend"
+    RESUME = "resume"
+    STOP = "stop"
+
+
+def actions(job: Job) -> dict[Action, str]:
+    if job.status.ended or job.spec.shutdown or job.meta.deleting or LOCK_LABEL in job.meta.labels:
+        return {}
+    if job.spec.schedule:
+        now, later = "It starts no more runs, and those that have started go on.", "Runs start again at their times."
+    else:
+        now = "What it runs is stopped, and its quota is freed." if job.status.holds_quota else "It will not start."
+        later = "It joins the end of the queue, and then runs as a new attempt."
+    stop = {Action.STOP: f"{now} A stopped job cannot be resumed."}
+    return ({Action.RESUME: later} if job.spec.suspend else {Action.SUSPEND: f"{now} You can resume it later."}) | stop

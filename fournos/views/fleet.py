@@ -1,0 +1,125 @@
+"""The fleet as a picture: each cluster's nodes, and what each of their GPUs is doing."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from fournos.views.cells import SHORT, Cell, cell, counted, span
+from fournos.views.clusters import cluster_row, health_message
+from fournos.views.usage import GpuUsage
+from hearth.api import Cluster, ClusterStatus, NodeGroup, NodeState
+from hearth.objects import Unreadable
+
+
+class GpuState(StrEnum):
+    USED = "used"
+    FREE = "free"
+    # Idle, and yet not to be had: on a cordoned or tainted node, or on a cluster that is locked or quarantined.
+    CLOSED = "closed"
+    AVOIDED = "avoided"
+    LOST = "lost"
+
+
+_IDLE = {NodeState.READY: GpuState.FREE, NodeState.AVOIDED: GpuState.AVOIDED, NodeState.LOST: GpuState.LOST}
+
+
+@dataclass(frozen=True)
+class NodeTile:
+    """One named node, or `count` alike ones that the cluster's status has no names for."""
+
+    name: str
+    count: int
+    gpus: dict[GpuState, int]
+    note: str
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A cluster's GPUs of one type."""
+
+    gpu_type: str
+    model: str
+    gpus: dict[GpuState, int]
+    largest_pod: int | None
+    nodes: list[NodeTile]
+
+
+@dataclass(frozen=True)
+class ClusterCard:
+    name: str
+    health: Cell
+    message: str
+    lock: str
+    pools: list[Pool]
+
+
+def cluster_card(cluster: Cluster | Unreadable, usage: GpuUsage, now: datetime) -> ClusterCard:
+    row = cluster_row(cluster, usage, now)
+    if isinstance(cluster, Unreadable):
+        return ClusterCard(cluster.meta.name, row["HEALTH"], row["MESSAGE"].text, "", [])
+    message, lock = health_message(cluster), row["LOCK"]
+    return ClusterCard(
+        cluster.meta.name,
+        row["HEALTH"],
+        cell(message).text if message else "",
+        "" if lock == cell(None) else lock.text,
+        list(_pools(cluster, usage, now)),
+    )
+
+
+def total(parts: Iterable[dict[GpuState, int]]) -> dict[GpuState, int]:
+    sums = Counter(dict.fromkeys(GpuState, 0))
+    for part in parts:
+        sums.update(part)
+    return dict(sums)
+
+
+def usable_gpus(clusters: Iterable[Cluster]) -> int:
+    """What the teams share. A cordoned cluster counts, since its jobs go on."""
+    answering = (each.status for each in clusters if not each.status.liveness.in_quarantine)
+    return sum(status.hardware.total_gpus for status in answering if status.hardware)
+
+
+def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[Pool]:
+    status = cluster.status
+    for offer in status.hardware.gpus if status.hardware else ():
+        gpu_type, free = offer.short_name, usage.free(cluster, offer.short_name)
+        groups = [group for group in status.node_groups or () if group.gpu_type == gpu_type]
+        tiles = [tile for group in groups for tile in _tiles(group, status, bool(free), now)]
+        gpus = total({state: count * tile.count for state, count in tile.gpus.items()} for tile in tiles)
+        if not tiles:
+            gpus[GpuState.USED] = usage.used(cluster.meta.name, gpu_type)
+            gpus[GpuState.FREE] = max(0, offer.count - gpus[GpuState.USED])
+        # The quota may allow fewer than the nodes have, or more if some are yet to boot.
+        gpus[GpuState.CLOSED] += max(0, gpus[GpuState.FREE] - free)
+        gpus[GpuState.FREE] = free
+        if any(gpus.values()):
+            # By name, so that a node keeps its place as it fills and empties.
+            tiles.sort(key=lambda tile: (not tile.name, len(tile.name), tile.name))
+            yield Pool(gpu_type, cell(offer.model, most=SHORT).text, gpus, usage.largest_pod(cluster, gpu_type), tiles)
+
+
+def _tiles(group: NodeGroup, status: ClusterStatus, is_open: bool, now: datetime) -> Iterator[NodeTile]:
+    # A cluster that does not answer shows its nodes as they last were, which says nothing of now.
+    is_cut_off = status.liveness.in_quarantine
+    idle = GpuState.LOST if is_cut_off else _IDLE.get(group.state, GpuState.CLOSED)
+    if idle is GpuState.FREE and not is_open:
+        idle = GpuState.CLOSED
+    used = 0 if idle is GpuState.LOST else group.used
+    gpus = {GpuState.USED: used, idle: group.gpus - used}
+    for name in group.names:
+        yield NodeTile(name, 1, gpus, "Its cluster is quarantined" if is_cut_off else _note(name, group, status, now))
+    if rest := group.count - len(group.names):
+        yield NodeTile("", rest, gpus, f"{counted(rest, 'more node')}. {_note('', group, status, now)}")
+
+
+def _note(name: str, group: NodeGroup, status: ClusterStatus, now: datetime) -> str:
+    if group.state is NodeState.LOST:
+        lost = next((node for node in status.lost_nodes if node.name == name), None)
+        return f"Lost {span(now - lost.since)} ago" if lost else "Lost"
+    avoided = next((node for node in status.avoided_nodes if node.name == name), None)
+    if group.state is NodeState.AVOIDED and avoided:
+        return f"Avoided for another {span(avoided.until - now)} ({avoided.reason})"
+    return f"{group.state}, {group.used} of {counted(group.gpus, 'GPU')} in use"

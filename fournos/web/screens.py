@@ -1,0 +1,130 @@
+"""What each screen shows, put together from the mirror and `fournos.views`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from fournos.api import Job, Phase
+from fournos.hub.logs import MOST_FOLLOWED_PODS
+from fournos.views import attempts, fleet
+from fournos.views.actions import actions
+from fournos.views.cells import cell, span
+from fournos.views.gpu_hours import Report, by_day
+from fournos.views.grouping import Grouping
+from fournos.views.job_list import Entry, Filter, Group, Page, group_counts
+from fournos.views.jobs import avoided_cluster_rows, job_details, job_row
+from fournos.views.placement import cluster_rows
+from fournos.views.queue import is_waiting, queue_details, waits_its_turn
+from fournos.views.teams import standings
+from fournos.views.timeline import timeline
+from fournos.web.mirror import Mirror
+from hearth.objects import Json, Key, Unreadable
+
+_ON_THE_WALL = 5
+_MOST_OWNERS = 200
+
+
+def frame(mirror: Mirror) -> Json:
+    """What is around every screen."""
+    return {
+        "teams": {namespace: team.name for namespace, team in mirror.teams.items()},
+        "hasTeams": bool(mirror.installation),
+        "problem": mirror.problem,
+        "notes": mirror.notes,
+    }
+
+
+def fleet_screen(mirror: Mirror, now: datetime) -> Json:
+    clusters, entries = dict(mirror.clusters) | mirror.clusters.unreadable, mirror.entries.values()
+    cards = [fleet.cluster_card(clusters[name], mirror.usage, now) for name in sorted(clusters)]
+    jobs = (job for informer in mirror.jobs.values() for job in informer.values())
+    return {
+        "clusters": cards,
+        "clustersNamespace": mirror.hub.namespaces.clusters,
+        "gpus": fleet.total(pool.gpus for card in cards for pool in card.pools),
+        "counts": group_counts(entries),
+        "next": _rows(Page.of(entries, Group.WAITING, size=_ON_THE_WALL).entries, now),
+        "failovers": [
+            vars(each) | {"job": each.job._asdict(), "age": span(now - each.when)}
+            for each in attempts.latest_failovers(jobs, _ON_THE_WALL)
+        ],
+    }
+
+
+def jobs_screen(mirror: Mirror, wanted: Filter, group: Group | None, number: int, now: datetime) -> Json:
+    found = wanted.select(mirror.entries.values())
+    page, owners = Page.of(found, group, number), Counter(each.owner for each in mirror.entries.values() if each.owner)
+    return {
+        "jobs": _rows(page.entries, now),
+        "page": {"number": page.number, "last": page.last, "total": page.total},
+        "counts": group_counts(found),
+        "owners": sorted(owner for owner, _ in owners.most_common(_MOST_OWNERS) if cell(owner).text == owner),
+        "clusters": sorted(mirror.clusters),
+    }
+
+
+def _rows(entries: Iterable[Entry], now: datetime) -> list[Json]:
+    return [each.job.meta.key._asdict() | {"cells": job_row(each.job, now)} for each in entries]
+
+
+async def job_screen(mirror: Mirror, key: Key, now: datetime) -> Json:
+    """Without `uid` for a job that is not there, or cannot be read."""
+    if key.namespace not in mirror.teams:
+        return {"missing": f"You cannot see any jobs in namespace {key.namespace}."}
+    if (entry := mirror.entries.get(key)) is None:
+        return {"missing": f"Namespace {key.namespace} has no such job. It may have been deleted."}
+    if isinstance(job := entry.job, Unreadable):
+        return {"missing": f"Fournos cannot read this job, and leaves it alone: {cell(job.reason).text}"}
+    message = job.status.message or "Fournos has not seen this job yet; `fournos doctor` says why"
+    return {
+        "uid": job.meta.uid,
+        "details": job_details(job),
+        "waits": is_waiting(job),
+        "message": [cell(line).text for line in message.splitlines() if line.strip()],
+        "actions": actions(job),
+        "chart": attempts.chart(job, now),
+        "events": [{"when": at, "age": span(now - at), "what": cell(what).text} for at, what in timeline(job)],
+        "avoided": avoided_cluster_rows(job, now),
+        "log": _log_choices(job),
+        **await _why_it_waits(mirror, job, now),
+    }
+
+
+def _log_choices(job: Job) -> Json | None:
+    launched = [{"number": each.number, "cluster": each.cluster} for each in job.status.attempts if each.launched_at]
+    if not (launched and job.kind.backend):
+        return None
+    return {"attempts": launched, "workers": job.kind.workers, "canMerge": job.kind.workers < MOST_FOLLOWED_PODS}
+
+
+async def _why_it_waits(mirror: Mirror, job: Job, now: datetime) -> Json:
+    namespace, found = job.meta.namespace, Json()
+    if waits_its_turn(job):
+        team = mirror.teams[namespace] if mirror.installation else None
+        found["queue"] = queue_details(job, mirror.jobs[namespace].values(), mirror.workloads[namespace].values(), team)
+    if job.status.phase is Phase.PENDING and (clusters := await mirror.fleets[namespace].get()):
+        found["clusters"] = cluster_rows(job, clusters, mirror.usage, now)
+    return found
+
+
+async def teams_screen(mirror: Mirror, days: int, by: Grouping, now: datetime) -> Json:
+    teams = mirror.installation.teams if mirror.installation else tuple(mirror.teams.values())
+    queues = [queue for name, queue in mirror.queues.items() if name in mirror.queue_names]
+    capacity = fleet.usable_gpus(mirror.clusters.values())
+    found = standings(teams, queues, mirror.hub.settings.gpu_resource_prefix)
+    screen: Json = {"capacity": capacity, "teams": [each.to_json() | {"cells": each.row()} for each in found]}
+    hours, error = await mirror.gpu_hours.get(), mirror.gpu_hours.error
+    if hours is None:
+        return screen | {"warnings": [error] if error else []}
+    (rows, warnings), since = hours, (now - timedelta(days=days)).date()
+    report = Report.of(rows, by, since)
+    figures = report.to_json()["rows"]
+    return screen | {
+        "warnings": warnings,
+        "hours": {
+            "teams": sorted(rows),
+            "since": since,
+            "days": by_day(rows, since, now.date()),
+            "rows": [each | {"name": row[by.upper()]} for each, row in zip(figures, report.rows(), strict=True)],
+        },
+    }
