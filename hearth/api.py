@@ -317,6 +317,8 @@ class JobSummary:
     fenced: bool = False
     # The cluster that Kueue has given to this job alone.
     takes_whole: str | None = None
+    # A lock that is in the queue, or on its way there.
+    awaits_lock: bool = False
 
 
 class SummarizedJob(Protocol):

@@ -51,8 +51,11 @@ class Job:
         if self.kind.locks:
             # The label comes last, once the lock can no longer be preempted.
             held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting
-            taken = self.kind.locks if status.phase is Phase.ADMITTED else None
-            return JobSummary(self.spec.owner, self.kind.locks, held, ended=status.ended, takes_whole=taken)
+            taken = self.kind.locks if status.phase is Phase.ADMITTED and not self.meta.deleting else None
+            waits = not (taken or status.ended or self.spec.suspend or self.meta.deleting)
+            return JobSummary(
+                self.spec.owner, self.kind.locks, held, ended=status.ended, takes_whole=taken, awaits_lock=waits
+            )
         faults = tuple(
             NodeFault(attempt.cluster, attempt.node, attempt.cause, attempt.ending_at)
             for attempt in status.attempts

@@ -28,7 +28,7 @@ class Claim:
 def claim_of(namespace: str, job: JobSummary) -> Claim | None:
     if job.takes_whole:
         return Claim(namespace, job.takes_whole, Use.TAKES_WHOLE)
-    if job.locks and not job.ended:
+    if job.locks and job.awaits_lock:
         return Claim(namespace, job.locks, Use.AWAITS_LOCK)
     return Claim(namespace, job.runs_on, Use.SHARES) if job.runs_on else None
 

@@ -4,14 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fournos.cli.doctor.teams import queue_faults
+from fournos.api import JobStatus, Phase
+from fournos.cli.doctor.teams import on_target, queue_faults
 from hearth.core import handover
 from hearth.core.holds import true_groups
 from hearth.core.quota import DesiredQuota, plan
-from hearth.core.team_queues import Claim, Use, is_closed, plan_team
+from hearth.core.team_queues import Claim, Use, claim_of, is_closed, plan_team
+from hearth.kube.errors import Forbidden, NotFound
 from hearth.kueue import Queue, entries
 from hearth.teams import Team, default_team
 from tests.builders import H100, SLOT, group
+from tests.unit.snapshots import cases, snapshot
 
 PREFIX = "fournos/gpu-"
 DEFAULT, VISION, SPEECH = default_team("jobs"), Team("vision", "vision"), Team("speech", "speech")
@@ -128,3 +131,38 @@ def test_a_team_borrows_everything(team, desired, limits):
 def test_doctor_reads_the_queues(statuses, says):
     found = queue_faults([VISION], {name: manifest(status=status) for name, status in statuses.items()})
     assert all(part in finding.message for part, finding in zip(says, found, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("lock", "use"),
+    cases(
+        new=({}, Use.AWAITS_LOCK),
+        held=({"status": JobStatus(phase=Phase.ADMITTED)}, Use.TAKES_WHOLE),
+        suspended=({"suspend": True}, None),
+        refused=({"status": JobStatus(phase=Phase.FAILED)}, None),
+        deleted_behind_a_finalizer=({"deleting": True}, None),
+        held_and_deleted=({"deleting": True, "status": JobStatus(phase=Phase.ADMITTED)}, None),
+    ),
+)
+def test_only_a_lock_that_waits_or_holds_stands_in_other_teams_way(lock, use):
+    claim = claim_of("vision", snapshot(lockOnly=True, **lock).job.summary)
+    assert (claim and claim.use) == use
+
+
+@pytest.mark.parametrize(
+    ("answer", "warns"),
+    cases(
+        baseline=(Forbidden('violates PodSecurity "baseline:latest": host namespaces'), False),
+        only_a_quota=(Forbidden("failed quota: cpus: must specify limits.cpu"), True),
+        no_namespace_yet=(NotFound('namespaces "fournos-jobs" not found'), False),
+    ),
+)
+async def test_doctor_tells_pod_security_from_other_refusals(answer, warns):
+    class Target:
+        async def create(self, resource, body, **_):
+            if resource.kind == "Pod":
+                raise answer
+            return {"status": {"allowed": True}}
+
+    found = await on_target(Target(), [DEFAULT, VISION], "fournos-jobs")
+    assert ["above baseline" in each.message for each in found] == [True, True] * warns

@@ -9,7 +9,7 @@ from fournos.cli.doctor.finding import Finding, Level
 from fournos.hub.connection import Hub
 from hearth.core.holds import true_groups
 from hearth.kube.client import Client
-from hearth.kube.errors import Refused
+from hearth.kube.errors import NotFound, Refused
 from hearth.kube.resources import PODS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, TEAM_LABEL, Queue, entries
 from hearth.objects import Json, dig, listing
@@ -119,6 +119,7 @@ async def _admits_host_access(client: Client, namespace: str) -> bool:
     pod = {"metadata": {"generateName": "fournos-doctor-", "namespace": namespace}, "spec": spec}
     try:
         await client.create(PODS, pod, dry_run=True)
-    except Refused:
-        return False
+    except (Refused, NotFound) as error:
+        # A ResourceQuota is asked last, when every policy has let the pod through.
+        return "failed quota:" in str(error) or "exceeded quota:" in str(error)
     return True
