@@ -47,7 +47,8 @@ logs:
   # Serves jobs' output through the hub's API server, to whoever may view the job. While no replica runs, kubectl warns
   # of it and no namespace of the hub can finish deleting.
   enabled: true
-  port: 8443
+  # The kubelet's number, because the firewall of a managed hub lets its API server reach few others.
+  port: 10250
 
 monitoring:
   serviceMonitor:

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
@@ -18,6 +19,8 @@ from hearth.kube.informer_group import InformerGroup
 
 # Returns what is wrong, or nothing.
 Check = Callable[[], str]
+# The API server sends a header for each of a user's groups, and a directory may put a person into hundreds.
+_USER_HEADERS = {"max_headers": 4096, "max_field_size": 64 * 2**10}
 
 
 @asynccontextmanager
@@ -38,7 +41,7 @@ async def serving_logs(host: str, port: int, jobs: InformerGroup[Job], places: P
     try:
         await front_proxy.informer.settled()
         app = LogsServer(jobs, places, front_proxy).app
-        async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context):
+        async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_USER_HEADERS):
             yield
     finally:
         watching.cancel()
@@ -47,9 +50,9 @@ async def serving_logs(host: str, port: int, jobs: InformerGroup[Job], places: P
 
 @asynccontextmanager
 async def _listening(
-    app: web.Application, host: str, port: int, setting: str, tls: ssl.SSLContext | None = None
+    app: web.Application, host: str, port: int, setting: str, tls: ssl.SSLContext | None = None, **limits: Any
 ) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2, **limits)
     await runner.setup()
     try:
         try:

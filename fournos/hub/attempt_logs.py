@@ -113,6 +113,10 @@ class AttemptLog:
             with suppress(KubeError):
                 kept = await self._place.tails()
         chosen = {source: tail for tail in kept if self._is_chosen(source := Source(tail.pod, tail.container))}
+        if not self._is_pipeline:
+            # One container of each pod: the one that has been read, or else the first that was kept.
+            shown = {source.pod: source for source in reversed([*self._positions, *chosen])}
+            chosen = {source: tail for source, tail in chosen.items() if shown[source.pod] == source}
         for source, tail in chosen.items():
             position = self._positions.setdefault(source, Position())
             is_new, lines = position.unread(), map(split_stamp, BytesIO(tail.text.encode()))
@@ -147,12 +151,12 @@ class AttemptLog:
             try:
                 async for stamp, raw in self._read(source, follow=True):
                     await self._show(source, stamp, raw)
-                # A stream also ends when a proxy tires of it, or its kubelet restarts.
-                pods = await self._place.pods(name=source.pod)
             except Forbidden:
                 raise
             except (NotFound, Refused):
-                return True
+                pass  # A kubelet that has just restarted does not know its pods yet.
+            # A stream also ends when a proxy tires of it, so only the pod tells whether there is more.
+            pods = await self._place.pods(name=source.pod)
             return not any("running" in sources.states(pod).get(source.container, {}) for pod in pods)
 
         for pause in _pauses():
@@ -176,8 +180,19 @@ class AttemptLog:
     async def _concatenate(self, found: list[Source], problems: list[Failure]) -> None:
         for source in found:
             with self._noting(problems):
+                await self._copy(source)
+
+    async def _copy(self, source: Source) -> None:
+        """The hub drops a reader that pauses for long, as a pager does."""
+        while True:
+            lines_before = self.lines_read
+            try:
                 async for stamp, raw in self._read(source):
                     await self._show(source, stamp, raw)
+                return
+            except TransientError:
+                if self.lines_read == lines_before:
+                    raise
 
     async def _merge(self, found: list[Source], problems: list[Failure]) -> None:
         """By time. One pod is read after another, into files, so that a gang of any size needs one stream."""

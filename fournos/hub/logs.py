@@ -176,6 +176,8 @@ def _check(job: Job, choice: Choice) -> None:
         raise Failure(f"job {name} is a lock, and runs nothing")
     if job.spec.schedule:
         raise Failure(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
+    if job.spec.schedule:
+        raise Failure(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
     if choice.worker is not None and choice.all_pods:
         raise Failure("choose one of --worker and --all", Exit.USAGE)
     if choice.worker is not None and choice.worker >= workers:

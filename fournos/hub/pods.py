@@ -46,7 +46,7 @@ async def place_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator
     served = ServedPlace(hub.client, path, attempt.uid if attempt else None)
     try:
         await served.tails()
-    except (Forbidden, NotFound, ServerError) as error:
+    except (Forbidden, NotFound, TransientError) as error:
         problem: KubeError = error
     else:
         yield served

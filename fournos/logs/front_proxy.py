@@ -87,6 +87,7 @@ class FrontProxy:
 def _server_context(identity: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As for Kubernetes, the authority need not be a root.
     context.num_tickets = 0  # A resumed session would outlive the trust in its authority.
     with NamedTemporaryFile() as file:
         file.write(identity)

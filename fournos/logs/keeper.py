@@ -35,6 +35,8 @@ class Recording:
     job: Job
     attempt: Attempt
     tails: dict[Source, Tail] = field(default_factory=dict)
+    # What `logs` shows unless a container is named.
+    main: list[Source] = field(default_factory=list)
     ending: asyncio.Event = field(default_factory=asyncio.Event)
     may_remove: asyncio.Event = field(default_factory=asyncio.Event)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
@@ -116,6 +118,7 @@ class Keeper:
             main = sources.of_pipeline(pods)[-1:]
         else:
             main = [each for each in sources.of_gang(pods) if each.member == Role.LAUNCHER]
+        recording.main = main
         if (failed := sources.first_failed(pods)) and failed not in main:
             with suppress(KubeError):
                 await self._read(recording, place, failed, follow=False)
@@ -142,12 +145,13 @@ class Keeper:
     async def _store(self, recording: Recording) -> None:
         job = self._jobs.get(recording.job.meta.key)
         if recording.tails and job and job.meta.uid == recording.job.meta.uid and not job.meta.deleting:
+            in_order = sorted(recording.tails, key=lambda source: source not in recording.main)
             await AsyncRetrying(
                 retry=retry_if_exception_type((TransientError, Conflict)),
                 stop=stop_after_attempt(10),
                 wait=wait_exponential(0.2),
                 reraise=True,
-            )(tails.store, self._places.hub, job, recording.attempt, list(recording.tails.values()))
+            )(tails.store, self._places.hub, job, recording.attempt, [recording.tails[each] for each in in_order])
 
 
 def _whole_lines(end: bytes, is_cut: bool) -> str:

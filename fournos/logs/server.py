@@ -65,12 +65,15 @@ class LogsServer:
             return await self._relay(request, place, pod)
 
     async def _find(self, key: Key, attempt_uid: str | None) -> tuple[Job, Attempt | None]:
-        if not self._jobs.is_listed(key.namespace):
+        if key.namespace not in self._jobs.by_namespace:
             raise NotFound(f"Fournos runs no jobs from namespace {key.namespace}")
         job = self._jobs.get(key)
         if not (job and _attempt(job, attempt_uid)):  # The caller may have seen it before we have.
-            await self._jobs.refresh(key)
-            job = self._jobs.get(key)
+            found = await self._places.hub.find(JOBS, key.name, key.namespace)
+            try:
+                job = Job.of(found) if found else None
+            except ValueError:
+                raise Refused(f"job {key.name} cannot be read") from None
         if not job or (attempt_uid and not _attempt(job, attempt_uid)):
             raise NotFound(f"there is no job {key.name} with this attempt")
         return job, _attempt(job, attempt_uid)

@@ -33,7 +33,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* Empty when logs are off. `--reuse-values` from a release without `logs` leaves that out altogether. */}}
 {{- define "fournos.logsPort" -}}
 {{- $logs := .Values.logs | default dict }}
-{{- if dig "enabled" true $logs }}{{ dig "port" 8443 $logs }}{{ end }}
+{{- if dig "enabled" true $logs }}{{ dig "port" 10250 $logs }}{{ end }}
 {{- end }}
 
 {{- define "fournos.logsGroup" -}}
