@@ -8,10 +8,9 @@ from contextlib import AsyncExitStack
 import psutil
 
 from benchmarks.reaction import INTERVAL, TimedLink, lateness
-from benchmarks.rig import DEFAULTS, report
+from benchmarks.rig import report
 from fournos.sandbox import logs_api
 from fournos.sandbox.pod_script import OUTPUT
-from fournos.sandbox.ports import free_port
 from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.hub import WORKLOAD
@@ -24,9 +23,8 @@ BACKLOG = ("x" * 199 + "\n") * 1000
 
 async def followers(rig):
     """Each follower reads a backlog of 200 kB, follows for 2 s and starts again. One more never reads."""
-    port, others = free_port(), [f"c{index}" for index in range(8)]
-    await rig.daemon.restart(DEFAULTS | {"FOURNOS_LOGS_PORT": str(port), "FOURNOS_LEADER_ELECTION": "false"})
-    await eventually(await logs_api.register(rig.sandbox.hub, port))
+    others = [f"c{index}" for index in range(8)]
+    await eventually(await logs_api.register(rig.sandbox.hub, rig.daemon.logs_port))
     for name in others:
         rig.links[name] = TimedLink(rig.server(name).port)
     await rig.add_clusters(*others)

@@ -71,7 +71,7 @@ class Daemon:
         self.sandbox, self.name, self.link, self.program = sandbox, name, link, program
         self.token_file = sandbox.directory / f"{name}.token"
         self.process = self.env = None
-        self.port = free_port()
+        self.port, self.logs_port = free_port(), free_port()
 
     @classmethod
     async def create(cls, sandbox, name, url=None, program=("-m", "fournos", "run")):
@@ -99,6 +99,7 @@ class Daemon:
             "HEARTH_NAMESPACE": CLUSTERS_NS,
             "FOURNOS_HTTP_HOST": "127.0.0.1",
             "FOURNOS_HTTP_PORT": str(self.port),
+            "FOURNOS_LOGS_PORT": str(self.logs_port),
             "FOURNOS_LEADER_ELECTION": "false",
             "FOURNOS_LOG_LEVEL": "debug",
         }

@@ -18,7 +18,7 @@ from fournos.hub.options import HubOptions
 from fournos.logs.server import MOST_STREAMS_PER_USER
 from fournos.sandbox import logs_api
 from fournos.sandbox.pod_script import OUTPUT
-from fournos.sandbox.ports import LOOPBACK, free_port
+from fournos.sandbox.ports import LOOPBACK
 from fournos.sandbox.server import PROXY_NAME
 from hearth.kube.errors import Forbidden, NotFound, Throttled
 from hearth.kube.resources import API_SERVICES
@@ -27,8 +27,7 @@ from tests.builders import gpus, job_spec, run, template
 from tests.integration.hub import IMPATIENT, tool
 from tests.integration.world import eventually
 
-PORT = free_port()
-SETTINGS = IMPATIENT | {"FOURNOS_LOGS_PORT": str(PORT), "FOURNOS_LOGS_SAMPLE_SEC": "0.5"}
+SETTINGS = IMPATIENT | {"FOURNOS_LOGS_SAMPLE_SEC": "0.5"}
 
 
 @pytest.fixture
@@ -47,7 +46,7 @@ def team_values():
 
 @pytest.fixture
 async def vision(teams, world):
-    await eventually(await logs_api.register(world.sandbox.hub, PORT))
+    await eventually(await logs_api.register(world.sandbox.hub, world.daemon.logs_port))
     yield teams["vision"]
     await world.hub.delete(API_SERVICES, logs_api.API_SERVICE)
 
@@ -85,13 +84,13 @@ def other_kubeconfigs(member, ca, folder):
     return [folder / name for name in users]
 
 
-async def straight_to_the_daemon(path, user, certificate=None):
+async def straight_to_the_daemon(url, user, certificate=None):
     context = ssl.create_default_context()
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if certificate:
         certificate.configure_cert(context)
     async with httpx.AsyncClient(verify=context, trust_env=False) as http:
-        return (await http.get(f"https://{LOOPBACK}:{PORT}{path}", headers={"X-Remote-User": user})).status_code
+        return (await http.get(url, headers={"X-Remote-User": user})).status_code
 
 
 # This process carries the links, the simulated kubelets and a hundred readers, and may be too busy for a quick probe.
@@ -124,13 +123,13 @@ async def test_the_hubs_rbac_decides_who_reads(vision, teams, world, cli, tmp_pa
     shown = (await vision.client.request("GET", f"{job}/pods", query={"attempt": attempt}))["items"]
     assert [pod["spec"]["containers"] for pod in shown] == [[{"name": "main"}]] * 3
 
-    path, proxy_ca = f"{job}/pods?attempt={attempt}", sandbox.hub.proxy_ca
+    url, proxy_ca = f"https://{LOOPBACK}:{world.daemon.logs_port}{job}/pods?attempt={attempt}", sandbox.hub.proxy_ca
     for certificate in (None, sandbox.ca.issue_cert(PROXY_NAME, common_name=PROXY_NAME)):
         with pytest.raises((httpx.TransportError, ssl.SSLError)):
-            await straight_to_the_daemon(path, "certified", certificate)
-    assert await straight_to_the_daemon(path, "certified", proxy_ca.issue_cert("other", common_name="other")) == 401
+            await straight_to_the_daemon(url, "certified", certificate)
+    assert await straight_to_the_daemon(url, "certified", proxy_ca.issue_cert("other", common_name="other")) == 401
     proxy = proxy_ca.issue_cert(PROXY_NAME, common_name=PROXY_NAME)
-    assert [await straight_to_the_daemon(path, user, proxy) for user in ("nobody", "certified")] == [403, 200]
+    assert [await straight_to_the_daemon(url, user, proxy) for user in ("nobody", "certified")] == [403, 200]
 
     launcher = next(pod["metadata"]["name"] for pod in shown if pod["metadata"]["name"].endswith("launcher"))
     follow = {"attempt": attempt, "pod": launcher, "follow": "true"}
