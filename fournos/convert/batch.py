@@ -31,7 +31,7 @@ class _Spec(Part):
 def convert(source: Source) -> list[Json]:
     spec = source.spec(_Spec)
     is_indexed, count = spec.completion_mode == "Indexed", spec.completions or spec.parallelism or 1
-    if is_indexed and spec.completions is None and spec.parallelism > 1:
+    if is_indexed and spec.completions is None and "parallelism" in spec.model_fields_set:
         raise ConversionError("spec.completions is required when completionMode is Indexed")
     sweeps.check_size(count)
     if spec.manual_selector:

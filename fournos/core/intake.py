@@ -21,7 +21,7 @@ def hold_back(s: Snapshot) -> Decision | None:
         return ending.fail(s, s.status, refusal)
     if _is_accepted(s):
         return None
-    if problem := validation.mistakes(s.spec):
+    if problem := validation.mistakes(s.spec) or validation.bound_without_sweep(s.job):
         return ending.fail(s, s.status, problem.message)
     if problem := _unknown_name(s):
         return _reject(s, problem)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fournos.api import Job, JobSpec, Role, Run
+from fournos.api import SWEEP_LABEL, Job, JobSpec, Role, Run
 from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
 from fournos.core import cron, guard, patches, permissions, pod_specs, templates, ttl
 from fournos.core.fleet import Fleet
@@ -27,7 +27,7 @@ def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | 
     spec = job.spec
     if refusal := permissions.why_forbidden(job, fleet.queue.team if fleet else team):
         return Problem(refusal)
-    if (problem := mistakes(spec)) or fleet is None:
+    if (problem := mistakes(spec) or bound_without_sweep(job)) or fleet is None:
         return problem
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
     gpu_type_is_final = not job.kind.resolves and not fleet.queue.discovering
@@ -49,6 +49,12 @@ def mistakes(spec: JobSpec) -> Problem | None:
     if not found and spec.run and spec.failover.fence:
         found = [*_unguardable(spec.run)][:1]
     return Problem("Invalid job: " + "; ".join(found)) if found else None
+
+
+def bound_without_sweep(job: Job) -> Problem | None:
+    if job.spec.max_running and not job.meta.labels.get(SWEEP_LABEL):
+        return Problem(f"Invalid job: maxRunning bounds a sweep, and the job has no label {SWEEP_LABEL}")
+    return None
 
 
 def unknown_pin(spec: JobSpec, fleet: Fleet) -> Problem | None:

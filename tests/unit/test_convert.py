@@ -306,6 +306,7 @@ def test_what_is_not_carried_over_is_named(document, named):
         half_a_gpu=(batch(template(0.5)), "whole number"),
         words=(batch(backoffLimit="two"), "spec.backoffLimit: Input should be a valid integer"),
         no_containers=(batch({"spec": {}}), "spec.template.spec.containers"),
+        no_completions=(batch(completionMode="Indexed", parallelism=1), "spec.completions is required"),
         too_many=(batch(completions=10**9), "the limit is 1000"),
         two_types=(
             pytorch({"Master": role(nodeSelector={PRODUCT: "Tesla-T4"}), "Worker": role(nodeSelector={PRODUCT: "L4"})}),

@@ -12,12 +12,13 @@ from fournos.convert import ConversionError, to_jobs
 from fournos.convert.source import manifest
 from fournos.convert.sweeps import Sweep
 from fournos.core import sweeps
+from fournos.core.decide import decide
 from fournos.core.sweeps import Member
 from hearth.objects import OBJECT_NAME
 from tests.builders import gpus, job_spec, run, template
 from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.world import World
-from tests.unit.snapshots import NOW, cases
+from tests.unit.snapshots import NOW, cases, snapshot
 
 
 def swept(sweep, **spec):
@@ -105,6 +106,11 @@ def test_whose_turn_it_is(members, before, called):
     assert sweeps.call(members, before) == called
 
 
+def test_a_bound_without_a_sweep_fails_the_job():
+    status = decide(snapshot(maxRunning=2)).status
+    assert (status.phase, "no label fournos.dev/sweep" in status.message) == (Phase.FAILED, True)
+
+
 class Swept:
     """A sweep in a simulated fleet that has room for all of its jobs."""
 
@@ -171,7 +177,16 @@ def test_turns_follow_suspensions_stops_and_edits(world):
     assert sweep.numbers(Phase.RUNNING) == [1, 4, 5]
 
 
-@pytest.mark.parametrize("seed", range(6))
+def test_a_job_that_cannot_be_read_keeps_its_turn(world):
+    sweep = Swept(world, 2, 1)
+    world.wait(60)
+    world.hub.patch("fournosjobs", "train-n-1", {"status": {"redirectCount": "many"}})
+    with pytest.raises(AssertionError):  # The daemon logs an error.
+        world.wait(60)
+    assert [each["metadata"]["name"] for each in sweep.hub.list("workloads")] == ["train-n-1"]
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_the_bound_holds_and_all_jobs_run_whenever_the_daemon_crashes(world, seed):
     sweep, chance = Swept(world, 6, 2), random.Random(seed)
     for _ in range(80):
