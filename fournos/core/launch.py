@@ -7,6 +7,7 @@ from fournos.core import cannot_start, consequences, ending, fence, fitting, red
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
+from hearth.api import Health
 from hearth.objects import Event
 
 HISTORY = 10
@@ -99,5 +100,6 @@ def _called_off(s: Snapshot) -> Failure | None:
     if s.is_called_off:
         return Failure(Cause.STOPPED, ending.STOPPED_BY_USER)
     if (s.cluster.out_of_service or redirect.is_due(s)) and (why := redirect.why_unusable(s, s.cluster)):
-        return Failure(Cause.CLUSTER_LOST if s.cluster.lost else Cause.DRAINED, why)
+        had_outage = s.cluster.lost or s.cluster.liveness is Health.RECOVERING
+        return Failure(Cause.CLUSTER_LOST if had_outage else Cause.DRAINED, why)
     return interruption(s)

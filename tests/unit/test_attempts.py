@@ -42,6 +42,18 @@ def test_the_launch_is_stored_before_anything_runs(case, prepared, launches, eff
 
 
 @pytest.mark.parametrize(
+    ("east", "cause"),
+    cases(
+        lost=(site("east", "Quarantined"), "ClusterLost"),
+        answers_again=(site("east", "Recovering"), "ClusterLost"),
+        cordoned=(site("east", "Quarantined", liveness=Health.HEALTHY, cordoned=True), "Drained"),
+    ),
+)
+def test_the_cause_when_a_quarantine_comes_before_the_launch(east, cause):
+    assert decide(launched(attempt={"launched_at": None}, east=east)).status.attempt.cause == cause
+
+
+@pytest.mark.parametrize(
     ("members", "case", "roles"),
     cases(
         lone_launcher=([], {}, (Role.LAUNCHER,)),
