@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from fournos.controller.caches import JobCaches
 from hearth.controller.caches import FleetCaches
+from hearth.kube.errors import KubeError, TransientError
 from hearth.kueue import TEAM_LABEL
 from hearth.settings import SharedSettings
 
@@ -47,10 +48,16 @@ class TeamReporter(Collector):
         problems = dict.fromkeys(removed, "it has been removed while its jobs hold quota; add it again until they end")
         for team in self._teams[1:]:
             for error in filter(None, (each.error for each in self._caches.informers_in(team.namespace))):
-                problems[team.name] = f"its namespace {team.namespace} cannot be read; run `helm upgrade`: {error}"
+                problems[team.name] = why_unreadable(team.namespace, error)
         return problems
 
     def _log(self, *_: object) -> None:
         before, self._logged = self._logged, self._problems()
         for team in self._logged.keys() - before.keys():
             log.error("a team's jobs are unattended", team=team, why=self._logged[team])
+
+
+def why_unreadable(namespace: str, error: KubeError) -> str:
+    """The chart restores a missing right, and does nothing for a hub that is slow or down."""
+    advice = "" if isinstance(error, TransientError) else "; run `helm upgrade`"
+    return f"its namespace {namespace} cannot be read{advice}: {error}"
