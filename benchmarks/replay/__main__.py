@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import structlog
+
 from benchmarks.replay import report, scenario, traces
 from benchmarks.replay.plot import plot
 from benchmarks.replay.replay import replay
@@ -52,6 +54,10 @@ def main() -> int:
             parser().error("the minutes must be more than 0, and at most 300")
         scale = replace(scale, span=options.minutes * 60)
 
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger("warning"),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
     # The control plane's programs spend memory to save the cores that they share with the daemon.
     os.environ.setdefault("GOGC", "400")
     with tempfile.TemporaryDirectory(prefix="fournos-commit-") as folder:

@@ -67,7 +67,11 @@ class Replay:
             await self._drain()
             for task in background:
                 task.cancel()
-        return self._results(began, ended) | {"cpu_seconds": cpu, "causes": await self._causes()}
+        return self._results(began, ended) | {
+            "cpu_seconds": cpu,
+            "causes": await self._counted("fournos_attempts_ended_total", "cause"),
+            "quarantines": await self._counted("hearth_quarantines_total", "cluster"),
+        }
 
     async def _watch_pods(self, cluster: str) -> None:
         client = self.fleet.sandbox.targets[cluster].client
@@ -166,14 +170,14 @@ class Replay:
         pids = {name: process.pid for name, process in self.fleet.sandbox.processes.items()} | {"replay": None}
         return Counter({name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()})
 
-    async def _causes(self) -> Counter[str]:
-        """The daemon's own count of ended attempts, if it has one. No measure rests on it."""
-        causes = Counter()
+    async def _counted(self, metric: str, label: str) -> Counter[str]:
+        """One of the daemon's own counters, if it has it. No measure rests on these."""
+        counts = Counter()
         for family in text_string_to_metric_families((await self.fleet.daemon.get("/metrics")).text):
             for sample in family.samples:
-                if sample.name == "fournos_attempts_ended_total":
-                    causes[sample.labels["cause"]] += int(sample.value)
-        return +causes
+                if sample.name == metric:
+                    counts[sample.labels[label]] += int(sample.value)
+        return +counts
 
     def _results(self, began: float, ended: float) -> Json:
         """Times count from the first fault."""

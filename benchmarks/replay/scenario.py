@@ -17,7 +17,7 @@ FENCE_EVERY = 5
 SETTINGS = {
     "HEARTH_PROBE_INTERVAL_SEC": 1,
     # Longer than the default, because five API servers and the daemon share the cores.
-    "HEARTH_PROBE_TIMEOUT_SEC": 6,
+    "HEARTH_PROBE_TIMEOUT_SEC": 10,
     "FOURNOS_NODE_LOST_AFTER_SEC": NODE_LOST_SECONDS,
     "FOURNOS_UNSCHEDULABLE_AFTER_SEC": 5,
     "FOURNOS_CANNOT_START_AFTER_SEC": 20,
