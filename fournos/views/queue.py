@@ -56,7 +56,8 @@ def position(own: Workload, workloads: Collection[Workload]) -> Position:
         for other in rivals
         if other.active and not other.flavor and not other.finished and _same_clusters(own.demand, other.demand)
     ]
-    ahead = sorted((other for other in waiting if _rank(other) < _rank(own)), key=_rank)
+    own_rank = _rank(own)
+    ahead = sorted((other for other in waiting if _rank(other) < own_rank), key=_rank)
     holders = [other for other in rivals if other.flavor and not other.finished and own.demand.allows(other.flavor)]
     return Position(ahead, len(waiting) - len(ahead), holders)
 
@@ -74,6 +75,8 @@ def _rank(workload: Workload) -> tuple[int, float, str]:
 def _with_room(workload: Workload, excluded: Mapping[str, ExcludedCluster]) -> Workload:
     """A job still waits for a cluster that it is kept off only for lack of room."""
     full = {name for name, each in excluded.items() if each.reason is Exclusion.NO_ROOM}
+    if not full:
+        return workload
     avoid = tuple(name for name in workload.demand.avoid if name not in full)
     return replace(workload, demand=replace(workload.demand, avoid=avoid))
 
