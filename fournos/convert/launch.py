@@ -1,8 +1,8 @@
 """A job from an image and a command, for someone who has no manifest."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from fournos.api import Framework
 from fournos.convert import pods, pytorch
@@ -13,6 +13,9 @@ from hearth.objects import Json
 _GPUS = re.compile(r"([a-z0-9]*[a-z][a-z0-9]*(?:,[a-z0-9]+)*)(?::([1-9][0-9]{0,3}))?")
 _CPUS = re.compile(r"[0-9]+(\.[0-9]+|m)?")
 _MEMORY = re.compile(r"[0-9]+(\.[0-9]+)?[MGT]i?")
+# They travel as annotations of the pods, which may have 256 KiB in all.
+MAX_FILE_BYTES = 128 * 2**10
+FILES_PATH = "/files"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Launch:
     cluster: str | None = None
     priority: str | None = None
     owner: str | None = None
+    restarts: int | None = None
+    # The content of each, by its name.
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
     def to_job(self) -> Json:
         try:
@@ -38,9 +44,12 @@ class Launch:
         # Data loaders and NCCL need more than the 64 MB that a container gets.
         volumes = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
         template = {"spec": {"containers": [self._container(env)], "volumes": volumes}}
+        if self.files:
+            template = self._with_files(template)
         run = stated(
             framework=Framework.TORCH.value,
             setPythonPath=False,
+            disruptionLimit=self.restarts,
             launcher={"template": template},
             workers={"replicas": self.nodes - 1, "template": template} if self.nodes > 1 else None,
         )
@@ -51,6 +60,7 @@ class Launch:
             exclusive=False if self.cluster else None,
             hardware=self._hardware(),
             env=env or None,
+            failover={"policy": "Always", "fence": True} if self.restarts else None,
             run=run,
         )
         return manifest({"name": self.name} if self.name else {"generateName": f"{self._stem()}-"}, spec)
@@ -74,6 +84,23 @@ class Launch:
         defaults = {"PYTHONUNBUFFERED": "1"} | (pytorch.rendezvous_variables(self.nodes) if self.nodes > 1 else {})
         pods.set_variables(container, {name: value for name, value in defaults.items() if name not in env})
         return container
+
+    def _with_files(self, template: Json) -> Json:
+        """A member may create nothing on the hub but jobs, so the files are part of the template."""
+        if sum(map(len, self.files.values())) > MAX_FILE_BYTES:
+            raise ConversionError(f"--file takes {MAX_FILE_BYTES // 2**10} KiB in all; put more into the image")
+        notes, items = {}, []
+        for index, (name, content) in enumerate(self.files.items()):
+            key = f"fournos.dev/file-{index}"
+            try:
+                notes[key] = content.decode("utf-8-sig").replace("\r\n", "\n")
+            except UnicodeDecodeError:
+                raise ConversionError(f"--file takes only UTF-8 text, which {name} is not") from None
+            items.append({"path": name, "fieldRef": {"fieldPath": f"metadata.annotations['{key}']"}})
+        spec = template["spec"]
+        spec["volumes"].append({"name": "files", "downwardAPI": {"items": items, "defaultMode": 0o555}})
+        spec["containers"][0]["volumeMounts"].append({"name": "files", "mountPath": FILES_PATH})
+        return template | {"metadata": {"annotations": notes}}
 
     def _hardware(self) -> Json | None:
         if self.gpus is None:

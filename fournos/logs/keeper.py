@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from io import BytesIO
 
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -160,7 +161,7 @@ def _whole_lines(end: bytes, is_cut: bool) -> str:
         end = end.partition(b"\n")[2] or end
     elif split_stamp(end)[0] == NEVER:
         return ""
-    return clean_output(end.decode(errors="replace"))
+    return clean_output(b"".join(BytesIO(end).readlines()[-KEPT_LINES:]).decode(errors="replace"))
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

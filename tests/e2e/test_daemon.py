@@ -1,5 +1,6 @@
 """The daemon as the chart runs it: the Dockerfile's image, in pods, on its own ServiceAccount."""
 
+import json
 import shlex
 
 from tests.e2e.cluster import eventually
@@ -62,6 +63,23 @@ def test_logs_prints_what_real_pods_wrote(jobs):
     jobs.reaches(name, "Succeeded")
     assert jobs.fournos("logs", name).splitlines() == [*lines, "done"]
     assert jobs.fournos("logs", name, "--tail=1") == "done\n"
+
+
+def test_a_launched_script_is_followed_and_its_last_words_are_kept(hub, jobs):
+    script = hub.directory / "count.sh"
+    script.write_text("trap 'sleep 2; echo saved; exit' TERM; seq 1000; sleep infinity & wait\n")
+    flags = ("--name=count", f"--image={PAUSE_IMAGE}", "--gpus=h100:1", f"--file={script}", "--dry-run", "-ojson")
+    job = json.loads(jobs.fournos("launch", *flags, "--", "sh", "/files/count.sh"))
+    container(job, "launcher")["imagePullPolicy"] = "Never"
+    name = jobs.submit(job)
+
+    stop = f'"$@" logs {name} --follow | {{ sed -u 1000q; "$@" stop {name} >&2; cat; }}'
+    followed = hub.run("timeout", "120", "sh", "-c", stop, "-", *FOURNOS)
+    assert followed.splitlines() == [*map(str, range(1, 1001)), "saved"]
+
+    # Only the daemon, through the real aggregation layer, can still tell.
+    assert jobs.pods(name) == {}
+    assert jobs.fournos("logs", name).splitlines() == [*map(str, range(802, 1001)), "saved"]
 
 
 def test_a_job_runs_on_through_an_upgrade_and_stops_gracefully(hub, jobs):

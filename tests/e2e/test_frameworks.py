@@ -1,11 +1,12 @@
 """The examples, run for real: containers, cluster DNS, ssh and each framework's own launcher."""
 
+import json
 import re
 
 import pytest
 
 from tests.e2e import images
-from tests.e2e.jobs import container, example
+from tests.e2e.jobs import FOURNOS, container, example
 from tests.e2e.node import PAUSE_IMAGE
 
 # By name: the example, and the Debian release that has this version.
@@ -64,6 +65,18 @@ def test_mpi_finds_workers_that_start_late_on_another_port(jobs, mpi):
 def test_torchrun(jobs, torch_image):
     # The launcher prints its own two ranks; their sum has the worker's in it.
     assert ranks(jobs.output(example("torch"))) == two_ranks_on("launcher", "worker-0")[:2]
+
+
+def test_a_pytorchjob_runs_as_it_is(jobs, torch_image):
+    main = container(example("torch"), "launcher") | {"name": "pytorch", "command": ["python", "/opt/allreduce.py"]}
+    role = {
+        "replicas": 1,
+        "template": {"spec": {"containers": [main | {"resources": {"limits": {"nvidia.com/gpu": 1}}}]}},
+    }
+    manifest = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "own"}}
+    manifest["spec"] = {"pytorchReplicaSpecs": {"Master": role, "Worker": role}}
+    jobs.cluster.run(*FOURNOS, "submit", "-", "--gpu-type=h100", "--wait", "--timeout=3m", stdin=json.dumps(manifest))
+    assert ranks(jobs.fournos("logs", "own")) == [(0, 2, "launcher", 3)]
 
 
 def test_the_barrier_holds_node_0_for_the_slowest_worker(jobs):

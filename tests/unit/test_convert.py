@@ -353,6 +353,18 @@ def test_launch():
         assert (env["A"], env["RANK"], env["WORLD_SIZE"], env["PET_NNODES"]) == ("b=c", str(rank), "2", "2")
 
 
+def test_launch_takes_files_along_and_restarts_behind_the_fence():
+    script = b"\xef\xbb\xbfecho $(date)\r\n"
+    spec = JobSpec.parse(
+        Launch("a", ["sh", "/files/run.sh"], nodes=2, restarts=3, files={"run.sh": script}).to_job()["spec"]
+    )
+    assert (validation.mistakes(spec), spec.run.disruption_limit, spec.failover.fence) == (None, 3, True)
+    assert [each["metadata"]["annotations"]["fournos.dev/file-0"] for each in pods_of(spec)] == ["echo $(date)\n"] * 2
+    for content, says in ((b"\xff", "only UTF-8"), (b"x" * 2**18, "128 KiB")):
+        with pytest.raises(ConversionError, match=says):
+            Launch("a", files={"data": content}).to_job()
+
+
 @pytest.mark.parametrize(
     ("command", "says"),
     cases(

@@ -1,5 +1,6 @@
 """The arguments and help of the commands for jobs. The work is imported when one runs, so that `--help` is quick."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -133,6 +134,13 @@ def launch(
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Pin it to this one, which it shares.")] = None,
     priority: Annotated[str | None, typer.Option(metavar="CLASS", help="A WorkloadPriorityClass.")] = None,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who it belongs to.")] = None,
+    file: Annotated[
+        list[Path] | None, typer.Option("--file", metavar="FILE", help="A text file to take along, into /files.")
+    ] = None,
+    restarts: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Restart it this often if its node or cluster dies, one copy at a time."),
+    ] = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     dry_run: DryRun = False,
@@ -140,7 +148,7 @@ def launch(
     timeout: Timeout = None,
     output: Output = None,
 ) -> None:
-    """Run a command in an image, with no file at all."""
+    """Run a command in an image, with no manifest."""
     from fournos.cli.jobs import convert
     from fournos.convert import ConversionError
     from fournos.convert.launch import Launch
@@ -149,7 +157,19 @@ def launch(
     values = convert.parse_sweep(sweep, max_running)
     try:
         job = Launch(
-            image, command or (), gpus, nodes, cpus, memory, env or (), name, cluster, priority, owner
+            image,
+            command or (),
+            gpus,
+            nodes,
+            cpus,
+            memory,
+            env or (),
+            name,
+            cluster,
+            priority,
+            owner,
+            restarts,
+            convert.read_files(file or ()),
         ).to_job()
     except ConversionError as error:
         raise Failure(str(error), Exit.USAGE) from None

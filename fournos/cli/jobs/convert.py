@@ -1,7 +1,8 @@
 """`fournos convert`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from fournos.cli.flags import Format
 from fournos.cli.jobs import manifests
@@ -9,6 +10,7 @@ from fournos.cli.terminal import complain, dump, warn
 from fournos.convert import ConversionError, to_jobs
 from fournos.convert.sweeps import Sweep
 from fournos.hub.failure import Exit, Failure
+from hearth.documents import read_start
 
 
 def convert(files: Sequence[str], gpu_type: str | None, sweep: Sweep) -> None:
@@ -34,3 +36,15 @@ def parse_sweep(options: Sequence[str] | None, max_running: int | None) -> Sweep
         return Sweep.parse(options or (), max_running)
     except ConversionError as error:
         raise Failure(f"--sweep: {error}", Exit.USAGE) from None
+
+
+def read_files(paths: Iterable[Path]) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for path in paths:
+        if path.name in files:
+            raise Failure(f"--file: two files are called {path.name}, and all go into one folder", Exit.USAGE)
+        try:
+            files[path.name] = read_start(path)
+        except OSError as error:
+            raise Failure(f"{path}: {error.strerror}") from None
+    return files
