@@ -44,7 +44,7 @@ function show(path, query, { frame, screen }) {
   place(path, view.render(screen, { frame, query, path }));
   const names = Object.values(frame.teams);
   const scope = names.length > 1 ? `${names.length} teams` : `Team ${names[0]}`;
-  update(find("#scope"), [new Text(frame.hasTeams ? scope : Object.keys(frame.teams)[0])]);
+  update(find("#scope"), [new Text(frame.hasTeams ? scope : `Namespace ${Object.keys(frame.teams)[0]}`)]);
   if (frame.problem) return connection("Hub lost", ["Lost the hub.", `${frame.problem}.`], frame.notes);
   liveAt = new Date();
   connection("Live", null, frame.notes);

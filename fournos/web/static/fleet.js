@@ -8,6 +8,7 @@ const STATES = { used: "In use", free: "Free", closed: "Closed", avoided: "Avoid
 const MOST_CELLS = 16;
 // With more nodes than this, their names are only in their tooltips.
 const MOST_LABELS = 24;
+const LONGEST_LABEL = 11;
 
 export const title = () => "Fleet";
 
@@ -79,8 +80,14 @@ function node({ name, count, gpus, note }) {
       { role: "img", "aria-label": label },
       sum(Object.values(gpus)) > MOST_CELLS ? bar(gpus) : h("div.cells", Object.entries(gpus).map(cells)),
     ),
-    h("span", { "aria-hidden": "true" }, name || `× ${number(count)}`),
+    h("span", { "aria-hidden": "true" }, shortName(name) || `× ${number(count)}`),
   );
+}
+
+/** A cloud's nodes share their domain and the start of their names. */
+function shortName(name) {
+  const host = name.replace(/\.[a-z].*/, "");
+  return host.length > LONGEST_LABEL ? `…${host.slice(1 - LONGEST_LABEL)}` : host;
 }
 
 function upNext({ next, counts }) {
