@@ -7,7 +7,7 @@ import pytest
 from hearth.kube.errors import Forbidden
 from tests import kinds as r
 from tests.builders import SLOT, gpus, run, template
-from tests.integration.hub import CLUSTERS_NS, SECRETS_NS, TARGET_NS, WORKLOAD
+from tests.integration.hub import CLUSTERS_NS, SECRETS_NS, TARGET_NS, WORKLOAD, install_chart
 from tests.integration.teams import ROLE_BINDINGS
 from tests.integration.world import eventually, purge
 
@@ -108,6 +108,10 @@ async def test_a_broken_or_removed_team_harms_no_other_and_loses_no_job(fleet, n
     await vision.submit("train", cluster="west")
     await vision.job("train", "Running", cluster="east", redirectedFrom="west")
     before = uids(await vision.pods("east", "train", 1))
+
+    for changed, why in (({"name": "sight"}, "to rename a team"), ({"namespace": "sight"}, "still has jobs")):
+        with pytest.raises(AssertionError, match=why):
+            await install_chart(fleet.sandbox, teams=[VISION | changed, SPEECH])
 
     # Vision is removed with its job running, and we lose our rights to speech's jobs.
     await teams.upgrade([SPEECH], restart=False)

@@ -28,6 +28,17 @@ spec: {}
 {{- range $long := list (printf "%s-%s" $target .name) (printf "%s-%s" $queue .name) }}
 {{- if gt (len $long) 63 }}{{ fail (printf "team %s: the name is too long: %s has more than 63 characters" $team.name $long) }}{{ end }}
 {{- end }}
+{{- $own := printf "%s-%s" $queue .name }}
+{{- /* Either change would leave the team's running pods where the daemon no longer looks. */}}
+{{- $feeds := lookup "kueue.x-k8s.io/v1beta2" "LocalQueue" .namespace $.Values.queue.localQueue | dig "spec" "clusterQueue" $own }}
+{{- if ne $feeds $own }}
+{{- fail (printf "team %s: the namespace %s belongs to the ClusterQueue %s; to rename a team, delete its jobs and then its LocalQueue %s" .name .namespace $feeds $.Values.queue.localQueue) }}
+{{- end }}
+{{- $stored := lookup "kueue.x-k8s.io/v1beta2" "ClusterQueue" "" $own }}
+{{- $home := dig "spec" "namespaceSelector" "matchLabels" "kubernetes.io/metadata.name" .namespace $stored }}
+{{- if and (ne $home .namespace) (add (dig "status" "reservingWorkloads" 0 $stored) (dig "status" "pendingWorkloads" 0 $stored)) }}
+{{- fail (printf "team %s still has jobs in the namespace %s; delete them before it moves to %s" .name $home .namespace) }}
+{{- end }}
 {{- if not (lookup "v1" "Namespace" "" .namespace) }}
 ---
 apiVersion: v1
@@ -41,7 +52,7 @@ metadata:
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ClusterQueue
 metadata:
-  name: {{ $queue }}-{{ .name }}
+  name: {{ $own }}
   labels:
     {{- include "fournos.labels" $ | nindent 4 }}
     fournos.dev/team: {{ .name | quote }}
@@ -71,6 +82,6 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
 spec:
-  clusterQueue: {{ $queue }}-{{ .name }}
+  clusterQueue: {{ $own }}
 {{- end }}
 {{- end }}
