@@ -11,6 +11,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -170,10 +171,14 @@ class Replay:
         pids = {name: process.pid for name, process in self.fleet.sandbox.processes.items()} | {"replay": None}
         return Counter({name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()})
 
-    async def _counted(self, metric: str, label: str) -> Counter[str]:
-        """One of the daemon's own counters, if it has it. No measure rests on these."""
+    async def _counted(self, metric: str, label: str) -> Counter[str] | None:
+        """One of the daemon's own counters. No measure rests on these, so its silence must not cost the results."""
+        try:
+            page = await self.fleet.daemon.get("/metrics")
+        except httpx.TransportError:
+            return None
         counts = Counter()
-        for family in text_string_to_metric_families((await self.fleet.daemon.get("/metrics")).text):
+        for family in text_string_to_metric_families(page.text):
             for sample in family.samples:
                 if sample.name == metric:
                     counts[sample.labels[label]] += int(sample.value)

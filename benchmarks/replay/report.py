@@ -57,7 +57,7 @@ def _rows(lost_after: int) -> Iterator[tuple[str, Callable[[Json], str], str]]:
         yield f"… after {what}", _recoveries(kinds, fenced), f"Timers: {timers}"
     yield "The same for all, the wait for room included", _recoveries(clock="seconds"), ""
     yield "Attempts that outlasted their fault", lambda run: str(sum(run["ridden_out"].values())), ""
-    yield "Quarantines", lambda run: str(sum(run["quarantines"].values())), "Two; more mean an overloaded machine"
+    yield "Quarantines", _quarantines, "Two; more mean an overloaded machine"
     yield "Cores used: the daemon; everything", _cores, ""
 
 
@@ -92,6 +92,10 @@ def _recoveries(
         return f"{', '.join(f'{seconds:.1f}' for seconds in ranks)} s, of {len(times)}"
 
     return cell
+
+
+def _quarantines(run: Json) -> str:
+    return "Unknown" if run["quarantines"] is None else str(sum(run["quarantines"].values()))
 
 
 def _cores(run: Json) -> str:
