@@ -22,7 +22,7 @@ def plot(runs: Sequence[Json], path: Path) -> None:
         style = {"color": COLOURS[index % len(COLOURS)], "linewidth": 1.2, "zorder": 10 - index}
         gpus.plot(*_series(run, "working"), label=f"in use, {run['version']}", **style)
     gpus.set(ylabel="Simulated GPUs", ylim=(0, None))
-    gpus.legend(loc="lower left", ncols=len(runs) + 1, frameon=False)
+    gpus.legend(loc="lower left", ncols=len(runs) + 1, framealpha=1, edgecolor="none")
 
     for row, kind in enumerate(Kind):
         faults = [fault for fault in runs[0]["faults"] if fault["kind"] == kind]
