@@ -7,7 +7,7 @@ step, so it cannot have ended and been deleted while a new leader would still cr
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import RECURRING_PARENT_LABEL, Job, JobStatus, Phase
+from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Job, JobStatus, Phase
 from fournos.core import cron, ending, suspension, validation
 from fournos.core.effects import CreateRun, ResetTrigger
 from fournos.core.snapshot import Decision, Snapshot
@@ -50,6 +50,8 @@ def run_name(parent: str, time: datetime) -> str:
 def run_manifest(parent: Job, spec: Json, name: str) -> Json:
     """`spec` is the parent's, as it is stored. A run has no owner: deleting a schedule stops nothing that runs."""
     labels = {RECURRING_PARENT_LABEL: shorten(parent.meta.name)}
+    if sweep := parent.meta.labels.get(SWEEP_LABEL):
+        labels[SWEEP_LABEL] = sweep  # Or maxRunning would bound nothing.
     return {
         "metadata": {"name": name, "namespace": parent.meta.namespace, "labels": labels},
         "spec": {field: value for field, value in spec.items() if field not in _NOT_INHERITED},

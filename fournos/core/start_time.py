@@ -23,6 +23,7 @@ def hold_back(s: Snapshot) -> Decision | None:
         message=message,
         excluded_clusters=None,
         room_kept_on=None,
+        sweep_turn=None,
         conditions=tuple(each for each in s.status.conditions if each.type != WORKLOAD_ADMITTED),
     )
     events = () if message == s.status.message else (Event(Phase.SCHEDULED, message),)

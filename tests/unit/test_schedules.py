@@ -101,6 +101,17 @@ def test_a_later_start_time_does_not_stop_a_running_job():
     assert decide(launched(launcher(), scheduledStartTime=FUTURE)).status.phase is Phase.RUNNING
 
 
+def test_a_job_that_is_put_off_gives_up_its_sweeps_turn():
+    assert decide(snapshot(scheduledStartTime=FUTURE, status=JobStatus(sweep_turn=True))).status.sweep_turn is None
+
+
+def test_a_run_stays_in_its_schedules_sweep_and_takes_no_other_label():
+    job = schedule().job
+    job = replace(job, meta=replace(job.meta, labels={"fournos.dev/sweep": "lr", "app": "gitops"}))
+    labels = recurring.run_manifest(job, {}, "run")["metadata"]["labels"]
+    assert labels == {"fournos.dev/sweep": "lr", "fournos.dev/recurring-parent": "train"}
+
+
 def test_a_job_does_not_grow_old_before_its_start_time():
     assert snapshot().rank < snapshot(scheduledStartTime=PAST).rank
 
