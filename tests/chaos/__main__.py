@@ -5,13 +5,20 @@ import asyncio
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from fournos.sandbox import Sandbox
+from tests.chaos.faults import BRIEF_FAULTS
+from tests.chaos.jobs import KINDS
 from tests.chaos.sabotage import SABOTAGE
-from tests.chaos.storm import Storm
+from tests.chaos.storm import TEAMS, Storm
 from tests.integration import hub
 from tests.integration.world import World
+
+# These runs are short, and so have more of what makes a sabotage show.
+SABOTAGE_FAULTS = BRIEF_FAULTS | {"refuse": 25, "lost node": 25, "workload": 25}
+SABOTAGE_KINDS = KINDS | {"long": 30, "fails": 20}
 
 
 async def weather(sandbox, seed, sizes, **options):
@@ -20,31 +27,47 @@ async def weather(sandbox, seed, sizes, **options):
     storm, began = Storm(world, seed, **options), time.monotonic()
     found = await storm.run(*sizes)
     await world.tear_down()
-    print(f"seed {seed}: {storm.faults.total()} faults {dict(storm.faults)}")
-    print(f"  {len(storm.expected)} jobs {dict(storm.ends)}, {storm.redirects} redirects")
-    print(f"  {time.monotonic() - began:.0f} s")
-    for check, names in found.items():
-        print(
-            f"  VIOLATED, {check}: {len(names)} times, such as {[(n, storm.remarks.get(n)) for n in sorted(names)[:3]]}"
-        )
+    report(storm, found)
+    print(f"  seed {seed} took {time.monotonic() - began:.0f} s", flush=True)
     return found
+
+
+def report(storm, found):
+    verdict, replay, faults = storm.verdict, storm.verdict.replay, storm.faults.injected
+    redirects = sum(job.status.redirect_count for job in replay.jobs.values())
+    print(f"  {faults.total()} faults {dict(faults)}")
+    print(f"  {len(storm.expected)} jobs {dict(verdict.ends)}, {redirects} redirects")
+    for title, fenced in (("attempts without a fence", False), ("fenced attempts", True)):
+        launched = (each for _, each in replay.attempts.values() if each.launched_at and bool(each.fence) == fenced)
+        print(f"  {title} ended of {dict(Counter(str(each.cause) for each in launched))}")
+    print(f"  {replay.gpu_seconds().total()} GPU-seconds")
+    for check, names in found.items():
+        examples = [(name, verdict.remarks.get(name)) for name in sorted(names)[:3]]
+        print(f"  VIOLATED, {check}: {len(names)} times, such as {examples}")
+    if found:
+        path = storm.world.sandbox.directory / "history.txt"
+        path.write_text("".join(f"{change}\n" for change in storm.history.changes))
+        print(f"  Every change is in {path}")
 
 
 async def main(args):
     directory = Path(tempfile.mkdtemp(prefix="fournos-chaos-"))
-    print(f"Logs: {directory}")
-    async with Sandbox(directory=directory) as sandbox:
+    print(f"Logs: {directory}", flush=True)
+    async with Sandbox(directory=directory, fair_sharing=True) as sandbox:
         await hub.install(sandbox)
-        if not args.sabotage:
-            found = await weather(sandbox, args.seed, (args.jobs, args.faults, args.faults // 100), replicas=2)
+        if args.sabotage is None:
+            sizes, teams = (args.jobs, args.faults, args.faults // 100), [] if args.no_teams else TEAMS
+            found = await weather(sandbox, args.seed, sizes, replicas=args.replicas, teams=teams)
             print("FAILED" if found else "No violation")
             return bool(found)
         missed = []
-        for sabotage, checks in SABOTAGE.items():
-            print(sabotage.__name__)
-            program = ("-m", "tests.chaos.sabotage", sabotage.__name__)
-            found = await weather(sandbox, args.seed, (80, 90, 0), replicas=1, patience=25, program=program)
-            missed += [check for check in checks if check not in found]
+        for name in args.sabotage or SABOTAGE:
+            print(name)
+            options = {"replicas": 1, "teams": [], "weights": SABOTAGE_FAULTS, "kinds": SABOTAGE_KINDS, "patience": 60}
+            found = await weather(
+                sandbox, args.seed, (30, 30, 2), program=("-m", "tests.chaos.sabotage", name), **options
+            )
+            missed += [check for check in SABOTAGE[name] if check not in found]
         print(f"Not caught: {missed}" if missed else "Every check caught its sabotage")
         return bool(missed)
 
@@ -53,5 +76,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--jobs", type=int, default=1000)
 parser.add_argument("--faults", type=int, default=500)
-parser.add_argument("--sabotage", action="store_true")
+parser.add_argument("--replicas", type=int, default=2, help="On a busy machine, 1: it has no Lease to lose.")
+parser.add_argument("--no-teams", action="store_true")
+parser.add_argument("--sabotage", nargs="*", choices=SABOTAGE, metavar="NAME", help="By default, all of them.")
 sys.exit(asyncio.run(main(parser.parse_args())))

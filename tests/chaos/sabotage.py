@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Target
-from fournos.core import admission, redirect
+from fournos.core import admission, consequences, fence, redirect
 from fournos.core.fleet import ClusterView
+from fournos.core.ledger import Ledger
 from fournos.daemon import main as daemon
 from hearth.core import holds, quota
 from hearth.kueue import SLOTS, Quantity
@@ -66,13 +67,37 @@ def restore_one_gpu_too_many():
     holds._restored = broken
 
 
+def restart_once_more():
+    back_off = consequences.back_off
+
+    def broken(s, failure, *args):
+        return consequences._restart(s, failure) if s.attempt.number == 1 else back_off(s, failure, *args)
+
+    consequences.back_off = broken
+
+
+def skip_the_fences_wait():
+    fence.stopped_by = lambda s: s.now if s.attempt.fence else None
+
+
+def forget_what_is_booked():
+    Ledger.has = lambda *_: False
+
+
 # For each way to break it, the checks that must then fail.
 SABOTAGE = {
-    forget_missing_workloads: ["job lost or stuck"],
-    release_without_stopping: ["pod without quota on a healthy cluster", "two live attempts", "something is left over"],
-    ignore_quarantines: ["launch on a quarantined cluster"],
-    count_twice: ["redirectCount differs from the history"],
-    restore_one_gpu_too_many: ["quota is not exact"],
+    "forget_missing_workloads": ["job lost or stuck"],
+    "release_without_stopping": [
+        "pod without quota on a healthy cluster",
+        "two live attempts",
+        "something is left over",
+    ],
+    "ignore_quarantines": ["launch on a quarantined cluster"],
+    "count_twice": ["redirectCount differs from the history"],
+    "restore_one_gpu_too_many": ["quota is not exact"],
+    "restart_once_more": ["program ran twice without permission"],
+    "skip_the_fences_wait": ["two live attempts of a fenced job"],
+    "forget_what_is_booked": ["GPU-hours do not add up"],
 }
 
 if __name__ == "__main__":

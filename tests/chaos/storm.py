@@ -1,96 +1,170 @@
 """Jobs of every kind arrive while everything that can fail does. The seed fixes the choices, not the timing."""
 
 import asyncio
+import json
 import random
 import signal
-from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
+from fournos.core.ledger import LEDGER_LABEL
+from fournos.sandbox.link import Link
 from fournos.sandbox.nodes import add_nodes
-from hearth.kube.errors import Conflict, NotFound
+from hearth.api import FORGIVE_ANNOTATION
+from hearth.kube.errors import NotFound
 from hearth.kube.informer import NameInformer
-from hearth.objects import dig
 from tests import kinds as r
-from tests.builders import H100, SLOT, gpus, run, template
+from tests.chaos.faults import BRIEF_FAULTS, SLOW_FAULTS, Faults
 from tests.chaos.history import History
-from tests.integration.hub import FAST, QUEUE, TARGET_NS, WORKLOAD, Daemon
-from tests.integration.proxy import LOSE_REPLY, meddling_proxy
+from tests.chaos.jobs import KINDS, random_spec
+from tests.chaos.verdict import Verdict
+from tests.integration.hub import CLUSTERS_NS, IMPATIENT, WORKLOAD, Daemon
+from tests.integration.proxy import meddling_proxy
+from tests.integration.teams import Teams
 from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import eventually
 
 BACKLOG = 40
-FAULTS = {"refuse": 6, "silence": 6, "cordon": 3, 409: 15, 429: 12, 500: 15, LOSE_REPLY: 22, "workload": 12, "quota": 9}
+_ALLOW = {"locks": True, "priorities": ["high"]}
+TEAMS = [
+    {"name": "vision", "namespace": "vision", "weight": 2, "allow": _ALLOW},
+    {"name": "speech", "namespace": "speech", "limits": {"east": {"h100": 8}}, "allow": _ALLOW},
+]
 
 
 class Storm:
-    def __init__(self, world, seed, *, replicas, patience=300, program=("-m", "fournos", "run")):
+    def __init__(
+        self,
+        world,
+        seed,
+        *,
+        replicas,
+        teams=TEAMS,
+        weights=BRIEF_FAULTS | SLOW_FAULTS,
+        kinds=KINDS,
+        patience=300,
+        program=("-m", "fournos", "run"),
+    ):
         self.world, self.hub, self.random = world, world.hub, random.Random(seed)
-        self.replicas, self.patience, self.program = replicas, patience, program
-        self.tekton, self.history = SimulatedTekton(world), History(world.sandbox)
-        self.faults, self.hub_faults = Counter(), []
-        self.expected, self.daemons, self.tasks = {}, [], []
+        self.replicas, self.teams, self.weights, self.patience, self.program = (
+            replicas,
+            teams,
+            weights,
+            patience,
+            program,
+        )
+        self.kinds = kinds
+        self.tekton, self.history, self.verdict = SimulatedTekton(world), History(world.sandbox), Verdict(self)
+        self.namespaces = [WORKLOAD, *(team["namespace"] for team in teams)]
+        # By job: its namespace, and the ends that it may come to.
+        self.homes, self.expected = {}, {}
+        self.daemons, self._tasks = [], []
         # East's quota is Hearth's, and west's is ours.
-        self.quota = {"east": 24, "west": 24}
+        self.quota, self.quota_kind = {"east": 24, "west": 24}, r.COHORTS if teams else r.CLUSTER_QUEUES
 
     async def run(self, jobs, faults, kills):
         """Returns, for each check that failed, the names that failed it."""
+        plan = ["job"] * jobs + ["leader"] * kills
+        plan += self.random.choices(list(self.weights), list(self.weights.values()), k=faults - kills)
+        self.random.shuffle(plan)
+        # Even a short storm's faults must find jobs running.
+        backlog = min(BACKLOG, jobs // 3 + 1)
         async with AsyncExitStack() as stack:
-            port = await stack.enter_async_context(meddling_proxy(self.world.sandbox.hub, self._meddle))
-            stack.push_async_callback(self._stop)
-            await self._start(f"http://127.0.0.1:{port}")
-            plan = (
-                ["job"] * jobs
-                + ["kill"] * kills
-                + self.random.choices(list(FAULTS), list(FAULTS.values()), k=faults - kills)
-            )
-            self.random.shuffle(plan)
+            await self._start(stack)
             with suppress(AssertionError):  # What stopped the plan, and what it left undone, are reported below.
                 for step in plan:
-                    await (self._submit() if step == "job" else self._inject(step))
-            return await self._verdict() | self._shortfall(jobs, faults)
+                    await (self._submit(backlog) if step == "job" else self.faults.inject(step))
+            await self.verdict.reach()
+            for task in self._tasks:
+                if task.done():
+                    task.result()
+        return self.verdict.found | self._shortfall(jobs, faults)
 
-    async def _start(self, url):
+    def background(self, coroutine):
+        self._tasks.append(asyncio.create_task(coroutine))
+
+    def later(self, longest, action, *args, **kwargs):
+        async def later(seconds):
+            await asyncio.sleep(seconds)
+            await action(*args, **kwargs)
+
+        self.background(later(self.random.uniform(0.2, longest)))
+
+    # The fleet
+
+    async def _start(self, stack):
         world = self.world
         await world.daemon.stop()
+        await self.hub.delete_all(r.CONFIG_MAPS, CLUSTERS_NS, labels=LEDGER_LABEL)
         await self.tekton.install()
         await world.priority_class("high", 100)
         for name in self.quota:
             await add_nodes(world.server(name).client, "more", count=2)
-        env = FAST | {"FOURNOS_LEADER_ELECTION": str(self.replicas > 1), "FOURNOS_LOG_LEVEL": "info"}
+        env = IMPATIENT | {
+            # A refusal shows within a second, and a busy machine's slow answer is no outage.
+            "HEARTH_PROBE_INTERVAL_SEC": "0.5",
+            "HEARTH_PROBE_TIMEOUT_SEC": "5",
+            "HEARTH_FAILURE_THRESHOLD": "2",
+            "HEARTH_RECOVERY_THRESHOLD": "2",
+            "FOURNOS_CLOCK_SKEW_SEC": "2",
+            "FOURNOS_LEADER_ELECTION": str(self.replicas > 1),
+            "FOURNOS_LOG_LEVEL": "info",
+        }
+        if self.teams:
+            teams = Teams(world)
+            stack.push_async_callback(teams.clean_up)
+            await teams.upgrade(self.teams, restart=False)
+            env["FOURNOS_TEAMS"] = json.dumps(self.teams)
+
+        # The daemons reach the hub through a link that can fall silent, and a proxy that can answer in its place.
+        proxy = meddling_proxy(world.sandbox.hub, lambda request: self.faults.meddle(request))
+        link = Link(await stack.enter_async_context(proxy))
+        stack.push_async_callback(link.close)
+        stack.push_async_callback(self._stop)
+        self.faults = Faults(self, link)
         for index in range(self.replicas):
-            self.daemons.append(await Daemon.create(world.sandbox, f"replica-{index}", url, self.program))
-            await self.daemons[-1].start(env)
-        await world.add_clusters(*self.quota)
+            daemon = await Daemon.create(
+                world.sandbox, f"replica-{index}", f"http://127.0.0.1:{link.port}", self.program
+            )
+            self.daemons.append(daemon)
+            await daemon.start(env)
+
+        for name in self.quota:
+            await world.put_secret(name)
+        for name in self.quota:
+            await world.cluster(name, health="Healthy")
+        await eventually(self.verdict.inexact_quota, lambda seen: not seen, 90)
         await world.edit_cluster("west", manageQuota=False)
         await add_nodes(world.server("west").client, "spare")  # For the most quota that a fault gives it.
         for stream in self.history.streams:
-            self._background(self.history.record(*stream))
+            self.background(self.history.record(*stream))
         for resource, react in ((r.PODS, self._resolve), (r.PIPELINE_RUNS, self._run_pipeline)):
             informer = NameInformer(self.hub, resource, lambda obj: obj["metadata"]["uid"], WORKLOAD)
-            informer.on_change(lambda name, old, new, react=react: new and self._background(react(name)))
-            self._background(informer.run())
+            informer.on_change(lambda name, old, new, react=react: new and self.background(react(name)))
+            self.background(informer.run())
+        self.background(self._look_after_fleet())
 
     async def _stop(self):
-        for task in self.tasks:
+        for task in self._tasks:
             task.cancel()
         for daemon in self.daemons:
             await daemon.stop(signal.SIGKILL)
         await self.tekton.clean_up()
 
-    def _background(self, coroutine):
-        self.tasks.append(asyncio.create_task(coroutine))
-
-    def _later(self, longest, action):
-        async def later(seconds):
-            await asyncio.sleep(seconds)
-            with suppress(NotFound):
-                await action()
-
-        self._background(later(self.random.uniform(0.2, longest)))
+    async def _look_after_fleet(self):
+        """As the Deployment and an administrator would: a node is otherwise avoided for ten minutes."""
+        while True:
+            await asyncio.sleep(2)
+            for daemon in self.daemons:
+                if not daemon.running:
+                    daemon.spawn(daemon.env)
+            for name, cluster in list(self.history.clusters.items()):
+                if nodes := ",".join(node.name for node in cluster.status.avoided_nodes):
+                    patch = {"metadata": {"annotations": {FORGIVE_ANNOTATION: nodes}}}
+                    await self.hub.patch(r.CLUSTERS, name, CLUSTERS_NS, patch)
 
     # Jobs
 
-    def _unfinished(self):
+    def unfinished(self):
         jobs = self.history.jobs
         return [
             n
@@ -98,36 +172,26 @@ class Storm:
             if n not in jobs or (jobs[n] and (not jobs[n].status.ended or jobs[n].meta.finalizers))
         ]
 
-    async def _submit(self):
-        await eventually(lambda: len(self._unfinished()) < BACKLOG, timeout=self.patience)
-        pick, name = self.random.choice, f"job-{len(self.expected)}"
-        cluster, kind = (
-            pick(["east", "west", None]),
-            self.random.choices(["pods", "fails", "pipeline", "lock"], [80, 8, 10, 2])[0],
-        )
-        spec = {
-            "cluster": cluster,
-            "exclusive": bool(cluster) and self.random.random() < 0.03,
-            "hardware": pick([gpus(2), gpus(2), gpus(4), None]),
-            "priority": pick(["high", *[None] * 9]),
-            "failover": {"policy": pick(["Never", "Pending", "Pending", "Always"]), "lostAfterSeconds": 0},
-        }
-        if kind == "lock":
-            spec = {"cluster": cluster or "east", "lockOnly": True}
-        elif kind == "pipeline":
-            spec["executionEngine"] = {}
-        else:
-            launcher = template(round(self.random.uniform(0, 1.5), 1), exit_code=int(kind == "fails"))
-            policy = pick(["AtStartup", "WaitForWorkersReady"])
-            spec["run"] = run(launcher, pick([0, 0, 2]), launcherCreationPolicy=policy, backoffLimit=pick([0, 1]))
+    async def edit(self, name, **spec):
+        with suppress(NotFound):
+            await self.hub.patch(r.JOBS, name, self.homes[name], {"spec": spec})
+
+    async def delete(self, name):
+        await self.hub.delete(r.JOBS, name, self.homes[name])
+
+    async def _submit(self, backlog):
+        await eventually(lambda: len(self.unfinished()) < backlog, timeout=self.patience)
+        name, [kind] = f"job-{len(self.expected)}", self.random.choices(list(self.kinds), list(self.kinds.values()))
+        self.homes[name] = WORKLOAD if kind == "pipeline" else self.random.choice(self.namespaces)
         self.expected[name] = {"Failed" if kind == "fails" else "Succeeded"}
-        await self.world.submit(name, **spec)
+        metadata = {"name": name, "namespace": self.homes[name]}
+        await self.hub.create(r.JOBS, {"metadata": metadata, "spec": random_spec(self.random, kind)})
         if (fate := self.random.random()) < 0.05 or kind == "lock":
             self.expected[name].add("deleted")
-            self._later(4, lambda: self.hub.delete(r.JOBS, name, WORKLOAD))
+            self.later(4, self.delete, name)
         elif fate < 0.1:
             self.expected[name].add("Stopped")
-            self._later(4, lambda: self.world.edit_job(name, shutdown="Stop"))
+            self.later(4, self.edit, name, shutdown="Stop")
 
     async def _resolve(self, pod):
         with suppress(NotFound):
@@ -138,109 +202,8 @@ class Storm:
         with suppress(NotFound, AssertionError):
             await self.tekton.report(name, "True")
 
-    # Faults
-
-    def _meddle(self, request):
-        if request.method == "GET" or not self.hub_faults:
-            return None
-        self.faults[self.hub_faults[0]] += 1
-        return self.hub_faults.pop(0)
-
-    async def _inject(self, fault):
-        cluster = self.random.choice(list(self.quota))
-        link = self.world.links[cluster]
-        if fault in (409, 429, 500, LOSE_REPLY):
-            self.hub_faults.append(fault)
-            return
-        if fault in ("refuse", "silence"):
-            getattr(link, fault)()
-            self._later(5, lambda: asyncio.sleep(0, link.heal()))
-        elif fault == "cordon":
-            await self.world.edit_cluster(cluster, cordoned=True)
-            self._later(3, lambda: self.world.edit_cluster(cluster, cordoned=False))
-        elif fault == "workload":
-            name = self.random.choice(self._unfinished() or ["none"])
-            if not await self.hub.find(r.WORKLOADS, name, WORKLOAD):
-                self.hub_faults.append(500)  # Nothing to delete; another fault takes its place.
-                return
-            await self.hub.delete(r.WORKLOADS, name, WORKLOAD)
-        elif fault == "quota":
-            await self._edit_quota(cluster, self.random.randint(8, 32))
-        else:
-            await self._kill_leader()
-        self.faults[fault] += 1
-
-    async def _edit_quota(self, cluster, count):
-        while True:
-            queue = await self.hub.get(r.CLUSTER_QUEUES, QUEUE)
-            [entry] = [entry for entry in queue["spec"]["resourceGroups"][0]["flavors"] if entry["name"] == cluster]
-            next(quota for quota in entry["resources"] if quota["name"] == H100)["nominalQuota"] = str(count)
-            with suppress(Conflict):
-                await self.hub.request("PUT", r.CLUSTER_QUEUES.path(name=QUEUE), queue)
-                break
-        if cluster == "west":
-            self.quota["west"] = count
-
-    async def _kill_leader(self):
-        async def leaders():
-            return [daemon for daemon in self.daemons if daemon.running and await daemon.metric("fournos_leader")]
-
-        for daemon in [*await eventually(leaders), *(daemon for daemon in self.daemons if not daemon.running)]:
-            await daemon.restart(how=signal.SIGKILL)
-
-    # The end
-
     def _shortfall(self, jobs, faults):
         """A run that did less than was asked has not shown what it claims."""
         seen = self.expected.keys() & self.history.jobs.keys()
-        counts = {"jobs": (len(seen), jobs), "faults": (self.faults.total(), faults)}
+        counts = {"jobs": (len(seen), jobs), "faults": (self.faults.injected.total(), faults)}
         return {f"too few {what}": {f"{done} of {asked}"} for what, (done, asked) in counts.items() if done < asked}
-
-    async def _verdict(self):
-        found = {}
-
-        async def settles(check, look):
-            try:
-                await eventually(look, lambda seen: not seen, self.patience)
-            except AssertionError:
-                found[check] = await look()
-
-        async def stuck():
-            return set(self._unfinished())
-
-        async def inexact():
-            return {
-                name
-                for name, count in self.quota.items()
-                if await self.world.quota(name) != {SLOT: "100", H100: str(count)}
-            }
-
-        async def left_over():
-            places = [(self.hub, kind, WORKLOAD) for kind in (r.JOBS, r.WORKLOADS, r.SECRETS, r.PIPELINE_RUNS)]
-            kinds = (r.PODS, r.SERVICES, r.SECRETS, r.CONFIG_MAPS)
-            places += [
-                (target.client, kind, TARGET_NS) for target in self.world.sandbox.targets.values() for kind in kinds
-            ]
-            return {
-                dig(obj, "metadata", "name")
-                for client, kind, namespace in places
-                for obj in await client.list(kind, namespace)
-            }
-
-        await settles("job lost or stuck", stuck)
-        ends = {name: job.status.phase if job else "deleted" for name, job in self.history.jobs.items()}
-        if wrong := {name for name in self.expected.keys() - await stuck() if ends[name] not in self.expected[name]}:
-            found["job lost or stuck"] = found.get("job lost or stuck", set()) | wrong
-        await settles("quota is not exact", inexact)
-        self.redirects = sum(job.status.redirect_count for job in self.history.jobs.values() if job)
-        self.ends = Counter(map(str, ends.values()))
-        self.remarks = {name: job.status.message for name, job in self.history.jobs.items() if job}
-        for name in self.expected:
-            await self.hub.delete(r.JOBS, name, WORKLOAD)
-        await settles("something is left over", left_over)
-        for task in self.tasks:
-            if task.done():
-                task.result()
-        if crashed := {daemon.name for daemon in self.daemons if "Traceback" in daemon.log}:
-            found["the daemon raised"] = crashed
-        return found | self.history.violations()

@@ -146,6 +146,13 @@ class FencedJobOverTime(RuleBasedStateMachine):
             self.world.kueue.evict(NAME, "Preempted")
         self.world.wait(pause)
 
+    @rule(pause=PAUSES)
+    def the_job_is_suspended_and_resumed(self, pause):
+        for suspend in (True, False):
+            if self.world.job:
+                self.world.hub.patch("fournosjobs", NAME, {"spec": {"suspend": suspend}})
+            self.world.wait(pause)
+
     @rule(by_force=st.booleans(), spec=SPECS, pause=PAUSES)
     def the_job_is_deleted_and_made_again(self, by_force, spec, pause):
         world = self.world
@@ -237,6 +244,36 @@ def test_pods_that_were_seen_to_stop_need_no_wait(world):
     world.kueue.evict(NAME, "Preempted")
     world.wait(6)
     assert (world.job.status.attempt.number, len(world.running)) == (2, 3)
+
+
+def test_a_suspension_waits_for_a_pod_that_was_not_seen_to_stop(world):
+    world.submit(fenced(lease=90))
+    world.wait(5)
+    world.clusters["east"].force_deletion(world.running[0].pod)
+    world.hub.patch("fournosjobs", NAME, {"spec": {"suspend": True}})
+    world.wait(60)
+    assert world.job.status.phase == "Stopping"
+    world.hub.patch("fournosjobs", NAME, {"spec": {"suspend": False}})
+    world.wait(90)
+    assert (world.job.status.attempt.number, len(world.running)) == (2, 1)
+
+
+@pytest.mark.parametrize("is_seen_to_stop", [True, False], ids=["seen to stop", "cut off meanwhile"])
+def test_a_drain_moves_a_fenced_job_once_it_has_stopped(world, is_seen_to_stop):
+    def cut_off(_, job):
+        if not is_seen_to_stop and Job.of(job).status.attempt.cause == "Drained":
+            world.set_reachable("east", False)
+
+    world.submit(fenced())
+    world.wait(5)
+    world.hub.listeners["fournosjobs"].append(cut_off)
+    drained = {"spec": {"cordoned": True, "drain": True}, "status": {"health": "Quarantined"}}
+    world.hub.patch("fournosclusters", "east", drained)
+    world.hub.patch("resourceflavors", "east", {"metadata": {"labels": {"fournos.dev/healthy": "false"}}})
+    world.wait(GRACE + 10)
+    assert world.job.status.cluster == ("west" if is_seen_to_stop else "east")
+    world.wait(90)
+    assert [program.cluster for program in world.running] == ["west"]
 
 
 def test_pods_that_were_never_bound_need_no_wait(world):

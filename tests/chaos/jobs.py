@@ -1,0 +1,50 @@
+"""The jobs of a storm, and how each may end."""
+
+from fournos.api import Cause, Phase
+from tests.builders import gpus, job_spec, run, template
+
+# The image whose pulls fail at times.
+FRAGILE_IMAGE = "fragile"
+# With their weights. A long job is fenced, and needs its lease renewed.
+BRIEF_KINDS = {"pods": 62, "fenced": 15, "fails": 8, "pipeline": 10, "lock": 2}
+KINDS = BRIEF_KINDS | {"long": 3}
+
+
+def random_spec(random, kind):
+    pick = random.choice
+    cluster, is_fenced = pick(["east", "west", None]), kind in ("fenced", "long")
+    if kind == "lock":
+        return job_spec(cluster=cluster or "east", lockOnly=True)
+    policies = ["Never", "Pending", "Always", "Always" if is_fenced else "Pending"]
+    spec = {
+        "owner": pick(["ada", "grace"]),
+        "cluster": cluster,
+        "exclusive": bool(cluster) and random.random() < 0.03,
+        "hardware": pick([gpus(2), gpus(2), gpus(4), None]),
+        "priority": pick(["high", *[None] * 9]),
+        "failover": {"policy": pick(policies), "lostAfterSeconds": 0, "fence": is_fenced},
+    }
+    if kind == "pipeline":
+        return job_spec(executionEngine={}, **spec)
+
+    def pod(seconds, exit_code=None):
+        containers = [{"name": "main", "image": pick([FRAGILE_IMAGE, "busybox", "busybox"])}]
+        return template(seconds, exit_code, containers=containers, terminationGracePeriodSeconds=1)
+
+    # Some outlast the time that it takes to notice a fault.
+    seconds = {"fenced": (4, 9), "long": (30, 40)}.get(kind) or pick([(0, 1.5), (0, 1.5), (0, 1.5), (4, 9)])
+    launcher = pod(round(random.uniform(*seconds), 1), int(kind == "fails"))
+    limits = {"backoffLimit": pick([0, 1])} | pick([{}, {"disruptionLimit": 3}])
+    policy = pick(["AtStartup", "WaitForWorkersReady"])
+    return job_spec(run=run(launcher, pick([0, 0, 2]), pod(None), launcherCreationPolicy=policy, **limits), **spec)
+
+
+def fell_to_faults(job):
+    """Whether it failed as the manual says it may: of more disruptions than it allows, or of an image on no cluster."""
+    status = job.status
+    if status.phase is not Phase.FAILED or not status.attempt or not (cause := status.attempt.cause):
+        return False
+    if cause is Cause.IMAGE_PULL and status.message.startswith("No cluster can pull"):
+        return True
+    is_used_up = (status.disruptions or 0) > (job.kind.disruption_limit or 0)
+    return is_used_up and (cause.is_disruption or cause.prevents_start)
