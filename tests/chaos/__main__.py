@@ -10,15 +10,23 @@ from pathlib import Path
 
 from fournos.sandbox import Sandbox
 from tests.chaos.faults import BRIEF_FAULTS
-from tests.chaos.jobs import KINDS
+from tests.chaos.jobs import BRIEF_KINDS
 from tests.chaos.sabotage import SABOTAGE
 from tests.chaos.storm import TEAMS, Storm
 from tests.integration import hub
 from tests.integration.world import World
 
 # These runs are short, and so have more of what makes a sabotage show.
-SABOTAGE_FAULTS = BRIEF_FAULTS | {"refuse": 25, "lost node": 25, "workload": 25}
-SABOTAGE_KINDS = KINDS | {"long": 30, "fails": 20}
+SABOTAGE_RUN = {
+    "sizes": (30, 30, 2),
+    "weights": BRIEF_FAULTS | {"refuse": 25, "workload": 25},
+    "kinds": BRIEF_KINDS | {"fails": 20},
+    "replicas": 1,
+    "teams": [],
+    "patience": 90,
+}
+# Other faults would use up the fence's wait by themselves.
+OWN_RUNS = {"skip_the_fences_wait": {"sizes": (6, 3, 0), "weights": {"lost node": 1}, "kinds": {"long": 1}}}
 
 
 async def weather(sandbox, seed, sizes, **options):
@@ -63,10 +71,8 @@ async def main(args):
         missed = []
         for name in args.sabotage or SABOTAGE:
             print(name)
-            options = {"replicas": 1, "teams": [], "weights": SABOTAGE_FAULTS, "kinds": SABOTAGE_KINDS, "patience": 60}
-            found = await weather(
-                sandbox, args.seed, (30, 30, 2), program=("-m", "tests.chaos.sabotage", name), **options
-            )
+            options = SABOTAGE_RUN | OWN_RUNS.get(name, {})
+            found = await weather(sandbox, args.seed, program=("-m", "tests.chaos.sabotage", name), **options)
             missed += [check for check in SABOTAGE[name] if check not in found]
         print(f"Not caught: {missed}" if missed else "Every check caught its sabotage")
         return bool(missed)
