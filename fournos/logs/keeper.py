@@ -28,6 +28,7 @@ log = structlog.get_logger()
 
 # How long the removal of an attempt's pods may wait for their logs to be opened.
 HEAD_START_SECONDS = 1
+_FIRST_SAMPLE_SECONDS = 10
 _SAMPLES_AT_ONCE = 16
 
 
@@ -77,8 +78,10 @@ class Keeper:
 
     async def _record(self, recording: Recording) -> None:
         try:
+            pause = min(self._interval, _FIRST_SAMPLE_SECONDS)
             # At random, or all jobs would be read at once after a restart.
-            while not await _within(self._interval * random.uniform(0.5, 1), recording.ending):
+            while not await _within(pause * random.uniform(0.5, 1), recording.ending):
+                pause = self._interval
                 with suppress(KubeError, TimeoutError):
                     async with self._sampling, asyncio.timeout(TIMEOUT_SECONDS):
                         await self._sample(recording)
