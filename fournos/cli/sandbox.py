@@ -66,7 +66,7 @@ def up(
     job = shlex.quote(f"{state['directory']}/job.yaml")
     monitoring = [f"Prometheus: {state['prometheus']}", f"A dashboard to import into Grafana: {state['dashboard']}", ""]
     members = [
-        f"  export KUBECONFIG={shlex.quote(path)} HEARTH_NAMESPACE={names.NAMESPACE}  # {team}"
+        f"  export KUBECONFIG={shlex.quote(path)}  # {team}"
         for team, path in state["members"].items()
     ]
     settings = f"FOURNOS_TEAMS={shlex.quote(state['teams'])} " if members else ""

@@ -60,7 +60,7 @@ class Launch:
             exclusive=False if self.cluster else None,
             hardware=self._hardware(),
             env=env or None,
-            failover={"policy": "Always", "fence": True} if self.restarts else None,
+            failover={"policy": "Always", "fence": True, "maxRedirects": self.restarts} if self.restarts else None,
             run=run,
         )
         return manifest({"name": self.name} if self.name else {"generateName": f"{self._stem()}-"}, spec)

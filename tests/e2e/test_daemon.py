@@ -73,13 +73,15 @@ def test_a_launched_script_is_followed_and_its_last_words_are_kept(hub, jobs):
     container(job, "launcher")["imagePullPolicy"] = "Never"
     name = jobs.submit(job)
 
-    stop = f'"$@" logs {name} --follow | {{ sed -u 1000q; "$@" stop {name} >&2; cat; }}'
+    stop = f'"$@" logs {name} --follow 2>/dev/null | {{ sed -u 1000q; "$@" stop {name} >/dev/null; cat; }}'
     followed = hub.run("timeout", "120", "sh", "-c", stop, "-", *FOURNOS)
     assert followed.splitlines() == [*map(str, range(1, 1001)), "saved"]
 
     # Only the daemon, through the real aggregation layer, can still tell.
     assert jobs.pods(name) == {}
-    assert jobs.fournos("logs", name).splitlines() == [*map(str, range(802, 1001)), "saved"]
+    notice, *kept = jobs.fournos("logs", name).splitlines()
+    assert "the end that the hub kept" in notice
+    assert kept == [*map(str, range(802, 1001)), "saved"]
 
 
 def test_a_job_runs_on_through_an_upgrade_and_stops_gracefully(hub, jobs):
