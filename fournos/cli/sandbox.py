@@ -65,10 +65,7 @@ def up(
             state = control.start(targets, daemon=daemon, prometheus=prometheus, teams=team_names)
     job = shlex.quote(f"{state['directory']}/job.yaml")
     monitoring = [f"Prometheus: {state['prometheus']}", f"A dashboard to import into Grafana: {state['dashboard']}", ""]
-    members = [
-        f"  export KUBECONFIG={shlex.quote(path)}  # {team}"
-        for team, path in state["members"].items()
-    ]
+    members = [f"  export KUBECONFIG={shlex.quote(path)}  # {team}" for team, path in state["members"].items()]
     settings = f"FOURNOS_TEAMS={shlex.quote(state['teams'])} " if members else ""
     lines = [
         "The sandbox is up. Its API servers and Kueue are real; its nodes and pods are simulated.",

@@ -62,16 +62,24 @@ def test_an_invalid_image_name_fails_at_once(jobs):
 
 @pytest.mark.parametrize("use", ["volume", "variable"])
 def test_a_missing_secret_is_named_and_waited_for(jobs, use):
+    """A Secret that is missing altogether never gets as far as the kubelet. One that lacks a key does."""
     job, secret = hello(), f"missing-{use}"
     if use == "volume":
-        pod_spec(job)["volumes"] = [{"name": "model", "secret": {"secretName": secret}}]
+        pod_spec(job)["volumes"] = [
+            {"name": "model", "secret": {"secretName": secret, "items": [{"key": "hf-key", "path": "key"}]}}
+        ]
         container(job, "launcher")["volumeMounts"] = [{"name": "model", "mountPath": "/model"}]
     else:
-        container(job, "launcher")["envFrom"] = [{"secretRef": {"name": secret}}]
+        container(job, "launcher")["env"] = [
+            {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": secret, "key": "hf-key"}}}
+        ]
     name = jobs.submit(job)
-    assert "blockedSince" in says(jobs, name, secret)["attempt"]
+    says(jobs, name, f"lacks Secret {secret}")
     jobs.cluster.kubectl("create", "secret", "generic", secret, "-n", TARGET_NS)
-    assert jobs.reaches(name, "Succeeded")["attempt"]["number"] == 1
+    blocked = says(jobs, name, "hf-key")["attempt"]
+    assert "blockedSince" in blocked
+    jobs.cluster.kubectl("patch", "secret", secret, "-n", TARGET_NS, '--patch={"stringData": {"hf-key": "x"}}')
+    assert jobs.reaches(name, "Succeeded")["attempt"]["uid"] == blocked["uid"]
 
 
 def with_sidecar(script, **run):
