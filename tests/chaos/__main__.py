@@ -26,7 +26,9 @@ SABOTAGE_RUN = {
     "patience": 90,
 }
 # Other faults would use up the fence's wait by themselves.
-OWN_RUNS = {"skip_the_fences_wait": {"sizes": (6, 3, 0), "weights": {"lost node": 1}, "kinds": {"long": 1}}}
+OWN_RUNS = {
+    "skip_the_fences_wait": {"sizes": (6, 4, 0), "weights": {"lost node": 1}, "kinds": {"long": 1}, "aim_seconds": 30}
+}
 
 
 async def weather(sandbox, seed, sizes, **options):

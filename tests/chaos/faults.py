@@ -113,8 +113,10 @@ class Faults:
         cluster, is_aimed = self.random.choice(list(self.storm.quota)), self.random.random() < 0.75
         place, history = self.random.random(), self.storm.history
         with suppress(AssertionError):
-            if is_aimed:
-                running = await eventually(lambda: [each for each in history.running.values() if each.node], timeout=1)
+            if is_aimed and self.storm.unfinished():
+                running = await eventually(
+                    lambda: [each for each in history.running.values() if each.node], timeout=self.storm.aim_seconds
+                )
                 pod = running[int(place * len(running))]
                 return pod.cluster, pod.node, pod.job
         waiting = [name for name, job in history.jobs.items() if job and job.status.phase is Phase.PENDING]

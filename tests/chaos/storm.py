@@ -41,6 +41,7 @@ class Storm:
         teams=TEAMS,
         weights=BRIEF_FAULTS | SLOW_FAULTS,
         kinds=KINDS,
+        aim_seconds=1,
         patience=300,
         program=("-m", "fournos", "run"),
     ):
@@ -53,6 +54,8 @@ class Storm:
             program,
         )
         self.kinds = kinds
+        # How long a fault waits for a running program to hit.
+        self.aim_seconds = aim_seconds
         self.tekton, self.history, self.verdict = SimulatedTekton(world), History(world.sandbox), Verdict(self)
         self.namespaces = [WORKLOAD, *(team["namespace"] for team in teams)]
         # By job: its namespace, and the ends that it may come to.
