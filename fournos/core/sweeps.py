@@ -1,7 +1,8 @@
 """`spec.maxRunning`: the jobs of a sweep take turns in the queue.
 
-A job gets no Workload before its turn, and keeps the turn until it ends or is suspended. The turn is stored before the
-job queues, so a new leader counts the same jobs. A job that waits is written once, however the others come and go.
+A job gets no Workload before its turn, and keeps the turn until it ends, is suspended or is put off. The turn is stored
+before the job queues, so a new leader counts the same jobs. A job that waits is written once, however the others come
+and go.
 """
 
 from collections.abc import Collection, Set

@@ -177,6 +177,17 @@ def test_turns_follow_suspensions_stops_and_edits(world):
     assert sweep.numbers(Phase.RUNNING) == [1, 4, 5]
 
 
+def test_a_job_that_is_put_off_holds_up_no_other(world):
+    sweep = Swept(world, 3, 1)
+    world.wait(60)
+    sweep.edit(2, scheduledStartTime="9000-01-01T00:00:00Z")
+    sweep.finish_one()
+    world.wait(60)
+    assert (sweep.numbers(Phase.SCHEDULED), sweep.numbers(Phase.RUNNING)) == ([2], [3])
+    sweep.edit(2, scheduledStartTime=None)
+    assert sweep.numbers(Phase.PENDING) == [2]
+
+
 def test_a_job_that_cannot_be_read_keeps_its_turn(world):
     sweep = Swept(world, 2, 1)
     world.wait(60)
