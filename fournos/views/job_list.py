@@ -54,7 +54,7 @@ class Entry:
         meta, spec, status, group = job.meta, job.spec, job.status, group_of(job)
         words = (meta.name, spec.display_name, spec.owner, status.phase, status.message, *job.kind.gpu_types)
         if group is Group.WAITING:
-            order = _PLACES[group], -priority, meta.created.timestamp(), meta.name
+            order = _PLACES[group], -priority, job.due.timestamp(), meta.name
         else:
             order = _PLACES.get(group, 3), 0, -(status.completion_time or meta.created).timestamp(), meta.name
         text = " ".join(filter(None, words)).casefold()

@@ -105,6 +105,11 @@ def test_the_list(wanted, group, names):
     assert [each.job.meta.name for each in Page.of(wanted.select(ENTRIES), group).entries] == names.split()
 
 
+def test_a_job_waits_behind_those_that_came_before_its_start_time():
+    entries = [Entry.of(job("put-off", age=500, scheduledStartTime=ago(5))), Entry.of(job("plain", age=50))]
+    assert [each.job.meta.name for each in Page.of(entries, Group.WAITING).entries] == ["plain", "put-off"]
+
+
 def test_every_job_is_in_one_group_and_on_one_page():
     assert list(group_counts(ENTRIES).values()) == [1, 3, 1, 1, 1]
     pages = [Page.of(ENTRIES, None, number, size=3) for number in (1, 2, 99)]
