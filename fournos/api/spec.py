@@ -15,7 +15,11 @@ Name = Annotated[str, Doc("", maxLength=253)]
 ClusterName = Annotated[str, Doc("", maxLength=63)]
 GpuType = Annotated[str, Doc("", maxLength=63, pattern="^[a-z0-9]+$")]
 _ONE_TYPE = {"rule": "has(self.gpuType) != has(self.gpuTypes)", "message": "set one of gpuType and gpuTypes"}
-Time = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC))]
+# The date-time format alone lets the year 0 and the zone +99:99 through. An edit to such a time would make a running
+# job unreadable, and then nothing could preempt or stop it.
+_TIME = "^[1-9][-0-9]{9}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$"
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+Time = Annotated[datetime, AfterValidator(lambda time: min(time, _END_OF_TIME).astimezone(UTC)), Doc("", pattern=_TIME)]
 Template = Annotated[Json, Doc("A pod template.")]
 
 

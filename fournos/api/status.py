@@ -216,5 +216,8 @@ class JobStatus(Model):
     def condition(self, kind: str) -> Condition | None:
         return find_condition(self.conditions, kind)
 
+    def without_condition(self, kind: str) -> Self:
+        return replace(self, conditions=tuple(each for each in self.conditions if each.type != kind))
+
     def with_condition(self, kind: str, holds: bool | None, reason: str, message: str, now: datetime) -> Self:
         return replace(self, conditions=with_condition(self.conditions, kind, holds, reason, message, now))

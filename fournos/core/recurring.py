@@ -7,7 +7,7 @@ step, so it cannot have ended and been deleted while a new leader would still cr
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Job, JobStatus, Phase
+from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, WORKLOAD_ADMITTED, Job, JobStatus, Phase
 from fournos.core import cron, ending, suspension, validation
 from fournos.core.effects import CreateRun, ResetTrigger
 from fournos.core.snapshot import Decision, Snapshot
@@ -22,6 +22,7 @@ def follow(s: Snapshot) -> Decision:
     if s.is_called_off or s.spec.suspend:
         s = s.with_status(_idle(s.status))
         return ending.stopped(s, s.status) if s.is_called_off else suspension.hold(s)
+    s = s.with_status(s.status.without_condition(WORKLOAD_ADMITTED))  # A suspension has set it.
     if problem := validation.check(s.job, None, s.fleet.queue.team):
         # A bad edit only pauses a schedule that was sound.
         if s.status.phase is None:

@@ -1,11 +1,12 @@
 """Jobs that start later or repeatedly, locks that end, and ended jobs that are deleted. NOW is a Tuesday's midnight."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from fournos.api import Job, JobSpec, JobStatus, Phase
+from fournos.api import JOBS, Job, JobSpec, JobStatus, Phase, crds
 from fournos.core import recurring, validation
 from fournos.core.decide import decide
 from fournos.views.usage import JobCounts
@@ -78,6 +79,7 @@ def test_no_new_field_gets_round_a_teams_permissions(spec):
             ["Resolve"],
         ),
         put_off_while_waiting=(snapshot(scheduledStartTime=FUTURE, workload={}), Phase.SCHEDULED, ["DeleteWorkload"]),
+        after_the_calendar=(snapshot(scheduledStartTime="9999-12-31T23:59:59-12:00"), Phase.SCHEDULED, []),
         stopped=(snapshot(scheduledStartTime=FUTURE, shutdown="Stop"), Phase.STOPPED, []),
         lock_at_its_end=(snapshot(lockUntil=PAST, **LOCK, **HELD), Phase.STOPPED, []),
         lock_that_never_got_in=(snapshot(lockUntil=PAST, workload={}, **LOCK), Phase.STOPPED, []),
@@ -95,6 +97,30 @@ def test_the_job_is_woken_at_its_time_and_says_so(s):
     decision = decide(s)
     assert decision.requeue_at == ago(-60)
     assert FUTURE in decision.status.message
+
+
+@pytest.mark.parametrize("field", ["scheduledStartTime", "lockUntil"])
+@pytest.mark.parametrize(
+    ("text", "is_taken"),
+    cases(
+        plain=("2031-03-02T22:00:00Z", True),
+        lower_case=("2031-03-02t22:00:00z", True),
+        long_fraction=("2031-03-02T22:00:00.123456789012+05:30", True),
+        earliest=("1000-01-01T00:00:00+23:59", True),
+        latest=("9999-12-31T23:59:59-23:59", True),
+        year_zero=("0000-01-01T00:00:00Z", False),
+        before_the_calendar=("0001-01-01T00:00:00+01:00", False),
+        no_such_zone=("2031-03-02T22:00:00+25:00", False),
+        colon_before_the_fraction=("2031-03-02T22:00:00:500Z", False),
+        more_after_it=("2031-03-02T22:00:00Ztoday", False),
+    ),
+)
+def test_the_hub_takes_no_time_that_would_make_a_job_unreadable(field, text, is_taken):
+    """Kubernetes' own date-time format lets all of these through."""
+    pattern = crds.schemas()[JOBS]["properties"]["spec"]["properties"][field]["pattern"]
+    assert bool(re.search(pattern, text)) is is_taken
+    if is_taken:
+        assert JobSpec.parse({field: text}).to_json()[field].endswith("Z")
 
 
 def test_a_later_start_time_does_not_stop_a_running_job():
@@ -169,6 +195,12 @@ def test_what_pauses_or_ends_a_schedule(more, phase, says):
     status = decision.status
     assert (status.phase, status.next_scheduled_time, status.starting_run, kinds(decision)) == (phase, None, None, [])
     assert says in status.message
+
+
+def test_a_resumed_schedule_no_longer_says_that_it_is_suspended():
+    suspended = decide(schedule(suspend=True)).status
+    resumed = decide(schedule().with_status(suspended)).status
+    assert ([each.reason for each in suspended.conditions], resumed.conditions) == (["Suspended"], ())
 
 
 def test_a_refused_run_is_tried_again_and_explained():

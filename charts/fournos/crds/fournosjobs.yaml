@@ -84,7 +84,8 @@ spec:
                 - {rule: has(self.gpuType) != has(self.gpuTypes), message: set one of gpuType and gpuTypes}
               exclusive: {type: boolean, description: 'Take the whole cluster. Unset means true when pinned, else false.'}
               lockOnly: {type: boolean, description: 'Hold the pinned cluster and run nothing, until the job is deleted.'}
-              lockUntil: {type: string, format: date-time, description: End the lock at this time. It implies lockOnly.}
+              lockUntil: {type: string, format: date-time, pattern: '^[1-9][-0-9]{9}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$',
+                description: End the lock at this time. It implies lockOnly.}
               priority: {type: string, maxLength: 253, description: The name of a Kueue WorkloadPriorityClass.}
               shutdown:
                 type: string
@@ -157,7 +158,8 @@ spec:
                     description: By cluster, a patch to the pod templates. Lists merge by name.
                     maxProperties: 64
                 description: Run a launcher, and perhaps workers, as pods on the cluster.
-              scheduledStartTime: {type: string, format: date-time, description: Do not queue before this time.}
+              scheduledStartTime: {type: string, format: date-time, pattern: '^[1-9][-0-9]{9}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$',
+                description: Do not queue before this time.}
               schedule: {type: string, maxLength: 253, description: 'A cron expression, in UTC. The job runs nothing, and
                   starts copies of itself.'}
               ttl: {type: string, maxLength: 253, description: 'Delete the job this long after it has ended, such as 90s,
