@@ -58,6 +58,11 @@ def split_assignment(option: str) -> tuple[str, str]:
     return name, text
 
 
+def is_sweep_name(name: str) -> bool:
+    """It is a label's value, and the start of its jobs' names."""
+    return len(name) <= 63 and bool(OBJECT_NAME.fullmatch(name))
+
+
 def check_size(count: int) -> None:
     if count > MAX_SWEEP_JOBS:
         raise ConversionError(f"the sweep would have {count} jobs, and the limit is {MAX_SWEEP_JOBS}")
@@ -84,7 +89,7 @@ def expand(source: Source, jobs: list[Json], sweep: Sweep) -> list[Json]:
 
 def member(source: Source, job: Json, name: str, values: Mapping[str, str]) -> Json:
     """One job of the source's sweep. It shares with `job` whatever is the same."""
-    if len(source.name) > 63 or not OBJECT_NAME.fullmatch(source.name):
+    if not is_sweep_name(source.name):
         raise ConversionError("metadata.name names the sweep: use at most 63 lower-case letters, digits, '-' and '.'")
     if dig(job, "spec", "schedule"):
         raise ConversionError("a job with spec.schedule cannot be swept")

@@ -28,7 +28,7 @@ def queue(s: Snapshot) -> Decision:
         return decision
     if s.spec.clusterless:
         # It may have queued before it was edited.
-        obsolete = ending.drop(s.own_workload) if s.own_workload else ()
+        obsolete = ending.drop_own(s)
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
     stored = s.status
     s = s.with_status(permissions.with_sharing(s.job, s.fleet.queue.team, s.own_workload))

@@ -92,7 +92,7 @@ def wind_up(s: Snapshot) -> Decision:
     seen, expiry = s.observation, ttl.expiry(s.job)
     if seen.reachable and seen.live and s.status.attempt and not s.status.attempt.abandoned:
         return Decision(s.status, (Stop(),))  # A create whose answer was lost has landed after all.
-    if s.own_workload and (effects := drop(s.own_workload)):
+    if effects := drop_own(s):
         return Decision(s.status, effects)
     if expiry is None or s.job.meta.deleting:
         return Decision(s.status)
@@ -103,6 +103,15 @@ def drop(workload: Workload) -> tuple[WorkloadEffect, ...]:
     """What is left for us to do before the Workload is gone."""
     unguard = (SetFinalizer(False),) if FINALIZER in workload.meta.finalizers else ()
     return unguard if workload.meta.deleting else (*unguard, DeleteWorkload())
+
+
+def drop_own(s: Snapshot) -> tuple[WorkloadEffect, ...]:
+    return drop(s.own_workload) if s.own_workload else ()
+
+
+def leave_queue(s: Snapshot, status: JobStatus, *events: Event) -> Decision:
+    """For now the job wants neither a Workload nor room on any cluster."""
+    return Decision(replace(status, excluded_clusters=None, room_kept_on=None), drop_own(s), events)
 
 
 def outage(s: Snapshot) -> str | None:

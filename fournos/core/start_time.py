@@ -18,13 +18,7 @@ def hold_back(s: Snapshot) -> Decision | None:
         return ending.fail(s, s.status, problem.message)
     message = f"Scheduled to start at {timestamp(start)}"
     status = replace(
-        s.status,
-        phase=Phase.SCHEDULED,
-        message=message,
-        excluded_clusters=None,
-        room_kept_on=None,
-        sweep_turn=None,
-        conditions=tuple(each for each in s.status.conditions if each.type != WORKLOAD_ADMITTED),
+        s.status.without_condition(WORKLOAD_ADMITTED), phase=Phase.SCHEDULED, message=message, sweep_turn=None
     )
     events = () if message == s.status.message else (Event(Phase.SCHEDULED, message),)
-    return Decision(status, ending.drop(s.own_workload) if s.own_workload else (), events, requeue_at=start)
+    return replace(ending.leave_queue(s, status, *events), requeue_at=start)

@@ -14,9 +14,6 @@ MESSAGE = "Suspended by user"
 def hold(s: Snapshot) -> Decision:
     """A suspended job whose last attempt has stopped."""
     status = s.status.with_condition(WORKLOAD_ADMITTED, False, REASON, MESSAGE, s.now)
-    status = replace(
-        status, phase=Phase.SUSPENDED, cluster=None, message=MESSAGE, excluded_clusters=None, room_kept_on=None
-    )
-    status = replace(status, sweep_turn=None)
+    status = replace(status, phase=Phase.SUSPENDED, cluster=None, message=MESSAGE, sweep_turn=None)
     events = () if s.status.phase is Phase.SUSPENDED else (Event(REASON, MESSAGE),)
-    return Decision(status, ending.drop(s.own_workload) if s.own_workload else (), events)
+    return ending.leave_queue(s, status, *events)

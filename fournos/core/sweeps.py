@@ -57,11 +57,10 @@ def hold_back(s: Snapshot) -> Decision | None:
         return None
     if status.sweep_turn is False and (s.is_next_in_sweep or not is_bounded):
         # Its time in the queue begins now.
-        others = tuple(each for each in status.conditions if each.type != WORKLOAD_ADMITTED)
-        status, reason, message = replace(status, sweep_turn=True, conditions=others), "Pending", "Its turn has come"
+        status = replace(status.without_condition(WORKLOAD_ADMITTED), sweep_turn=True)
+        reason, message = "Pending", "Its turn has come"
     else:
         status, reason = replace(status, sweep_turn=False), REASON
         message = f"Waiting for its turn: sweep {sweep} runs at most {limit} at once"
     status = status.with_condition(WORKLOAD_ADMITTED, False, reason, message, s.now)
-    status = replace(status, phase=Phase.PENDING, message=message, excluded_clusters=None, room_kept_on=None)
-    return Decision(status, ending.drop(s.own_workload) if s.own_workload else ())
+    return ending.leave_queue(s, replace(status, phase=Phase.PENDING, message=message))

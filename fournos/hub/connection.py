@@ -96,9 +96,7 @@ class Hub:
         raise Absent(f"there is no {resource.kind} {name} {self.looked_in(resource)}{known}")
 
     async def load(self, resource: Resource, name: str, parse: Callable[[Json], T]) -> T:
-        if isinstance(parsed := parse_or_explain(await self.get(resource, name), parse), Unreadable):
-            raise Failure(cannot_read(resource, parsed))
-        return parsed
+        return parse_or_fail(resource, await self.get(resource, name), parse)
 
     async def read_all(
         self, resource: Resource, parse: Callable[[Json], T], *, namespaced: bool = True
@@ -219,6 +217,12 @@ def parse_or_explain(obj: Json, parse: Callable[[Json], T]) -> T | Unreadable:
         return parse(obj)
     except Exception as error:  # As in the daemon's informers: one bad object never stops the others.
         return Unreadable.of(obj, error)
+
+
+def parse_or_fail(resource: Resource, obj: Json, parse: Callable[[Json], T]) -> T:
+    if isinstance(parsed := parse_or_explain(obj, parse), Unreadable):
+        raise Failure(cannot_read(resource, parsed))
+    return parsed
 
 
 def cannot_read(resource: Resource, obj: Unreadable) -> str:

@@ -12,10 +12,10 @@ from fournos.api import JOBS, Job
 from fournos.convert.sweeps import Sweep
 from fournos.core import permissions, validation
 from fournos.hub import sweeps
-from fournos.hub.connection import Hub, cannot_read, parse_or_explain
+from fournos.hub.connection import Hub, parse_or_fail
 from fournos.hub.failure import Failure
 from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound, Refused, ServerError
-from hearth.objects import Json, Unreadable, dig
+from hearth.objects import Json, dig
 
 # What the API server says around the cause.
 _NOISE = re.compile(r'^.*strict decoding error: |, <nil>: Invalid value: "?null"?: some validation rules[^,\]]*')
@@ -147,9 +147,7 @@ async def _submit_sweep(
 async def _refuse_what_would_fail(hub: Hub, document: Json) -> None:
     """A single job may fail and say why. A thousand of them would only have to be deleted."""
     unnamed = {key: value for key, value in document["metadata"].items() if key != "name"} | {"generateName": "trial-"}
-    job = parse_or_explain(await create(hub, document | {"metadata": unnamed}, dry_run=True), Job.of)
-    if isinstance(job, Unreadable):
-        raise Failure(cannot_read(JOBS, job))
+    job = parse_or_fail(JOBS, await create(hub, document | {"metadata": unnamed}, dry_run=True), Job.of)
     fleet, team = None, await hub.team()
     with suppress(Forbidden):
         fleet = await hub.fleet()

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from fournos.api import JOBS, SWEEP_LABEL, Job
+from fournos.convert.sweeps import is_sweep_name
 from fournos.hub.connection import Hub, parse_or_explain
 from fournos.hub.failure import Exit, Failure
 from hearth.kube.errors import NotFound
-from hearth.objects import OBJECT_NAME, Json, Unreadable, dig, listing
+from hearth.objects import Json, Unreadable, dig, listing
 
 # A digest of the spec that a job was submitted with. The spec itself may have been edited since.
 _DIGEST_ANNOTATION = "fournos.dev/submitted-spec"
 
 
 async def stored_jobs(hub: Hub, sweep: str) -> list[Json]:
-    if len(sweep) > 63 or not OBJECT_NAME.fullmatch(sweep):
+    if not is_sweep_name(sweep):
         raise Failure(f"{sweep!r} cannot name a sweep: use lower-case letters, digits, '-' and '.'", Exit.USAGE)
     return await hub.client.list(JOBS, hub.namespaces.jobs, labels=f"{SWEEP_LABEL}={sweep}")
 

@@ -13,11 +13,11 @@ from fournos.cli.terminal import complain, say, warn
 from fournos.convert.sweeps import Sweep
 from fournos.core import permissions, validation
 from fournos.hub import submission
-from fournos.hub.connection import Hub, cannot_read, parse_or_explain
+from fournos.hub.connection import Hub, parse_or_fail
 from fournos.hub.failure import Exit, Failure
 from fournos.views.cells import counted
 from hearth.kube.errors import Conflict, KubeError, Refused, ServerError, Unreachable
-from hearth.objects import Json, Unreadable
+from hearth.objects import Json
 from hearth.teams import Team
 
 
@@ -118,6 +118,4 @@ class Batch:
 
 
 def _parse(stored: Json) -> Job:
-    if isinstance(job := parse_or_explain(stored, Job.of), Unreadable):
-        raise Failure(cannot_read(JOBS, job))
-    return job
+    return parse_or_fail(JOBS, stored, Job.of)
