@@ -1,6 +1,5 @@
 """Creating jobs from a document that someone wrote."""
 
-import json
 import re
 import secrets
 from collections.abc import Callable
@@ -44,8 +43,9 @@ async def submit(
     dry_run: bool = False,
     on_created: Callable[[Json], None] = lambda stored: None,
 ) -> Submitted:
-    """Takes a FournosJob, PyTorchJob, MPIJob or batch Job, and raises as `create` does.
+    """Takes a FournosJob, PyTorchJob, MPIJob or batch Job.
 
+    A document that is wrong raises Failure; the hub's refusals keep their type.
     `hub.warn` hears of each field that is not carried over. A sweep stops at the first job that cannot be created,
     and a second call goes on from there.
     """
@@ -54,14 +54,14 @@ async def submit(
         hub.warn(warning)
     if conversion.sweep:
         return await _submit_sweep(hub, conversion.sweep, conversion.jobs, dry_run, on_created)
-    stored = await create(hub, conversion.jobs[0], dry_run=dry_run)
+    stored = await _create(hub, conversion.jobs[0], dry_run=dry_run)
     on_created(stored)
     return Submitted(None, [stored], [])
 
 
-async def create(hub: Hub, document: Json, *, dry_run: bool = False) -> Json:
-    """The stored job. A document that is wrong raises Failure; the hub's refusals keep their type."""
-    body = as_job(document, hub.namespaces.jobs, insist=bool(hub.options.namespace))
+async def _create(hub: Hub, document: Json, *, dry_run: bool = False) -> Json:
+    """Returns the stored job."""
+    body = with_namespace(document, hub.namespaces.jobs, insist=bool(hub.options.namespace))
     try:
         # One try only: a create that is repeated under a generateName makes a second job.
         stored = await hub.client.create(JOBS, body, dry_run=dry_run, strict=True, retry=False)
@@ -76,18 +76,8 @@ async def create(hub: Hub, document: Json, *, dry_run: bool = False) -> Json:
     return stored
 
 
-def as_job(document: Json, namespace: str, *, insist: bool) -> Json:
-    """The document, ready to be created. With `insist`, it may not name another namespace."""
-    for field, wanted in (("kind", JOBS.kind), ("apiVersion", JOBS.api_version)):
-        if document.get(field) != wanted:
-            found = f"not {document[field]!r}" if isinstance(document.get(field), str) else "and is missing"
-            raise Failure(f"{field} must be {wanted}, {found}")
-    if not (dig(document, "metadata", "name") or dig(document, "metadata", "generateName")):
-        raise Failure("metadata needs a name or a generateName")
-    try:
-        json.dumps(document, allow_nan=False)
-    except (TypeError, ValueError):
-        raise Failure("it holds a value that JSON cannot, such as .inf or !!binary; put that in quotes") from None
+def with_namespace(document: Json, namespace: str, *, insist: bool) -> Json:
+    """A converted document, ready to be created. With `insist`, it may not name another namespace."""
     own = document["metadata"].get("namespace") or namespace
     if not isinstance(own, str):
         raise Failure("metadata.namespace must be a string; put it in quotes")
@@ -124,7 +114,7 @@ async def _in_known_namespace(hub: Hub, document: Json) -> Json:
 async def _submit_sweep(
     hub: Hub, name: str, jobs: list[Json], dry_run: bool, on_created: Callable[[Json], None]
 ) -> Submitted:
-    first = as_job(jobs[0], hub.namespaces.jobs, insist=bool(hub.options.namespace))
+    first = with_namespace(jobs[0], hub.namespaces.jobs, insist=bool(hub.options.namespace))
     hub = hub.in_namespace(first["metadata"]["namespace"])
     stored = await sweeps.stored_jobs(hub, name)
     missing, existing = sweeps.compare(name, jobs, stored)
@@ -135,7 +125,7 @@ async def _submit_sweep(
     submitted = Submitted(name, [], existing)
     for job in missing:
         try:
-            submitted.created.append(await create(hub, job, dry_run=dry_run))
+            submitted.created.append(await _create(hub, job, dry_run=dry_run))
         except AlreadyExists:  # Someone else may be submitting the same sweep.
             namesake = await hub.get(JOBS, job["metadata"]["name"])
             submitted.existing.extend(sweeps.compare(name, [job], [namesake])[1])
@@ -147,7 +137,7 @@ async def _submit_sweep(
 async def _refuse_what_would_fail(hub: Hub, document: Json) -> None:
     """A single job may fail and say why. A thousand of them would only have to be deleted."""
     unnamed = {key: value for key, value in document["metadata"].items() if key != "name"} | {"generateName": "trial-"}
-    job = parse_or_fail(JOBS, await create(hub, document | {"metadata": unnamed}, dry_run=True), Job.of)
+    job = parse_or_fail(JOBS, await _create(hub, document | {"metadata": unnamed}, dry_run=True), Job.of)
     fleet, team = None, await hub.team()
     with suppress(Forbidden):
         fleet = await hub.fleet()

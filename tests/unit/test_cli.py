@@ -16,6 +16,7 @@ from fournos.cli.doctor import installation, queue
 from fournos.cli.flags import HubFlags
 from fournos.cli.jobs import manifests
 from fournos.cli.terminal import Columns
+from fournos.convert import ConversionError, to_jobs
 from fournos.hub import submission
 from fournos.hub.connection import Namespaces
 from fournos.hub.failure import Failure
@@ -140,10 +141,9 @@ def test_a_list_stands_for_its_items(monkeypatch):
     ids=["no name", "another namespace", "a number for a namespace", "infinity"],
 )
 def test_a_document_that_cannot_be_sent(rest, says):
-    with pytest.raises(Failure, match=says):
-        submission.as_job(
-            yaml.safe_load(f"{{apiVersion: fournos.dev/v1, kind: FournosJob, {rest}}}"), "own", insist=True
-        )
+    document = yaml.safe_load(f"{{apiVersion: fournos.dev/v1, kind: FournosJob, {rest}}}")
+    with pytest.raises((ConversionError, Failure), match=says):
+        submission.with_namespace(to_jobs(document).jobs[0], "own", insist=True)
 
 
 @pytest.mark.parametrize(
