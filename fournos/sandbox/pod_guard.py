@@ -20,8 +20,9 @@ class SimulatedGuard:
         self.refresh(pod, now)
 
     def refresh(self, pod: Json, now: float) -> None:
-        """A living kubelet passes the lease on. One that has expired stays so."""
-        if self._is_present and now < self._expiry:
+        """A living kubelet passes the lease on, until it stops the pod. One that has expired stays so."""
+        is_stopping = "deletionTimestamp" in pod["metadata"] and self._expiry < math.inf
+        if self._is_present and now < self._expiry and not is_stopping:
             lease = guard.lease_of(pod)
             self._expiry = max(lease.timestamp() if lease else 0, math.floor(now))
 

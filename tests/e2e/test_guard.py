@@ -101,6 +101,15 @@ def test_sigterm_comes_at_the_expiry_and_sigkill_after_the_grace_period(pod):
     assert spare.wait(30) == EXPIRED_EXIT_CODE
 
 
+def test_a_program_that_the_kubelet_is_stopping_gets_no_second_sigterm_and_is_killed_in_time(pod):
+    pod.arm()
+    program = pod.program("trap 'exit 0' TERM; echo; while true; do sleep 0.1; done")
+    (pod.folder / "stopping").write_text("yes")
+    expiry = pod.lease(1)
+    assert program.wait(30) == KILLED
+    assert time.time() >= expiry + GRACE
+
+
 def test_a_program_that_keeps_changing_its_pid_is_stopped(pod):
     pod.arm()
     hopper = pod.program("trap '' TERM; hop() { sleep 0.02; hop & }; hop; echo")

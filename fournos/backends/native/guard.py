@@ -52,7 +52,10 @@ def guarded(pod: Json, gang: Gang) -> Json:
 
 def _container(name: str, image: str, settings: dict[str, str]) -> Json:
     is_armed = f"[ -e {_STATE}/{name}.armed ] && [ ! -e {_STATE}/expired ]"
+    # A sidecar gets its SIGTERM last, but its hook runs at once.
+    note_the_stop = {"preStop": {"exec": {"command": ["sh", "-c", f"echo yes >{_STATE}/stopping"]}}}
     return {
+        **({"lifecycle": note_the_stop} if name == SPARE else {}),
         "name": name,
         "image": image,
         # A cluster without native sidecars refuses these two, or waits for ever for the guard to finish.

@@ -5,7 +5,8 @@
 #
 # NAME is this one's, and FIRST and SPARE are those of both. LEASE is a file that holds the expiry, in Unix seconds.
 # STATE is a folder that both share, REPORT the termination message's file, GRACE the pod's grace period, and GATES
-# the files whose existence keeps the pod's other containers from starting.
+# the files whose existence keeps the pod's other containers from starting. The spare's preStop hook writes to
+# $STATE/stopping, when the kubelet begins to stop the pod.
 
 refuse() {
     echo "$1" | tee "$REPORT" >&2
@@ -74,6 +75,7 @@ while read -r field value; do [ "$field" = CapEff: ] && capabilities=$value; don
 [ $((0x${capabilities:-0} & 32)) != 0 ] || refuse "it lacks the capability KILL"
 [ -p "$STATE/$NAME.pipe" ] || mkfifo "$STATE/$NAME.pipe" || refuse "its image has no mkfifo"
 exec 3<>"$STATE/$NAME.pipe"
+[ "$NAME" = "$SPARE" ] && true >"$STATE/stopping"
 # The name tells a guard from a program, and keeps `pkill sh` away.
 printf %s "$NAME" >"/proc/$$/comm" || refuse "it cannot name its process"
 
@@ -104,6 +106,8 @@ while true; do
         exit 75
     fi
     pause  # The first's exit is to be seen before a program's.
+    # No renewal reaches a pod that is being stopped. Its programs have had their SIGTERM, and may not survive a second.
+    [ -z "$sent" ] && [ -s "$STATE/stopping" ] && sent=TERM
     if [ -z "$sent" ]; then
         # As from the kubelet, it goes to each container's first process; and to orphans, to whom nobody would pass it on.
         for process in /proc/[0-9]*; do
