@@ -100,7 +100,9 @@ async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, mo
     await monitor.shows("GPUs used", {"east h100": 0, "west h100": 8})
     await monitor.shows("GPUs free", {"east h100": 0, "west h100": 0})
     await monitor.shows(
-        "Jobs", {"Resolving": 0, "Pending": 1, "Admitted": 0, "Running": 1, "Stopping": 0, "Suspended": 0}
+        "Jobs",
+        {"Resolving": 0, "Pending": 1, "Admitted": 0, "Running": 1, "Stopping": 0, "Suspended": 0}
+        | {"Scheduled": 0, "Recurring": 0},
     )
     await monitor.raises("FournosClusterQuarantined east", "FournosJobsStranded east")
     alerts = await eventually(monitor.alerts, lambda seen: seen["FournosClusterQuarantined east"]["state"] == "firing")
