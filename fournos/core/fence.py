@@ -47,7 +47,7 @@ def renewable(status: JobStatus) -> Attempt | None:
 
 
 def needs_lease(member: Member, now: datetime) -> bool:
-    """A pod that is being deleted keeps it through its grace period, since its kubelet may not have heard of that yet."""
+    """A pod that is being deleted keeps it through its grace period: its kubelet may not have heard yet."""
     in_time = member.grace_ends is None or now < member.grace_ends
     return member.live and not member.stopped and not member.node_down_since and in_time
 

@@ -3,10 +3,12 @@
 import asyncio
 import signal
 
+import pytest
+
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.builders import H100, SLOT, group
-from tests.integration.hub import CLUSTERS_NS, QUEUE
+from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE
 from tests.integration.world import condition, eventually
 
 FULL, NONE = {SLOT: "100", H100: "8"}, {SLOT: "0", H100: "0"}
@@ -81,6 +83,10 @@ async def test_counters_start_afresh_after_a_recovery(fleet):
     assert (await fleet.hub.get(r.CLUSTERS, "west", CLUSTERS_NS))["metadata"]["resourceVersion"] == version
 
 
+# Five TLS handshakes a second for each of them would be more than a busy machine answers in time.
+@pytest.mark.parametrize(
+    "settings", [FAST | {"HEARTH_PROBE_INTERVAL_SEC": "1", "HEARTH_PROBE_TIMEOUT_SEC": "5"}], ids=["slower probes"]
+)
 async def test_thirteen_clusters_change_at_once(world):
     names = [f"c{index}" for index in range(13)]
     await world.add_clusters(*names)
