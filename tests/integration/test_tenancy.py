@@ -109,12 +109,14 @@ async def test_a_broken_or_removed_team_harms_no_other_and_loses_no_job(fleet, n
     await vision.job("train", "Running", cluster="east", redirectedFrom="west")
     before = uids(await vision.pods("east", "train", 1))
 
+    # The chart goes by Kueue's count, which comes a second late.
+    await eventually(lambda: fleet.hub.get(r.CLUSTER_QUEUES, vision.queue), lambda q: q["status"]["reservingWorkloads"])
     for changed, why in (({"name": "sight"}, "to rename a team"), ({"namespace": "sight"}, "still has jobs")):
         with pytest.raises(AssertionError, match=why):
             await install_chart(fleet.sandbox, teams=[VISION | changed, SPEECH])
 
     # Vision is removed with its job running, and we lose our rights to speech's jobs.
-    await teams.upgrade([SPEECH], restart=False)
+    await teams.upgrade([SPEECH], targets=["east"], restart=False)
     await purge(fleet.hub, ROLE_BINDINGS, "speech")
     await teams.roll_out()
     for team in ("vision", "speech"):
