@@ -123,7 +123,8 @@ class Placer(Mapping[str, Room]):
     def _build(self, cluster: str) -> Room:
         nodes, fleet = self._node_cache.nodes(cluster), self._caches.fleet()
         found = [backend.bound_pods(cluster) for backend in self._backends]
-        if nodes is None or None in found:
+        outside_use = self._node_cache.outside_use(cluster)
+        if nodes is None or outside_use is None or None in found:
             raise KeyError(cluster)
         if cluster not in self._nodes:
             self._nodes[cluster] = Nodes(nodes, frozenset(fleet.cluster(cluster).avoided_nodes))
@@ -137,7 +138,7 @@ class Placer(Mapping[str, Room]):
         strays = (item for key in taken.keys() - jobs.keys() for item in taken[key].items())
         holdings = tuple(Holding(rank_of(job, fleet.queue), taken[key], _admitted_at(job)) for key, job in jobs.items())
         keepers = (keeper for name, keeper in self._keepers.values() if name == cluster)
-        outside = add_up(strays, self._node_cache.outside_use(cluster))
+        outside = add_up(strays, outside_use)
         shares = self._caches.shares().current
         keeper = min(keepers, key=lambda each: (shares.get(each.rank.job.namespace, 0), each.rank), default=None)
         return Room(self._nodes[cluster], outside, holdings, keeper, shares)

@@ -125,9 +125,13 @@ class NodeCache:
         if self.nodes(cluster) is not None:
             await self._informers[cluster].relist()
 
-    def outside_use(self, cluster: str) -> Mapping[str, Mapping[str, float]]:
-        """By node, the requests of the unfinished pods that are not this hub's. Empty where we cannot see them."""
-        return self._outside[cluster].use if cluster in self._outside else {}
+    def outside_use(self, cluster: str) -> Mapping[str, Mapping[str, float]] | None:
+        """By node, the requests of the unfinished pods that are not this hub's.
+
+        Empty where we may not see them, and None while they are first being listed.
+        """
+        pods = self._outside.get(cluster)
+        return pods.use if pods is not None and pods.is_settled else None
 
     def on_use_change(self, handler: Callable[[str], None]) -> None:
         """The handler gets a cluster whose `outside_use` has changed. It must not block."""

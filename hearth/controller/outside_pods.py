@@ -61,6 +61,8 @@ class OutsidePods(NameInformer[PodUse]):
         self._use: dict[str, dict[str, float]] = {}
         self._is_listing = False
         self._has_news = False
+        # Until the first list has ended, in whatever way, a node that seems free may be full.
+        self.is_settled = False
         self.on_change(self._pod_changed)
 
     @property
@@ -90,7 +92,8 @@ class OutsidePods(NameInformer[PodUse]):
             for key in gone:
                 self._set(key, None)
         finally:
-            self._is_listing = False
+            self._has_news |= not self.is_settled
+            self._is_listing, self.is_settled = False, True
             self._add_up()
         self._set_state(None)
 
