@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Gpus, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, suspension
+from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, startup, suspension
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
@@ -62,13 +62,15 @@ def prepare(s: Snapshot) -> Decision:
         return Decision(replace(s.status, message=message))
     status = replace(s.status, message=f"{admitted}; cannot launch yet: {seen.error}" if seen.error else admitted)
     if workload and FINALIZER not in workload.meta.finalizers:
-        return Decision(status, (SetFinalizer(True), Prepare()))
+        return Decision(status, (Prepare(), SetFinalizer(True)))
     if not (seen.prepared and seen.reachable and FINALIZER in s.job.meta.finalizers):
         return Decision(status, (Prepare(),))
     attempt = replace(
         attempt, launched_at=s.stamp, active_since=attempt.active_since or s.stamp, fence=fence.at_launch(s)
     )
-    return Decision(replace(status, attempt=attempt, start_time=status.start_time or s.stamp))
+    # With the message that the next pass would give it, so that no further write comes before the pods.
+    message = startup.message(s)
+    return Decision(replace(status, attempt=attempt, message=message, start_time=status.start_time or s.stamp))
 
 
 def interruption(s: Snapshot) -> Failure | None:

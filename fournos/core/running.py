@@ -134,7 +134,7 @@ def _progress(s: Snapshot) -> Decision:
     elif s.attempt.started_at:
         message = f"Running {where}" + (f": {launcher.detail}" if launcher and launcher.detail else "")
     else:
-        message = f"Starting {where}: {startup.progress(s)}"
+        message = startup.message(s)
     if s.cluster.draining:
         message += f". {drain.STAYS} {drain.why_it_stays(s)}"
     is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)

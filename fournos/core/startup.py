@@ -47,6 +47,10 @@ def deadline(s: Snapshot) -> datetime | None:
     return max(attempt.launched_at, s.cluster.recovered_at or attempt.launched_at) + timedelta(seconds=timeout)
 
 
+def message(s: Snapshot) -> str:
+    return f"Starting on cluster {s.attempt.cluster}: {progress(s)}"
+
+
 def progress(s: Snapshot) -> str:
     """How far the gang is, and what its slowest member waits for."""
     seen = s.observation
