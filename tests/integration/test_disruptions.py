@@ -61,6 +61,14 @@ async def test_a_gang_restarts_away_from_a_dead_node(fleet, pod, limit, restarts
     await fleet.pods("east", "train", 2)
 
 
+async def test_a_failed_program_restarts_on_another_node_if_one_is_free(fleet):
+    await fleet.set_nodes("east", count=2)
+    await fleet.submit("crashing", cluster="east", run=run(template(0, 1), backoffLimit=5))
+    status = await fleet.job("crashing", "Failed")
+    nodes = [each["node"] for each in (*status["pastAttempts"], status["attempt"])]
+    assert nodes in (["east-0", "east-1"] * 3, ["east-1", "east-0"] * 3)
+
+
 async def test_a_program_that_dies_of_its_peer_before_the_node_is_missed_was_disrupted(fleet):
     stubborn = template("forever", sigterm_seconds="forever")
     dead = (await start_gang(fleet, stubborn, disruptionLimit=1))["worker"]

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -95,9 +96,12 @@ class NativeBackend(Backend):
                 stored = await _create(target, CONFIG_MAPS, config_map)
         target.config_maps.remember(stored)
         await self._provide(target, gang)
-        for resource, body in ((SECRETS, shared_objects.secret(gang)), (SERVICES, shared_objects.service(gang))):
+
+        async def create(resource: Resource, body: Json) -> None:
             with blaming(target.name, f"the {resource.kind} {gang.name}"):
                 await _create(target, resource, body)
+
+        await _in_batches(map(create, (SECRETS, SERVICES), (shared_objects.secret(gang), shared_objects.service(gang))))
 
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         target, gang = self._target(request), self._gang(request)
@@ -183,8 +187,9 @@ class NativeBackend(Backend):
     def _gang(self, request: Request) -> Gang:
         assert request.run, "only jobs with spec.run come here"
         previous, nodes = request.previous, self._targets.node_cache.nodes(request.cluster) or {}
-        # A template may tolerate the taints of a dead node. One that is alive is only the last choice.
-        suspect = previous.node if previous and previous.cause and previous.cause.is_disruption else None
+        # A failing GPU looks like the program's own failure, so any node that an attempt ended on is the last choice.
+        suspect = previous.node if previous else None
+        # A template may tolerate the taints of a dead node.
         dead = (suspect,) if suspect in nodes and suspect and not nodes[suspect].ready else ()
         scope = self._target(request).scope
         return Gang(
@@ -220,9 +225,10 @@ class NativeBackend(Backend):
         await target.pods.refresh_matching(target.scope.selector(attempt_uid), target.pods_of(job, attempt_uid))
 
     async def _delete_shared(self, target: Target, attempt_uid: str) -> None:
-        # The ConfigMap goes last: it is how leftovers are found.
-        for resource in (SERVICES, SECRETS, CONFIG_MAPS):
-            await target.client.delete_all(resource, target.scope.namespace, labels=target.scope.selector(attempt_uid))
+        scope = target.scope
+        delete = partial(target.client.delete_all, namespace=scope.namespace, labels=scope.selector(attempt_uid))
+        await _in_batches(map(delete, (SERVICES, SECRETS)))
+        await delete(CONFIG_MAPS)  # Last, because it is how leftovers are found.
 
 
 async def _with_copies(target: Target, gang: Gang) -> Gang:
