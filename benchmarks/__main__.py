@@ -5,6 +5,7 @@ import gc
 import inspect
 import sys
 import time
+import traceback
 
 from benchmarks import failures, fence, fit, followers, handover, nodes, page, placement, queueing, reaction, teams
 from benchmarks.rig import rig
@@ -31,16 +32,26 @@ PARTS = {
 }
 
 
+async def run(part):
+    if not inspect.iscoroutinefunction(part):
+        return part()
+    async with rig(fair_sharing=inspect.getmodule(part) is teams) as fresh:
+        return await part(fresh)
+
+
 async def main(names):
     print("| What | Measured | Floor | Target | |\n|---|---|---|---|---|")
+    unfinished = []
     for name in names:
-        if not inspect.iscoroutinefunction(PARTS[name]):
-            PARTS[name]()
-            continue
         began = time.monotonic()
-        async with rig(fair_sharing=inspect.getmodule(PARTS[name]) is teams) as fresh:
-            await PARTS[name](fresh)
+        try:
+            await run(PARTS[name])
+        except Exception:  # The other parts' figures are still worth having.
+            traceback.print_exc()
+            unfinished.append(name)
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    if unfinished:
+        sys.exit(f"did not finish: {', '.join(unfinished)}")
 
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -71,8 +71,12 @@ async def renewals(rig):
     rig.watches.append(asyncio.create_task(leases.run()))
     fenced, waiting = ([f"{kind}-{index:04}" for index in range(count)] for kind in ("fenced", "waiting"))
     spec = {"cluster": "west", "exclusive": False, "hardware": gpus(1), "failover": {"fence": True}}
-    await in_parallel(lambda name: rig.submit(name, **spec), fenced)
-    await rig.reached(r.JOBS, "Running", *fenced)
+
+    async def start(name):
+        await rig.submit(name, **spec)
+        await rig.reached(r.JOBS, "Running", name)
+
+    await in_parallel(start, fenced)
     await fill(rig, waiting)
 
     delays.clear()
