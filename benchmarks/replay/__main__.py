@@ -37,7 +37,7 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
     parser.add_argument("--faults", type=readable_by(traces.read_faults), help="a JSON file of node faults")
     parser.add_argument("--jobs", type=readable_by(traces.read_jobs), help="a CSV file of jobs")
-    parser.add_argument("--minutes", type=float, help="from the first fault to the last; default 12")
+    parser.add_argument("--minutes", type=float, help="from the first fault to the last; default 18")
     parser.add_argument("--commit", help="run this commit instead of the working tree")
     results = Path(tempfile.gettempdir()) / "fournos-replay"
     parser.add_argument("--results", type=Path, default=results, help=f"a folder; default {results}")

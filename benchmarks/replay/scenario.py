@@ -52,12 +52,12 @@ class Scale:
 FULL = Scale(
     ("east", "west", "north", "south"),
     nodes_each=100,
-    span=720,
+    span=1080,
     shortest_fault=20,
     outage=75,
     lost_after=30,
     shortest_job=60,
-    job_day=300,
+    job_day=600,
     backlog=16,
 )
 SMALL = Scale(
