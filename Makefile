@@ -8,6 +8,8 @@ demo: $(READY) ## Watch a cluster die and lose its waiting job to another
 	$(BIN)/fournos demo
 
 test: lint ## Everything that CI runs
+	@# Or, under PYTHONDONTWRITEBYTECODE, each of the hundreds of daemons and commands would compile the source again.
+	$(BIN)/python -m compileall -q fournos hearth
 	$(BIN)/pytest
 
 unit: $(READY) ## The tests that need no control plane
