@@ -27,7 +27,7 @@ ALWAYS = {"failover": {"policy": "Always", "lostAfterSeconds": 60}}
             {"workload": {"meta": {"finalizers": ()}}},
             True,
             False,
-            ["SetFinalizer", "Prepare"],
+            ["Prepare", "SetFinalizer"],
         ),
         suspect=({"east": site("east", "Suspect")}, True, False, []),
         quarantined=({"east": site("east", "Quarantined")}, True, False, []),
@@ -39,6 +39,14 @@ def test_the_launch_is_stored_before_anything_runs(case, prepared, launches, eff
     s = launched(attempt={"launched_at": None}, **case)
     decision = decide(replace(s, observation=replace(s.observation, prepared=prepared)))
     assert (decision.status.attempt.launched_at is not None, kinds(decision)) == (launches, effects)
+
+
+def test_no_write_stands_between_the_stored_launch_and_the_pods():
+    s = launched(attempt={"launched_at": None})
+    s = replace(s, observation=replace(s.observation, prepared=True))
+    stored = decide(s).status
+    decision = decide(s.with_status(stored))
+    assert (decision.status, kinds(decision)) == (stored, ["Launch"])
 
 
 @pytest.mark.parametrize(

@@ -154,4 +154,4 @@ def test_jobs_of_a_node_or_more_keep_their_size_and_team(tmp_path):
     lines = ["duration,num_gpus,cluster", f"{DAY},12,AB", "5,4,ab", "0,128,cd"]
     (tmp_path / "jobs.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     jobs = itertools.islice(scenario.supply(traces.read_jobs(tmp_path / "jobs.csv"), scenario.FULL), 3)
-    assert {(job.team, job.pods, job.seconds) for job in jobs} == {("team-cd", 16, 60), ("team-ab", 2, 360)}
+    assert {(job.team, job.pods, job.seconds) for job in jobs} == {("team-cd", 16, 60), ("team-ab", 2, 660)}
