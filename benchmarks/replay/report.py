@@ -14,11 +14,14 @@ from fournos.core.fence import SHORTEST_LEASE_SECONDS
 from hearth.objects import Json
 
 IDLE_TARGET = 0.05
+# A cluster that returns has its abandoned attempts removed, and is filled again.
+REFILL_SECONDS = 150
 
 
-def share(results: Json, measure: str) -> float:
-    """The part of the usable GPU time that was `idle`, or `working`."""
-    spans = [(now["at"] - before["at"], now) for before, now in itertools.pairwise(results["samples"])]
+def share(results: Json, measure: str, counts: Callable[[float], bool] = lambda _: True) -> float:
+    """The part of the usable GPU time that was `idle`, or `working`, at the moments that count."""
+    pairs = itertools.pairwise(results["samples"])
+    spans = [(now["at"] - before["at"], now) for before, now in pairs if counts(now["at"])]
     return sum(span * now[measure] for span, now in spans) / sum(span * now["usable"] for span, now in spans)
 
 
@@ -39,6 +42,7 @@ def _rows(lost_after: int) -> Iterator[tuple[str, Callable[[Json], str], str]]:
     yield "Fenced jobs with two live attempts", _fenced, "None"
     yield "Other jobs with two live attempts", lambda run: str(len(run["others_overlapping"])), "Allowed"
     yield "GPU time idle while a waiting job would fit", _idle, f"Under {IDLE_TARGET:.0%}"
+    yield f"… leaving out the {REFILL_SECONDS} s after each outage", _idle_apart_from_refills, ""
     yield "GPU time in which jobs worked", lambda run: f"{share(run, 'working'):.1%}", ""
     yield "A fault, to its job running again while there is room: median, 99th percentile, worst", _recoveries(), ""
 
@@ -78,6 +82,11 @@ def _fenced(run: Json) -> str:
 
 def _idle(run: Json) -> str:
     return _judged(f"{share(run, 'idle'):.1%}", share(run, "idle") < IDLE_TARGET)
+
+
+def _idle_apart_from_refills(run: Json) -> str:
+    ends = [fault["end"] for fault in run["faults"] if fault["kind"] == Kind.OUTAGE]
+    return f"{share(run, 'idle', lambda at: not any(0 <= at - end < REFILL_SECONDS for end in ends)):.1%}"
 
 
 def _recoveries(
