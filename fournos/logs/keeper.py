@@ -97,7 +97,8 @@ class Keeper:
     async def _sample(self, recording: Recording) -> None:
         """Held in memory only, for the case that the pod cannot be reached at its end."""
         place, on_hub = self._places.of(recording.job, recording.attempt), is_on_hub(recording.job)
-        pods = await place.pods(None if on_hub else Role.LAUNCHER)
+        # Every running job asks again and again, so live lists would grow with the square of their number.
+        pods = await place.pods(None if on_hub else Role.LAUNCHER, cached=True)
         for source in (sources.of_pipeline if on_hub else sources.of_gang)(pods)[-1:]:
             await self._read(recording, place, source, follow=False)
             recording.tails = {each: tail for each, tail in recording.tails.items() if each == source}

@@ -30,10 +30,10 @@ class Place:
         labels = f"{ATTEMPT_LABEL}={attempt.uid}" if attempt else f"{JOB_NAME_LABEL}={shorten(job.meta.name)}"
         return cls(client, namespace, labels)
 
-    async def pods(self, role: Role | None = None, name: str | None = None) -> list[Json]:
+    async def pods(self, role: Role | None = None, name: str | None = None, *, cached: bool = False) -> list[Json]:
         labels = self.labels + (f",{ROLE_LABEL}={role}" if role else "")
         fields = f"metadata.name={name}" if name else ""
-        pages = self.client.pages(PODS, self.namespace, labels=labels, fields=fields, size=_PAGE_SIZE)
+        pages = self.client.pages(PODS, self.namespace, labels=labels, fields=fields, size=_PAGE_SIZE, cached=cached)
         return [_without_spec(pod) async for page in pages for pod in page["items"]]
 
     def log_path(self, pod: str) -> str:

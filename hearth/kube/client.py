@@ -90,8 +90,10 @@ class Client:
         labels: str = "",
         fields: str = "",
         size: int = PAGE_SIZE,
+        cached: bool = False,
     ) -> AsyncIterator[Json]:
-        query = {"limit": size, "labelSelector": labels, "fieldSelector": fields}
+        """`cached` takes the server's cache, which may lag. A live list can cost a scan of the namespace in etcd."""
+        query = {"limit": size, "labelSelector": labels, "fieldSelector": fields, "resourceVersion": "0" * cached}
         while True:
             page = await self.request("GET", resource.path(namespace), query=query)
             yield page
