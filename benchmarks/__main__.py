@@ -1,7 +1,6 @@
 """`make bench`: prints a Markdown table. Name parts to run only those. Keep the machine otherwise idle."""
 
 import asyncio
-import gc
 import inspect
 import sys
 import time
@@ -9,6 +8,7 @@ import traceback
 
 from benchmarks import failures, fence, fit, followers, handover, nodes, page, placement, queueing, reaction, teams
 from benchmarks.rig import rig
+from fournos.daemon.main import collect_garbage_rarely
 
 PARTS = {
     part.__name__: part
@@ -56,5 +56,5 @@ async def main(names):
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
-gc.freeze()  # A long collection in this process would be charged to the daemon.
+collect_garbage_rarely()  # A long collection in this process would be charged to the daemon.
 asyncio.run(main(sys.argv[1:] or PARTS))

@@ -57,7 +57,7 @@ def main() -> int:
     settings = Settings.from_environment()
     logging.configure(settings.fournos.log_level, settings.fournos.log_format)
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    gc.freeze()  # Or each full collection walks every imported module, and holds up the probes for 0.1 s.
+    collect_garbage_rarely()
     try:
         asyncio.run(_until_signalled(Daemon(settings)))
     except ExceptionGroup as group:
@@ -66,6 +66,12 @@ def main() -> int:
         return 1
     log.info("stopped")
     return 0
+
+
+def collect_garbage_rarely() -> None:
+    """A full collection holds up every probe for 0.1 s. At Python's defaults, 64 clusters cause one every 20 s."""
+    gc.freeze()  # The imported modules need not be walked.
+    gc.set_threshold(10_000)  # A probe's objects then die before they count as old.
 
 
 async def _until_signalled(daemon: "Daemon") -> None:
