@@ -38,9 +38,7 @@ async def serve(
                     await response.prepare(request)
                 is_over = container in worker.ended_at or worker_of(key) is not worker
                 lines = [(at, text) for at, text in written(worker, container, sent, time.time()) if at >= since]
-                for at, text in lines[max(len(lines) - most, 0) :]:
-                    stamp = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%S.%f}000Z " * ("timestamps" in query)
-                    await response.write(f"{stamp}{text}\n".encode())
+                await response.write(_printed(lines[max(len(lines) - most, 0) :], "timestamps" in query))
                 sent, most = lines[-1][0] if lines else sent, 2**31
                 if is_over or query.get("follow") != "true":
                     break
@@ -71,3 +69,9 @@ def written(worker: PodWorker, container: str, after: float, now: float) -> list
         # A follower may have been sent a step just before the end was noticed.
         lines.append((max(end, after) + 1e-6, f"simulated: exit code {code}"))
     return [(at, text) for at, text in lines if at > after]
+
+
+def _printed(lines: list[tuple[float, str]], with_times: bool) -> bytes:
+    if with_times:
+        lines = [(at, f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%S.%f}000Z {text}") for at, text in lines]
+    return "".join(f"{text}\n" for _, text in lines).encode()
