@@ -22,7 +22,7 @@ BACKLOG = ("x" * 199 + "\n") * 1000
 
 
 async def followers(rig):
-    """Each follower reads a backlog of 200 kB, follows for 2 s and starts again. One more never reads."""
+    """Each reads a backlog of 200 kB and follows: at first for good, then for 2 s at a time. One more never reads."""
     others = [f"c{index}" for index in range(8)]
     await eventually(await logs_api.register(rig.sandbox.hub, rig.daemon.logs_port))
     for name in others:
@@ -50,38 +50,30 @@ async def followers(rig):
         async for line in rig.hub.lines(path, query):
             received += len(line)
 
-    async def follow(index):
+    async def follow(index, seconds):
         await asyncio.sleep(2 * index / FOLLOWERS)
         while True:
             reading = asyncio.create_task(read())
             try:
-                await asyncio.wait([reading], timeout=2)
+                await asyncio.wait([reading], timeout=seconds)
             finally:
                 reading.cancel()
 
     alone, daemon, before = await admissions("alone"), psutil.Process(rig.daemon.process.pid), rig.mebibytes
-    async with AsyncExitStack() as stack:
-        await stack.enter_async_context(rig.hub.stream(path, query))
-        for index in range(FOLLOWERS):
-            stack.callback(asyncio.create_task(follow(index)).cancel)
-        began = time.monotonic()
-        daemon.cpu_percent()
-        followed = await admissions("followed")
-        rate = received / 1e6 / (time.monotonic() - began)
-        cost = f"{rate:.1f} MB/s, {daemon.cpu_percent():.0f}% of a core, {rig.mebibytes - before:.0f} MiB more"
-    late = lateness([rig.links[name] for name in others], began)
-    report(
-        f"{FOLLOWERS} followers and one that stalls: the latest probe",
-        f"{late:.0f} ms late ({cost})",
-        "100 ms",
-        late <= 100,
-    )
-    report(
-        "submit to Admitted meanwhile, median",
-        f"{followed:.0f} ms",
-        "100 ms more",
-        followed <= alone + 100,
-        f"{alone:.0f} ms",
-    )
+    for how, seconds in (("stay", None), ("reconnect", 2)):
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(rig.hub.stream(path, query))
+            for index in range(FOLLOWERS):
+                stack.callback(asyncio.create_task(follow(index, seconds)).cancel)
+            began, received = time.monotonic(), 0
+            daemon.cpu_percent()
+            followed = await admissions(how)
+            rate = received / 1e6 / (time.monotonic() - began)
+            cost = f"{rate:.1f} MB/s, {daemon.cpu_percent():.0f}% of a core, {rig.mebibytes - before:.0f} MiB more"
+        late = lateness([rig.links[name] for name in others], began)
+        what = f"{FOLLOWERS} followers that {how}, and one that stalls: the latest probe"
+        report(what, f"{late:.0f} ms late ({cost})", "100 ms", late <= 100)
+        met = followed <= alone + 100
+        report("submit to Admitted meanwhile, median", f"{followed:.0f} ms", "100 ms more", met, f"{alone:.0f} ms")
     for name in others:
         await rig.links[name].close()
