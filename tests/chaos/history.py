@@ -93,8 +93,14 @@ class History:
     def changes(self):
         return sorted(self._changes, key=lambda change: change.version)
 
-    async def record(self, client, resource, parse, labels=""):
-        version, latest = "", {r.JOBS: self.jobs, r.CLUSTERS: self.clusters}.get(resource, {})
+    async def begin(self, client, resource, parse, labels=""):
+        """Takes in what exists, and returns the coroutine that records every later change."""
+        async for page in client.pages(resource, labels=labels):
+            for obj in page["items"]:
+                self._take(resource, parse, obj, deleted=False)
+        return self._record(client, resource, parse, labels, page["metadata"]["resourceVersion"])
+
+    async def _record(self, client, resource, parse, labels, version):
         while True:
             query = {"watch": "true", "resourceVersion": version, "labelSelector": labels}
             async for line in client.lines(resource.path(), query):
@@ -102,10 +108,13 @@ class History:
                 if event["type"] == "ERROR":
                     assert event["object"]["code"] != 410, "the history has a gap"
                     break
-                meta, value, deleted = event["object"]["metadata"], parse(event["object"]), event["type"] == "DELETED"
-                version = meta["resourceVersion"]
-                self._changes.append(Change(int(version), meta["name"], meta["uid"], value, deleted))
-                latest[meta["name"]] = None if deleted else value
-                self.running.pop(meta["uid"], None)
-                if isinstance(value, Member) and value.began and not (value.finished or value.terminating or deleted):
-                    self.running[meta["uid"]] = value
+                version = event["object"]["metadata"]["resourceVersion"]
+                self._take(resource, parse, event["object"], deleted=event["type"] == "DELETED")
+
+    def _take(self, resource, parse, obj, deleted):
+        meta, value = obj["metadata"], parse(obj)
+        self._changes.append(Change(int(meta["resourceVersion"]), meta["name"], meta["uid"], value, deleted))
+        {r.JOBS: self.jobs, r.CLUSTERS: self.clusters}.get(resource, {})[meta["name"]] = None if deleted else value
+        self.running.pop(meta["uid"], None)
+        if isinstance(value, Member) and value.began and not (value.finished or value.terminating or deleted):
+            self.running[meta["uid"]] = value

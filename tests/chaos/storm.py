@@ -139,7 +139,7 @@ class Storm:
         await world.edit_cluster("west", manageQuota=False)
         await add_nodes(world.server("west").client, "spare")  # For the most quota that a fault gives it.
         for stream in self.history.streams:
-            self.background(self.history.record(*stream))
+            self.background(await self.history.begin(*stream))
         for resource, react in ((r.PODS, self._resolve), (r.PIPELINE_RUNS, self._run_pipeline)):
             informer = NameInformer(self.hub, resource, lambda obj: obj["metadata"]["uid"], WORKLOAD)
             informer.on_change(lambda name, old, new, react=react: new and self.background(react(name)))
