@@ -63,7 +63,7 @@ def kind_of(spec: JobSpec, gpu_type: str | None, shares_pin: bool = False) -> Ki
     )
     if spec.execution_engine is not None:
         return replace(kind, summary=f"the pipeline {spec.pipeline}", backend=BackendName.TEKTON, resolves=True)
-    return _pods(replace(kind, fenced=spec.failover.fence), spec.run) if spec.run else kind
+    return _pods(replace(kind, fenced=bool(spec.failover.fence)), spec.run) if spec.run else kind
 
 
 def _pods(kind: Kind, run: Run) -> Kind:

@@ -81,8 +81,9 @@ class Failover(Model):
         Count, Doc("With Always, how long after the quarantine a launched job is given up. Default 300.")
     ] = 300
     fence: Annotated[
-        bool, Doc("Start no attempt before the last one's programs have stopped. lostAfterSeconds is their lease.")
-    ] = False
+        bool | None,
+        Doc("Unset, no attempt starts before the last has stopped. True insists on a guard, and false does not wait."),
+    ] = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,7 @@ class Run(Model):
     )
     framework: Annotated[Framework, Doc("Which environment the pods get. Default Plain.")] = Framework.PLAIN
     main_container: Annotated[str, Doc("The container whose exit decides in each pod.", maxLength=63)] = ""
+    wait_for_workers: Annotated[bool, Doc("The job succeeds only once its workers have, too. Default false.")] = False
     set_python_path: Annotated[bool, Doc("False leaves the image's PYTHONPATH alone. Default true.")] = True
     backoff_limit: Annotated[Count, Doc("How often the whole job restarts after a failure. Default 0.")] = 0
     disruption_limit: Annotated[

@@ -110,8 +110,8 @@ spec:
                       3.}
                   lostAfterSeconds: {type: integer, format: int32, minimum: 0, description: 'With Always, how long after the
                       quarantine a launched job is given up. Default 300.'}
-                  fence: {type: boolean, description: Start no attempt before the last one's programs have stopped. lostAfterSeconds
-                      is their lease.}
+                  fence: {type: boolean, description: 'Unset, no attempt starts before the last has stopped. True insists
+                      on a guard, and false does not wait.'}
                 description: What happens when the job's cluster cannot run it.
               run:
                 type: object
@@ -143,6 +143,8 @@ spec:
                     enum: [Plain, OpenMPI, IntelMPI, MPICH, Torch]
                     description: Which environment the pods get. Default Plain.
                   mainContainer: {type: string, description: The container whose exit decides in each pod., maxLength: 63}
+                  waitForWorkers: {type: boolean, description: 'The job succeeds only once its workers have, too. Default
+                      false.'}
                   setPythonPath: {type: boolean, description: False leaves the image's PYTHONPATH alone. Default true.}
                   backoffLimit: {type: integer, format: int32, minimum: 0, description: How often the whole job restarts after
                       a failure. Default 0.}
