@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from fournos.api import Framework
 from fournos.convert import pods, pytorch
@@ -16,6 +17,8 @@ _MEMORY = re.compile(r"[0-9]+(\.[0-9]+)?[MGT]i?")
 # They travel as annotations of the pods, which may have 256 KiB in all.
 MAX_FILE_BYTES = 128 * 2**10
 FILES_PATH = "/files"
+# For each GPU. A pod that requests nothing is the first to be evicted, and the smallest GPU machines have room for this.
+_DEFAULT_CPUS, _DEFAULT_MEMORY_GIB = 1, 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Launch:
     priority: str | None = None
     owner: str | None = None
     restarts: int | None = None
+    lease: timedelta | None = None
     # The content of each, by its name.
     files: Mapping[str, bytes] = field(default_factory=dict)
 
@@ -41,14 +45,17 @@ class Launch:
             env = dict(map(split_assignment, self.env))
         except ConversionError as error:
             raise ConversionError(f"--env: {error}") from None
+        hardware = self._hardware()
+        gpus_per_node = hardware["gpuCount"] // self.nodes if hardware else 0
         # Data loaders and NCCL need more than the 64 MB that a container gets.
         volumes = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
-        template = {"spec": {"containers": [self._container(env)], "volumes": volumes}}
+        template = {"spec": {"containers": [self._container(env, gpus_per_node)], "volumes": volumes}}
         if self.files:
             template = self._with_files(template)
         run = stated(
             framework=Framework.TORCH.value,
             setPythonPath=False,
+            waitForWorkers=self.nodes > 1 or None,
             disruptionLimit=self.restarts,
             launcher={"template": template},
             workers={"replicas": self.nodes - 1, "template": template} if self.nodes > 1 else None,
@@ -58,17 +65,29 @@ class Launch:
             priority=self.priority,
             cluster=self.cluster,
             exclusive=False if self.cluster else None,
-            hardware=self._hardware(),
+            hardware=hardware,
             env=env or None,
-            failover={"policy": "Always", "fence": True, "maxRedirects": self.restarts} if self.restarts else None,
+            failover=self._failover(),
             run=run,
         )
         return manifest({"name": self.name} if self.name else {"generateName": f"{self._stem()}-"}, spec)
 
-    def _container(self, env: dict[str, str]) -> Json:
+    def _failover(self) -> Json | None:
+        if not self.restarts:
+            if self.lease:
+                raise ConversionError("--lease applies only to a job that restarts; add --restarts N")
+            return None
+        seconds = int(self.lease.total_seconds()) if self.lease else None
+        return stated(policy="Always", maxRedirects=self.restarts, lostAfterSeconds=seconds)
+
+    def _container(self, env: dict[str, str], gpus: int) -> Json:
         if not re.fullmatch(r"\S+", self.image):
             raise ConversionError("--image takes the name of an image, such as registry.example/train:1")
-        requests = stated(cpu=self.cpus, memory=self.memory)
+        shares = max(gpus, 1)
+        requests = {
+            "cpu": self.cpus or str(shares * _DEFAULT_CPUS),
+            "memory": self.memory or f"{shares * _DEFAULT_MEMORY_GIB}Gi",
+        }
         if self.cpus is not None and not _CPUS.fullmatch(self.cpus):
             raise ConversionError(f"--cpus takes a number such as 8 or 500m, not {self.cpus!r}")
         if self.memory is not None and not _MEMORY.fullmatch(self.memory):
@@ -78,7 +97,7 @@ class Launch:
             image=self.image,
             # The kubelet would turn $$ into $. It still fills in $(NAME), which a sweep's command needs.
             command=[word.replace("$$", "$$$$") for word in self.command] or None,
-            resources={"requests": requests} if requests else None,
+            resources={"requests": requests},
             volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
         )
         defaults = {"PYTHONUNBUFFERED": "1"} | (pytorch.rendezvous_variables(self.nodes) if self.nodes > 1 else {})

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from datetime import timedelta
 
 import pytest
 import yaml
@@ -353,12 +354,31 @@ def test_launch():
         assert (env["A"], env["RANK"], env["WORLD_SIZE"], env["PET_NNODES"]) == ("b=c", str(rank), "2", "2")
 
 
-def test_launch_takes_files_along_and_restarts_behind_the_fence():
+@pytest.mark.parametrize(
+    ("flags", "requests"),
+    cases(
+        for_each_gpu=({"gpus": "h100:4", "nodes": 2}, {"cpu": "4", "memory": "16Gi"}),
+        no_gpus=({}, {"cpu": "1", "memory": "4Gi"}),
+        stated=({"gpus": "h100:4", "cpus": "500m"}, {"cpu": "500m", "memory": "16Gi"}),
+    ),
+)
+def test_a_launched_pod_is_not_best_effort(flags, requests):
+    for each in pods_of(JobSpec.parse(Launch("a", **flags).to_job()["spec"])):
+        assert each["spec"]["containers"][0]["resources"]["requests"] == requests
+
+
+def test_launch_sets_the_lease_and_waits_for_every_node():
+    spec = Launch("a", nodes=2, restarts=3, lease=timedelta(minutes=2)).to_job()["spec"]
+    assert spec["failover"] == {"policy": "Always", "maxRedirects": 3, "lostAfterSeconds": 120}
+    assert spec["run"]["waitForWorkers"]
+
+
+def test_launch_takes_files_along_and_restarts():
     script = b"\xef\xbb\xbfecho $(date)\r\n"
     spec = JobSpec.parse(
         Launch("a", ["sh", "/files/run.sh"], nodes=2, restarts=3, files={"run.sh": script}).to_job()["spec"]
     )
-    assert (validation.mistakes(spec), spec.run.disruption_limit, spec.failover.fence) == (None, 3, True)
+    assert (validation.mistakes(spec), spec.run.disruption_limit, spec.failover.fence) == (None, 3, None)
     assert [each["metadata"]["annotations"]["fournos.dev/file-0"] for each in pods_of(spec)] == ["echo $(date)\n"] * 2
     for content, says in ((b"\xff", "only UTF-8"), (b"x" * 2**18, "128 KiB")):
         with pytest.raises(ConversionError, match=says):
@@ -372,6 +392,8 @@ def test_launch_takes_files_along_and_restarts_behind_the_fence():
         no_gpus=("launch --image a --gpus h100:0", "such as h100:8"),
         bytes=("launch --image a --memory 64", "such as 64Gi"),
         no_value=("launch --image a -e TOKEN", "--env: write NAME=VALUE"),
+        lease_alone=("launch --image a --lease 2m", "add --restarts"),
+        lease_without_a_unit=("launch --image a --restarts 1 --lease 60", "not a duration"),
         long_type=("convert - --gpu-type NVIDIA-H100", "not a GPU type"),
         large_sweep=("submit - --sweep A=1..100 --sweep B=1..100", "10000 jobs, and the limit is 1000"),
     ),

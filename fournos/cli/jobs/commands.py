@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fournos.cli.command import on_hub, reporting_failure, with_hub_flags
-from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching, check_gpu_type
+from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching, check_duration, check_gpu_type
 from fournos.cli.jobs.completion import job_names, sweep_names
 from fournos.hub.failure import Exit, Failure
 
@@ -127,8 +127,8 @@ def launch(
     ] = None,
     gpus: Annotated[str | None, typer.Option(metavar="TYPE:N", help="Of each node, such as h100:8.")] = None,
     nodes: Annotated[int, typer.Option(min=1, max=513, metavar="N", help="How many pods, set up for torchrun.")] = 1,
-    cpus: Annotated[str | None, typer.Option(metavar="N", help="To request on each node.")] = None,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The same, such as 64Gi.")] = None,
+    cpus: Annotated[str | None, typer.Option(metavar="N", help="To request on each node; else 1 for each GPU.")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The same, such as 64Gi; else 4Gi a GPU.")] = None,
     env: Annotated[list[str] | None, typer.Option("--env", "-e", metavar="NAME=VALUE", help="A variable.")] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Else one is made up.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Pin it to this one, which it shares.")] = None,
@@ -141,6 +141,12 @@ def launch(
         int | None,
         typer.Option(min=0, metavar="N", help="Restart it this often if its node or cluster dies, one copy at a time."),
     ] = None,
+    lease: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", callback=check_duration, help="With --restarts, how long it may run out of touch; else 5m."
+        ),
+    ] = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     dry_run: DryRun = False,
@@ -152,6 +158,7 @@ def launch(
     from fournos.cli.jobs import convert
     from fournos.convert import ConversionError
     from fournos.convert.launch import Launch
+    from hearth.api import duration
 
     _refuse_waiting_for_nothing(wait, dry_run)
     values = convert.parse_sweep(sweep, max_running)
@@ -169,6 +176,7 @@ def launch(
             priority,
             owner,
             restarts,
+            duration(lease) if lease else None,
             convert.read_files(file or ()),
         ).to_job()
     except ConversionError as error:
