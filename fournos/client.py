@@ -14,14 +14,14 @@ from fournos import api, convert
 from fournos.convert.sweeps import Sweep
 from fournos.daemon.settings import StartupError
 from fournos.hub import changes, submission, sweeps, waiting
-from fournos.hub.connection import Hub, connect
+from fournos.hub.connection import Hub, cannot_read, connect
 from fournos.hub.failure import Absent, Failure
 from fournos.hub.logs import Choice
 from fournos.hub.logs import read as read_logs
 from fournos.hub.options import HubOptions
 from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kube import errors
-from hearth.objects import Json
+from hearth.objects import Json, Unreadable
 
 __all__ = ["AlreadyExists", "Client", "Error", "Forbidden", "Invalid", "Job", "NotFound", "Timeout", "Unavailable"]
 
@@ -136,28 +136,28 @@ class Client:
 
         async def read() -> Iterable[api.Job]:
             if sweep:
-                found = await sweeps.jobs_of(self._hub, sweep)
-                self._hub.warn_of_unreadable(api.JOBS, found)
-                return [each for each in found if isinstance(each, api.Job)]
+                found = await sweeps.members(self._hub, sweep)
+                self._hub.warn_of_unreadable(api.JOBS, found.jobs)
+                if found.missing:
+                    self._hub.warn(found.missing)
+                return [each for each in found.jobs if isinstance(each, api.Job)]
             return (await self._hub.read(api.JOBS, api.Job.of)).values()
 
-        return [_public(job) for job in sorted(self._run(read), key=lambda job: (job.meta.created, job.meta.name))]
+        return _oldest_first(self._run(read))
 
     def wait(self, name: str, timeout: float | None = None) -> Job:
         """Returns the job once it has ended, whichever way: look at its `phase`. The timeout is in seconds."""
-        job = self._load(name)
+        return _public(self._wait(f"job {name}", [self._load(name)], timeout)[0])
 
-        def lost(how: waiting.Lost) -> None:
-            raise Error(how.unreadable) if how.unreadable else NotFound(f"job {name} was deleted")
-
-        async def wait() -> api.Job:
-            try:
-                async with asyncio.timeout(timeout):
-                    return (await waiting.wait_for(self._hub, [job], on_lost=lost))[0]
-            except TimeoutError:
-                raise Timeout(f"job {name} has not ended after {timeout} s, and carries on") from None
-
-        return _public(job if job.status.ended else self._run(wait))
+    def wait_sweep(self, name: str, timeout: float | None = None) -> list[Job]:
+        """Returns all of the sweep's jobs once they have ended. Raises NotFound if one of them is missing."""
+        found = self._run(lambda: sweeps.members(self._hub, name), NotFound)
+        if found.missing:
+            raise NotFound(found.missing)
+        if unreadable := [each for each in found.jobs if isinstance(each, Unreadable)]:
+            raise Error(cannot_read(api.JOBS, unreadable[0]))
+        jobs = [each for each in found.jobs if isinstance(each, api.Job)]
+        return _oldest_first(self._wait(f"sweep {name}", jobs, timeout))
 
     def logs(
         self, name: str, follow: bool = False, *, worker: int | None = None, tail: int | None = None
@@ -174,6 +174,19 @@ class Client:
     def _submit(self, document: Json, gpu_type: str | None, sweep: Sweep | None) -> list[Job]:
         done = self._run(lambda: submission.submit(self._hub, document, gpu_type=gpu_type, sweep=sweep), Invalid)
         return [_public(api.Job.of(each)) for each in done.jobs]
+
+    def _wait(self, what: str, jobs: list[api.Job], timeout: float | None) -> list[api.Job]:
+        def lost(how: waiting.Lost) -> None:
+            raise Error(how.unreadable) if how.unreadable else NotFound(f"job {how.job.meta.name} was deleted")
+
+        async def wait() -> list[api.Job]:
+            try:
+                async with asyncio.timeout(timeout):
+                    return await waiting.wait_for(self._hub, jobs, on_lost=lost)
+            except TimeoutError:
+                raise Timeout(f"{what} has not ended after {timeout} s, and carries on") from None
+
+        return jobs if all(job.status.ended for job in jobs) else self._run(wait)
 
     def _load(self, name: str) -> api.Job:
         return self._run(lambda: self._hub.load(api.JOBS, name, api.Job.of))
@@ -211,6 +224,10 @@ class Client:
 def _public(job: api.Job) -> Job:
     status = {field.name: getattr(job.status, field.name) for field in fields(job.status)}
     return Job(name=job.meta.name, namespace=job.meta.namespace, **status)
+
+
+def _oldest_first(jobs: Iterable[api.Job]) -> list[Job]:
+    return [_public(job) for job in sorted(jobs, key=lambda job: (job.meta.created, job.meta.name))]
 
 
 def _document(manifest: Manifest) -> Json:

@@ -18,6 +18,7 @@ from fournos.api.labels import (
     RECURRING_PARENT_LABEL,
     ROLE_LABEL,
     SWEEP_LABEL,
+    SWEEP_SIZE_ANNOTATION,
     TRIGGER_ANNOTATION,
     child_metadata,
     is_labelled_ours,

@@ -14,6 +14,8 @@ PACKED_LABEL = "fournos.dev/packed"
 PROPAGATE_LABEL = "fournos.dev/propagate"
 # On every job of a sweep: its name.
 SWEEP_LABEL = "fournos.dev/sweep"
+# On the same: how many jobs the sweep has, so that a missing one is noticed.
+SWEEP_SIZE_ANNOTATION = "fournos.dev/sweep-size"
 # On each run of a job with a schedule.
 RECURRING_PARENT_LABEL = "fournos.dev/recurring-parent"
 # On a job with a schedule: "true" starts a run now.

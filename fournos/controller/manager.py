@@ -22,6 +22,7 @@ from fournos.controller.placer import Placer
 from fournos.controller.reconciler import JobReconciler
 from fournos.controller.room_reporter import RoomReporter
 from fournos.controller.settings import FournosSettings
+from fournos.controller.sweep_ends import SweepEnds
 from fournos.controller.sweep_turns import SweepTurns
 from fournos.controller.sweeper import Sweeper
 from fournos.controller.team_reporter import TeamReporter
@@ -74,6 +75,7 @@ class Fournos(Listener):
             caches, fleet.clusters.namespace, settings.team_of, counter, clock, self._wake, controller_metrics
         )
         self._sweep_turns = SweepTurns(caches.jobs, self._wake, controller_metrics)
+        self._sweep_ends = SweepEnds(caches.jobs, self._wake)
         self._reconciler = JobReconciler(
             caches,
             backends,
@@ -86,6 +88,7 @@ class Fournos(Listener):
             clock,
             self._accountant.awaits_booking,
             self._sweep_turns.is_called,
+            self._sweep_ends.ended_at,
         )
         self._sweeper = Sweeper(fleet.clusters, caches.jobs, self._backends)
         self._is_sweeping = False
@@ -122,6 +125,7 @@ class Fournos(Listener):
                     each.on_state(partial(self._wake_team, team.namespace))
             self._team_reporter.start()
             self._sweep_turns.start()
+            self._sweep_ends.start()
             self._node_cache.on_change(self._node_changed)
             self._node_cache.on_use_change(self.use_changed)
             self._fleet.clusters.on_change(self._check_sweeps, replay=True)

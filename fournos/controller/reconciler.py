@@ -47,6 +47,7 @@ class JobReconciler:
     clock: Callable[[], datetime]
     awaits_booking: Callable[[Job], bool]
     is_next_in_sweep: Callable[[Job], bool]
+    sweep_ended_at: Callable[[Job], datetime | None]
     daemon_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     _memories: dict[Key, Memory] = field(default_factory=dict)
 
@@ -139,6 +140,7 @@ class JobReconciler:
             shares=self.caches.shares(),
             invitation=self.placer.invitations.get(job.meta.key),
             is_next_in_sweep=self.is_next_in_sweep(job),
+            sweep_ended_at=self.sweep_ended_at(job),
             awaits_booking=self.awaits_booking(job),
             run_exists=bool(run and self.caches.jobs.exists(Key(job.meta.namespace, run))),
             awaits_schedule=job.meta.key in self.caches.starting_runs,

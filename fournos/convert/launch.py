@@ -17,7 +17,7 @@ _MEMORY = re.compile(r"[0-9]+(\.[0-9]+)?[MGT]i?")
 # They travel as annotations of the pods, which may have 256 KiB in all.
 MAX_FILE_BYTES = 128 * 2**10
 FILES_PATH = "/files"
-# For each GPU. A pod that requests nothing is the first to be evicted, and the smallest GPU machines have room for this.
+# For each GPU. A pod that requests nothing is the first to be evicted, and even small GPU machines have this much.
 _DEFAULT_CPUS, _DEFAULT_MEMORY_GIB = 1, 4
 
 

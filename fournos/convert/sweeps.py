@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fournos.api import SWEEP_LABEL
+from fournos.api import SWEEP_LABEL, SWEEP_SIZE_ANNOTATION
 from fournos.api.limits import MAX_SWEEP_JOBS
 from fournos.convert.source import ConversionError, Source
 from hearth.objects import OBJECT_NAME, Json, dig, shorten
@@ -80,11 +80,18 @@ def expand(source: Source, jobs: list[Json], sweep: Sweep) -> list[Json]:
             for job, stem in zip(jobs, stems, strict=True)
             for values in combinations
         ]
+    if source.sweep:
+        jobs = [annotated(job, {SWEEP_SIZE_ANNOTATION: str(len(jobs))}) for job in jobs]
     if sweep.max_running is None:
         return jobs
     if not source.sweep:
         raise ConversionError("--max-running bounds a sweep, and this is one job; add --sweep NAME=VALUES")
     return [job | {"spec": job["spec"] | {"maxRunning": sweep.max_running}} for job in jobs]
+
+
+def annotated(job: Json, annotations: Mapping[str, str]) -> Json:
+    metadata = job["metadata"]
+    return job | {"metadata": metadata | {"annotations": (metadata.get("annotations") or {}) | dict(annotations)}}
 
 
 def member(source: Source, job: Json, name: str, values: Mapping[str, str]) -> Json:

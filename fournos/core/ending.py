@@ -89,7 +89,7 @@ def finish(s: Snapshot) -> Decision:
 
 def wind_up(s: Snapshot) -> Decision:
     """A job that has ended or is being deleted, with no attempt open."""
-    seen, expiry = s.observation, ttl.expiry(s.job)
+    seen, expiry = s.observation, ttl.expiry(s.job, s.sweep_ended_at)
     if seen.reachable and seen.live and s.status.attempt and not s.status.attempt.abandoned:
         return Decision(s.status, (Stop(),))  # A create whose answer was lost has landed after all.
     if effects := drop_own(s):

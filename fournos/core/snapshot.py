@@ -58,6 +58,8 @@ class Snapshot:
     invitation: Invitation | None = None
     # Its turn in its sweep has come.
     is_next_in_sweep: bool = False
+    # When the last job of its sweep ended, once all have.
+    sweep_ended_at: datetime | None = None
     # Some of its GPU time is not in the ledger yet.
     awaits_booking: bool = False
     # For a job with a schedule: the run that it is starting has been created.

@@ -120,8 +120,8 @@ async def _submit_sweep(
     missing, existing = sweeps.compare(name, jobs, stored)
     if missing:
         await _refuse_what_would_fail(hub, missing[0])
-    if not dry_run and (limit := jobs[0]["spec"].get("maxRunning")):
-        await sweeps.set_max_running(hub, stored, limit)
+    if not dry_run:
+        await sweeps.update(hub, jobs, stored)
     submitted = Submitted(name, [], existing)
     for job in missing:
         try:

@@ -1,9 +1,11 @@
 """A team's member submits other projects' manifests and sweeps, with the hub's credentials and nothing else."""
 
+import asyncio
 import json
 
 import pytest
 
+from fournos.client import Client, NotFound
 from fournos.convert.source import manifest
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
@@ -36,7 +38,7 @@ async def test_a_members_day(teams, cli):
     async def names(flags=""):
         return (await fournos(f"jobs -o name {flags}")).stdout.split()
 
-    await their_own_manifests(fournos, names)
+    await their_own_manifests(fournos, names, member)
     await a_sweep(fournos, names, member)
     launched = await fournos("launch --image busybox --gpus h100:2 --nodes 2 -o name -- python train.py --lr 1")
     await member.job(name := launched.stdout.strip(), "Running")
@@ -45,7 +47,7 @@ async def test_a_members_day(teams, cli):
     assert await names() == []
 
 
-async def their_own_manifests(fournos, names):
+async def their_own_manifests(fournos, names, member):
     torch_roles = {"Master": role(1, 1, 2), "Worker": role(1, 1, 2)}
     mpi_roles = {"Launcher": role(1, 1, 0), "Worker": role(2, "forever", 1)}
     indexed = {"completions": 2, "parallelism": 1, "completionMode": "Indexed", "template": role(1, 0, 1)["template"]}
@@ -62,7 +64,21 @@ async def their_own_manifests(fournos, names):
         shell = {"_FOURNOS_COMPLETE": "complete_bash", "_ROOT_COMPLETE": "complete_bash", "COMP_WORDS": words}
         assert (await fournos("", COMP_CWORD=str(words.count(" ")), **shell)).stdout.split() == offered
     await fournos("wait torch mpi")
+    await a_sweep_with_a_missing_job(fournos, member, foreign("batch/v1", "Job", "shards", **indexed))
     await fournos("delete torch mpi shards-0 shards-1")
+
+
+async def a_sweep_with_a_missing_job(fournos, member, shards):
+    def wait_sweep():
+        with Client(member.kubeconfig, namespace=member.namespace) as client:
+            return [job.phase for job in client.wait_sweep("shards", timeout=60)]
+
+    await fournos("delete shards-0")
+    assert "missing 1 of its 2 jobs" in (await fournos("wait --sweep shards", code=3)).stderr
+    with pytest.raises(NotFound, match="missing 1 of its 2 jobs"):
+        await asyncio.to_thread(wait_sweep)
+    assert "1 job submitted, 1 already there" in (await fournos("submit - --gpu-type h100", shards)).stdout
+    assert await asyncio.to_thread(wait_sweep) == ["Succeeded"] * 2
 
 
 async def a_sweep(fournos, names, member):
@@ -91,4 +107,6 @@ async def a_sweep(fournos, names, member):
     await fournos("stop --sweep train")
     assert "4 jobs: 4 Stopped" in (await fournos("wait --sweep train", code=3)).stderr
     assert sum("attempt" in job["status"] for job in await member.client.list(r.JOBS, member.namespace)) == 2
+    await fournos("delete train-lr-1e-5 train-lr-1e-6")
+    assert "missing 2 of its 4 jobs" in (await fournos("wait --sweep train", code=3)).stderr
     await fournos("delete --sweep train")

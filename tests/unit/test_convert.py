@@ -224,7 +224,12 @@ def test_the_gpu_type(pod, flag, types):
 def test_an_indexed_job_is_a_sweep():
     conversion = to_jobs(batch(completions=3, parallelism=2, completionMode="Indexed"), "h100")
     assert [job["metadata"] for job in conversion.jobs] == [
-        {"name": f"train-{index}", "labels": {"fournos.dev/sweep": "train"}} for index in range(3)
+        {
+            "name": f"train-{index}",
+            "labels": {"fournos.dev/sweep": "train"},
+            "annotations": {"fournos.dev/sweep-size": "3"},
+        }
+        for index in range(3)
     ]
     for index, job in enumerate(conversion.jobs):
         [only] = pods_of(spec := JobSpec.parse(job["spec"]))

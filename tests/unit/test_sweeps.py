@@ -1,17 +1,18 @@
 """A sweep's jobs, and the turns that they take under the real job controller."""
 
 import random
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fournos.api import SWEEP_LABEL, Job, Phase
+from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, SWEEP_SIZE_ANNOTATION, Job, Phase
 from fournos.convert import ConversionError, to_jobs
 from fournos.convert.source import manifest
 from fournos.convert.sweeps import Sweep
-from fournos.core import sweeps
+from fournos.core import sweeps, ttl
 from fournos.core.decide import decide
 from fournos.core.sweeps import Member
 from hearth.objects import OBJECT_NAME
@@ -61,7 +62,11 @@ def test_wrong_values(options, says):
 
 def test_a_job_for_each_combination_whatever_the_order_of_the_options():
     jobs = swept(Sweep.parse(["SEED=1..2", "LR=1e-3,0.5"], 3), env={"LR": "1", "DATA": "d"})
-    assert jobs[0]["metadata"] == {"name": "train-lr-1e-3-seed-1", "labels": {SWEEP_LABEL: "train"}}
+    assert jobs[0]["metadata"] == {
+        "name": "train-lr-1e-3-seed-1",
+        "labels": {SWEEP_LABEL: "train"},
+        "annotations": {SWEEP_SIZE_ANNOTATION: "4"},
+    }
     assert (len(jobs), jobs[0]["spec"]["maxRunning"]) == (4, 3)
     assert jobs[0]["spec"]["env"] == {"LR": "1e-3", "SEED": "1", "DATA": "d"}
     again = swept(Sweep.parse(["LR=0.5,1e-3", "SEED=2,1"], 3), env={"DATA": "d"})
@@ -114,14 +119,14 @@ def test_a_bound_without_a_sweep_fails_the_job():
 class Swept:
     """A sweep in a simulated fleet that has room for all of its jobs."""
 
-    def __init__(self, world, count, limit):
+    def __init__(self, world, count, limit, **spec):
         self.world, self.hub, self.limit, self.writes = world, world.hub, limit, []
         world.after_each_change(
             world.hub, "fournosjobs", lambda _, new: new and self.writes.append(new["metadata"]["name"])
         )
         for cluster in world.clusters.values():
             world.after_each_change(cluster.api, "pods", self.check_bound)
-        for job in swept(Sweep.parse([f"N=1..{count}"], limit), hardware=gpus(1)):
+        for job in swept(Sweep.parse([f"N=1..{count}"], limit), hardware=gpus(1), **spec):
             world.hub.create("fournosjobs", job | {"metadata": job["metadata"] | {"namespace": NAMESPACE}})
 
     def check_bound(self, *_):
@@ -186,6 +191,31 @@ def test_a_job_that_is_put_off_holds_up_no_other(world):
     assert (sweep.numbers(Phase.SCHEDULED), sweep.numbers(Phase.RUNNING)) == ([2], [3])
     sweep.edit(2, scheduledStartTime=None)
     assert sweep.numbers(Phase.PENDING) == [2]
+
+
+@pytest.mark.parametrize("last", ["ends", "is deleted"])
+def test_a_ttl_starts_when_the_whole_sweep_has_ended(world, last):
+    sweep = Swept(world, 3, 1, ttl="100s")
+    for code in (1, 0):
+        world.wait(200)
+        sweep.finish_one(code)
+    world.crash_after(1, downtime=1)
+    world.wait(600)
+    assert [sweep.numbers(each) for each in (Phase.FAILED, Phase.SUCCEEDED, Phase.RUNNING)] == [[1], [2], [3]]
+    if last == "ends":
+        sweep.finish_one()
+        world.wait(90)
+        assert len(world.hub.list("fournosjobs")) == 3
+    else:
+        world.hub.delete("fournosjobs", "train-n-3")
+    world.wait(120)
+    assert world.hub.list("fournosjobs") == []
+
+
+def test_a_schedules_run_does_not_wait_for_the_runs_to_come():
+    job = snapshot(ttl="1h").job
+    job = replace(job, meta=replace(job.meta, labels={SWEEP_LABEL: "a", RECURRING_PARENT_LABEL: "nightly"}))
+    assert ttl.expiry(job) == job.meta.created + timedelta(hours=1)
 
 
 def test_a_job_that_cannot_be_read_keeps_its_turn(world):

@@ -19,17 +19,20 @@ class Selection:
     hub: Hub
     names: Sequence[str] | None
     sweep: str | None
+    # What `jobs` found to be missing from the sweep.
+    missing: str | None = None
     _has_failed: bool = False
 
     async def jobs(self) -> list[Job]:
         if bool(self.names) == (self.sweep is not None):
             raise Failure("name either some jobs or a --sweep", Exit.USAGE)
         if self.sweep is not None:
-            members = await sweeps.jobs_of(self.hub, self.sweep)
-            for each in members:
+            members = await sweeps.members(self.hub, self.sweep)
+            self.missing = members.missing
+            for each in members.jobs:
                 if isinstance(each, Unreadable):
                     self._report(cannot_read(JOBS, each))
-            return [each for each in members if isinstance(each, Job)]
+            return [each for each in members.jobs if isinstance(each, Job)]
         jobs = []
         for name in dict.fromkeys(self.names or ()):
             try:

@@ -19,6 +19,8 @@ async def wait(chosen: Selection, timeout: str | None) -> None:
             _tell(job)
     succeeded = await wait_for(chosen.hub, jobs, timeout)
     chosen.raise_if_any_failed()
+    if chosen.missing:
+        raise Failure(chosen.missing, Exit.JOB_FAILED)
     if not succeeded:
         raise Failure(code=Exit.JOB_FAILED)
 
