@@ -11,11 +11,15 @@ REDACTED = "[redacted]"
 TOKEN_PREFIX = "fournos-token-"
 _MAX_DEPTH = 50
 
-# Terminal commands, and the single characters that start one. Backspace and carriage return only move along a line.
+# Terminal commands, and the single characters that start one.
 _ESCAPE_CODES = re.compile(
     r"\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\x1b[ -/]*+[0-~]|[\x05\x07\x0e\x0f\x1b\x80-\x9f]"
 )
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+# Those, but for the carriage return of a progress bar, and the characters that reorder or break a line.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+# Keras redraws its progress bar with a row of backspaces, and then a carriage return that does the same.
+_IDLE_BACKSPACES = re.compile(r"(?<!\x08)\x08++(?=\r)")
 _OWN_TOKEN = re.compile(rf"{TOKEN_PREFIX}[\w-]+")
 
 _FRACTION = r"[-+$]?\d{1,9}(?:\.\d{1,20}(?:e[-+]?\d{1,3})?|e[-+]\d{1,3})"
@@ -38,9 +42,14 @@ _SECRETS_IN_TEXT = (
 )
 
 
+def printable(text: str) -> str:
+    """Characters that could hide or reorder what a person reads are written out, as Python writes them."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def clean_output(text: str) -> str:
-    """A program's output for someone who may read it: unchanged, but for escape codes and the tokens that we mint."""
-    return _OWN_TOKEN.sub(REDACTED, _ESCAPE_CODES.sub("", text))
+    """A program's output for someone who may read it: unchanged, but for control codes and the tokens that we mint."""
+    return printable(_OWN_TOKEN.sub(REDACTED, _IDLE_BACKSPACES.sub("", _ESCAPE_CODES.sub("", text))))
 
 
 def redact_text(text: str) -> str:
@@ -48,7 +57,7 @@ def redact_text(text: str) -> str:
     text = _OWN_TOKEN.sub(REDACTED, _CONTROL_CHARACTERS.sub("", _ESCAPE_CODES.sub("", text)))
     for pattern in _SECRETS_IN_TEXT:
         text = pattern.sub(rf"\g<1>{REDACTED}", text)
-    return text
+    return printable(text)
 
 
 def redact(value: Any, depth: int = 0) -> Any:

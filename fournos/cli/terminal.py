@@ -11,7 +11,7 @@ from rich.text import Text
 
 from fournos.cli.flags import Format
 from fournos.views.cells import Cell, Row, Tone, cell
-from hearth.redaction import redact_text
+from hearth.redaction import printable, redact_text
 
 # Wider than any row, so that a pipe gets one line for each.
 _UNLIMITED = 10_000
@@ -37,8 +37,12 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def say(*parts: str | Cell, stderr: bool = False) -> None:
-    line = Text.assemble(*(redact_text(part) if isinstance(part, str) else part for part in parts))
+    line = Text.assemble(*(redact_text(part) if isinstance(part, str) else _safe(part) for part in parts))
     console(stderr=stderr).print(line, soft_wrap=True)
+
+
+def _safe(part: Cell) -> Cell:
+    return part._replace(text=printable(part.text))
 
 
 def complain(problem: object) -> None:
@@ -58,6 +62,7 @@ class Columns:
         self._header, self._indent, self._clip = header, indent, clip
 
     def print(self, rows: Sequence[Row]) -> None:
+        rows = [{name: _safe(each) for name, each in row.items()} for row in rows]
         if rows and self._header and not self._widths:
             rows = [{name: Cell(name, Tone.STRONG) for name in rows[0]}, *rows]
         for row in rows:

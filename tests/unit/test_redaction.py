@@ -1,5 +1,8 @@
 import pytest
 
+from fournos.cli import terminal
+from fournos.cli.flags import Format
+from fournos.views.cells import Cell, cell
 from hearth.redaction import REDACTED, clean_output, redact, redact_text
 
 CREDENTIALS = {
@@ -47,7 +50,9 @@ def test_plain_text_is_left_alone(text):
     ("text", "wanted"),
     [
         pytest.param("next_token=hello password=x\n", "next_token=hello password=x\n", id="the owner's own words"),
-        pytest.param(" 10%\r 20%\b\b\b30%\tdone\r\n", " 10%\r 20%\b\b\b30%\tdone\r\n", id="a progress bar"),
+        pytest.param(" 10%\r 20%\b\b\b\b\r30%\tdone\r\n", " 10%\r 20%\r30%\tdone\r\n", id="a progress bar"),
+        pytest.param("bad\b\b\bok\0\x7f\f", r"bad\x08\x08\x08ok\x00\x7f\x0c", id="control characters"),
+        pytest.param("a\u202eb\u2066 שלום 👩\u200d🔬", "a\\u202eb\\u2066 שלום 👩\u200d🔬", id="only what reorders"),
         pytest.param("\x1b[38:5:1mred\x1b(B\x1b[m\x1b[2J", "red", id="colours and cursor commands"),
         pytest.param("\x1b]0;title\x07a\x1b]52;c;eA==\x1b\\b", "ab", id="the title and the clipboard"),
         pytest.param("\x1b\x1b[m[2J\x9b", "[2J", id="no code is left by removing another"),
@@ -56,6 +61,18 @@ def test_plain_text_is_left_alone(text):
 )
 def test_a_programs_output(text, wanted):
     assert clean_output(text) == wanted
+
+
+@pytest.mark.parametrize("character", "\0\b\x1b\x9b\u061c\u200f\u2028\u202a\u202e\u2069", ids=ascii)
+def test_no_command_prints_a_character_that_hides_or_reorders_text(capsys, character):
+    text = f"left{character}..right"
+    for part in (cell(text), Cell(text)):
+        terminal.say(text, part)
+        terminal.Columns().print([{"OWNER": part}])
+    for form in (Format.JSON, Format.YAML):
+        terminal.dump({"owner": text}, form)
+    printed = capsys.readouterr().out + clean_output(text)
+    assert (character in printed, printed.count("left")) == (False, 9)
 
 
 def test_a_value_of_any_depth():
