@@ -92,6 +92,8 @@ class Attempt(Model):
     began: Annotated[bool | None, Doc("The program may have begun its work.")] = None
     started_at: Annotated[datetime | None, Doc("When all of its pods had started.")] = None
     succeeded_workers: Annotated[tuple[int, ...] | None, Doc("The workers whose pods may go.")] = None
+    stays_because: Annotated[str | None, Doc("Why the drain of its cluster leaves it there.")] = None
+    default_disruption_limit: Annotated[int | None, Doc("The daemon's, for a job that sets none.")] = None
     ending: Annotated[Ending | None, Doc("What follows once its pods are gone.")] = None
     ending_at: datetime | None = None
     cause: Annotated[Cause | None, Doc("Why it ended.")] = None

@@ -1,13 +1,14 @@
 """Moving running jobs off a cluster that is being drained. The daemon and `cluster drain` both ask here."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 
-from fournos.api import Cause, Ending, Policy
+from fournos.api import Attempt, Cause, Ending, Job, Policy
 from fournos.core import consequences, ending, redirect
-from fournos.core.snapshot import Decision, Snapshot
-
-# In the message of a job that stays, before the reason.
-STAYS = "The cluster is being drained, and the job stays because"
+from fournos.core.fleet import Fleet
+from fournos.core.room import Room
+from fournos.core.snapshot import Decision, Patience, Snapshot
 
 
 def why_it_stays(s: Snapshot) -> str | None:
@@ -16,6 +17,19 @@ def why_it_stays(s: Snapshot) -> str | None:
     if spec.failover.policy is Policy.PENDING and not spec.cluster and consequences.has_disruptions_left(s):
         s = replace(s, job=replace(s.job, spec=replace(spec, failover=replace(spec.failover, policy=Policy.ALWAYS))))
     return redirect.why_it_stays(s, s.cluster)
+
+
+def noted(s: Snapshot) -> Attempt:
+    """The running attempt, with what `cluster drain` cannot know without the daemon."""
+    why = why_it_stays(s) if s.cluster.draining else None
+    return replace(s.attempt, stays_because=why, default_disruption_limit=s.patience.default_disruption_limit)
+
+
+def foresee(job: Job, fleet: Fleet, rooms: Mapping[str, Room], now: datetime) -> str | None:
+    """Why a drain would leave the job where it is, under the daemon's settings as its attempt has stored them."""
+    attempt = job.status.attempt
+    patience = Patience(default_disruption_limit=attempt.default_disruption_limit if attempt else None)
+    return why_it_stays(Snapshot(job, now, "", fleet, patience=patience, rooms=rooms))
 
 
 def move(s: Snapshot) -> Decision | None:

@@ -58,6 +58,7 @@ def follow(s: Snapshot) -> Decision:
         return move
 
     s = s.with_attempt(_updated(s))
+    s = s.with_attempt(drain.noted(s))
     deadlines = (startup.deadline(s), _active_deadline(s), _node_lost_time(s), cannot_start.give_up_time(s))
     write_off = launcher.grace_ends if launcher else None
     return replace(_progress(s), requeue_at=next_of(s.now, relocation, write_off, _next_inspection(s), *deadlines))
@@ -135,8 +136,8 @@ def _progress(s: Snapshot) -> Decision:
         message = f"Running {where}" + (f": {launcher.detail}" if launcher and launcher.detail else "")
     else:
         message = startup.message(s)
-    if s.cluster.draining:
-        message += f". {drain.STAYS} {drain.why_it_stays(s)}"
+    if s.attempt.stays_because:
+        message += f". The cluster is being drained, and the job stays because {s.attempt.stays_because}"
     is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)
     avoided = s.status.avoided_clusters or ()
     status = replace(

@@ -287,6 +287,8 @@ spec:
                     type: array
                     items: {type: integer}
                     description: The workers whose pods may go.
+                  staysBecause: {type: string, description: Why the drain of its cluster leaves it there.}
+                  defaultDisruptionLimit: {type: integer, description: 'The daemon''s, for a job that sets none.'}
                   ending:
                     type: string
                     enum: [Finish, Restart, Requeue, Relocate, Shutdown, Review]
@@ -353,6 +355,8 @@ spec:
                       type: array
                       items: {type: integer}
                       description: The workers whose pods may go.
+                    staysBecause: {type: string, description: Why the drain of its cluster leaves it there.}
+                    defaultDisruptionLimit: {type: integer, description: 'The daemon''s, for a job that sets none.'}
                     ending:
                       type: string
                       enum: [Finish, Restart, Requeue, Relocate, Shutdown, Review]

@@ -1,16 +1,21 @@
 """`fournos cluster drain`. The daemon does the moving, so it goes on if the command is interrupted."""
 
+import asyncio
 from datetime import UTC, datetime
 
 from fournos.api import JOBS, Job
 from fournos.cli.terminal import say, warn
 from fournos.core import drain as policy
 from fournos.core.fleet import Fleet
-from fournos.core.snapshot import Snapshot
-from fournos.hub.connection import Hub
+from fournos.core.room import Nodes, Room
+from fournos.hub.connection import Hub, target_client
+from fournos.hub.failure import Failure
 from fournos.views.cells import counted
 from hearth.api import CLUSTERS
+from hearth.core.nodes import NodeParser
+from hearth.kube.errors import KubeError
 from hearth.kube.informer import Informer
+from hearth.kube.resources import NODES
 from hearth.objects import Key, listing
 
 
@@ -31,8 +36,9 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
         for key in (key for informer in informers for key in informer.unreadable):
             warn(f"job {title(key)} cannot be read, and stays where it is")
         left = on_it()
+        rooms = await _other_rooms(hub, fleets[namespaces[0]], name) if left else {}
         for key, job in sorted(left.items()):
-            why = _why_it_stays(job, fleets[key.namespace])
+            why = policy.foresee(job, fleets[key.namespace], rooms, datetime.now(UTC))
             say(
                 f"job {title(key)} stays, because {why}"
                 if why
@@ -49,10 +55,7 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
             for key in sorted(before - now.keys()):
                 del left[key]
                 say(f"job {title(key)} has left; {counted(len(left), 'job')} still there")
-            # A job says so itself when the daemon, which also knows the nodes, has found nowhere for it to go.
-            return not now or (
-                not until_empty and all(policy.STAYS in job.status.message or job.kind.locks for job in now.values())
-            )
+            return not now or (not until_empty and all(map(_stays, now.values())))
 
         await watch.until(
             is_done, timeout, f"jobs are still on cluster {name}; the drain goes on until you uncordon it"
@@ -61,5 +64,22 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
     say(f"cluster {name} drained" + (f", but for the jobs that stay: {listing(staying)}" if staying else ""))
 
 
-def _why_it_stays(job: Job, fleet: Fleet) -> str | None:
-    return policy.why_it_stays(Snapshot(job, datetime.now(UTC), "", fleet))
+def _stays(job: Job) -> bool:
+    attempt = job.status.open_attempt
+    return bool(job.kind.locks or (attempt and attempt.stays_because and not attempt.ending))
+
+
+async def _other_rooms(hub: Hub, fleet: Fleet, drained: str) -> dict[str, Room]:
+    """The daemon moves a job only if its pods fit the nodes of another cluster."""
+    rooms = {}
+
+    async def read(name: str) -> None:
+        try:
+            async with target_client(await hub.credentials(name)) as target:
+                nodes = {node.name: node for node in map(NodeParser(), await target.list(NODES))}
+            rooms[name] = Room(Nodes(nodes, frozenset(fleet.cluster(name).avoided_nodes)))
+        except (Failure, KubeError) as error:
+            warn(f"the plan does not know whether the jobs fit the nodes of cluster {name}: {error}")
+
+    await asyncio.gather(*(read(name) for name, each in fleet.clusters.items() if name != drained and each.takes_work))
+    return rooms
