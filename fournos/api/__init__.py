@@ -15,6 +15,7 @@ from fournos.api.labels import (
     LEASE_ANNOTATION,
     PACKED_LABEL,
     PROPAGATE_LABEL,
+    RECORD_ANNOTATION,
     RECURRING_PARENT_LABEL,
     ROLE_LABEL,
     SWEEP_LABEL,

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from fournos.api.kinds import Kind, kind_of
-from fournos.api.labels import EXCLUSIVE_LABEL, TRIGGER_ANNOTATION
+from fournos.api.labels import EXCLUSIVE_LABEL, RECORD_ANNOTATION, TRIGGER_ANNOTATION
 from fournos.api.spec import JobSpec
 from fournos.api.status import JobStatus, Phase
 from hearth.api import JobSummary, NodeFault
@@ -21,6 +21,8 @@ class Job:
     status: JobStatus
     # Somebody has asked its schedule for a run now.
     triggered: bool = False
+    # The part of its status that a backup keeps.
+    record: str | None = None
     kind: Kind = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -30,7 +32,8 @@ class Job:
     def of(cls, obj: Json) -> Self:
         spec, status = JobSpec.parse(obj.get("spec") or {}), JobStatus.parse(obj.get("status") or {})
         trigger = dig(obj, "metadata", "annotations", TRIGGER_ANNOTATION) or ""
-        return cls(Meta.of(obj), spec, status, triggered=trigger.lower() == "true")
+        record = dig(obj, "metadata", "annotations", RECORD_ANNOTATION)
+        return cls(Meta.of(obj), spec, status, triggered=trigger.lower() == "true", record=record)
 
     @property
     def due(self) -> datetime:

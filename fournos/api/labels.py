@@ -20,6 +20,8 @@ SWEEP_SIZE_ANNOTATION = "fournos.dev/sweep-size"
 RECURRING_PARENT_LABEL = "fournos.dev/recurring-parent"
 # On a job with a schedule: "true" starts a run now.
 TRIGGER_ANNOTATION = "fournos.dev/trigger-now"
+# On a job that has launched or ended: what a restore from a backup must not forget.
+RECORD_ANNOTATION = "fournos.dev/record"
 # A label value is cut to 63 characters, so the whole name travels as an annotation with the same key.
 JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import assert_never
 
-from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, TRIGGER_ANNOTATION, Job
+from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, RECORD_ANNOTATION, TRIGGER_ANNOTATION, Job
 from fournos.controller.caches import JobCaches
 from fournos.core import effects, recurring, workload
 from fournos.core.workload import Workload
@@ -27,7 +27,8 @@ class Writer:
             finalizers = [each for each in meta.finalizers if each not in (FINALIZER, KOPF_FINALIZER)]
             # Nothing can be added to an object that is being deleted.
             finalizers += [FINALIZER] * (mark.finalizer and (FINALIZER in meta.finalizers or not meta.deleting))
-            patch = {"metadata": {"finalizers": finalizers, "labels": {EXCLUSIVE_LABEL: mark.holds}}}
+            labels, annotations = {EXCLUSIVE_LABEL: mark.holds}, {RECORD_ANNOTATION: mark.record}
+            patch = {"metadata": {"finalizers": finalizers, "labels": labels, "annotations": annotations}}
             await self._jobs.patch(meta.key, patch, version=meta.version)
 
     async def delete_job(self, job: Job) -> None:

@@ -12,6 +12,7 @@ from fournos.core import (
     lock,
     nodes,
     recurring,
+    restore,
     running,
     start_time,
     suspension,
@@ -25,14 +26,14 @@ from hearth.api import KOPF_FINALIZER
 
 
 def decide(s: Snapshot) -> Decision:
-    decision = takeover.adopt(s) or fence.enforce(s, _by_stage(s))
+    decision = restore.resume(s) or takeover.adopt(s) or fence.enforce(s, _by_stage(s))
     status, meta = decision.status, s.job.meta
     if status != s.status or (status.phase and not status.ended and decision.spec_checked):
         status = replace(status, observed_generation=meta.generation)
     awaits_booking = s.awaits_booking and FINALIZER in meta.finalizers
     is_guarded = status.open_attempt is not None or fence.is_marked(s) or awaits_booking
-    mark = MarkJob(finalizer=is_guarded, holds=_held_cluster(s, status))
-    is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL))
+    mark = MarkJob(finalizer=is_guarded, holds=_held_cluster(s, status), record=restore.record_of(s.job, status))
+    is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL), s.job.record)
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
     write_off = nodes.next_write_off(s.leftovers, s.now)

@@ -11,10 +11,11 @@ from fournos.core.workload import Demand, Priority
 
 @dataclass(frozen=True, slots=True)
 class MarkJob:
-    """Set the job's finalizer, and the label of the cluster that it holds."""
+    """Set the job's finalizer, the label of the cluster that it holds, and its record."""
 
     finalizer: bool
     holds: str | None
+    record: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

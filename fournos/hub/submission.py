@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fournos import convert
-from fournos.api import JOBS, Job
+from fournos.api import JOBS, RECORD_ANNOTATION, Job
 from fournos.convert.sweeps import Sweep
 from fournos.core import permissions, validation
 from fournos.hub import sweeps
@@ -83,8 +83,10 @@ def with_namespace(document: Json, namespace: str, *, insist: bool) -> Json:
         raise Failure("metadata.namespace must be a string; put it in quotes")
     if insist and own != namespace:
         raise Failure(f"metadata.namespace is {own}, but -n says {namespace}; drop one")
-    # As with kubectl, an exported job can be submitted again.
+    # An exported job can be submitted again, and then runs again.
     metadata = {key: value for key, value in document["metadata"].items() if key != "resourceVersion"}
+    if isinstance(annotations := metadata.get("annotations"), dict):
+        metadata["annotations"] = {key: value for key, value in annotations.items() if key != RECORD_ANNOTATION}
     return document | {"metadata": metadata | {"namespace": own}}
 
 

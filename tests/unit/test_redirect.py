@@ -34,7 +34,7 @@ def test_it_moves(case):
     s = snapshot(workload={}, **case)
     decision = decide(s)
     assert (decision.status.redirected_from, decision.status.redirect_count) == ("east", s.status.redirect_count + 1)
-    assert (kinds(decision), decision.effects[0].demand.pin) == (["ReshapeWorkload"], "")
+    assert (kinds(decision), decision.effects[-1].demand.pin) == (["ReshapeWorkload"], "")
 
 
 @pytest.mark.parametrize(
