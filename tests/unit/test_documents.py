@@ -72,6 +72,13 @@ def test_the_deepest_that_is_allowed(prefix):
     assert read_documents((prefix + nested(MAX_DEPTH)).encode()) == [json.loads(nested(MAX_DEPTH))]
 
 
+@pytest.mark.parametrize("key", ["N", "on", "1e3", "08", "~"])
+def test_a_key_that_kubectl_would_rename_is_refused(key):
+    with pytest.raises(DocumentError, match=r"key at line 2 .* put it in quotes"):
+        read_documents(f"env:\n  {key}: a".encode())
+    assert read_documents(f"env:\n  '{key}': a".encode()) == [{"env": {key: "a"}}]
+
+
 def test_many_jobs_may_share_an_anchor_and_override_it():
     (document,) = read_documents(
         ("base: &b {pin: east, gpus: 8}\nitems:\n" + "- {<<: *b, pin: west}\n" * 2000).encode()

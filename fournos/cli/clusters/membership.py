@@ -23,6 +23,7 @@ from hearth.api import (
     KubeconfigStatus,
 )
 from hearth.controller.caches import Secret
+from hearth.documents.scalars import Dumper
 from hearth.kube import kubeconfig
 from hearth.kube.errors import AlreadyExists, KubeconfigError, NotFound, Unauthorized
 from hearth.kube.informer import NameInformer
@@ -56,7 +57,7 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
         )
     own = [hub.options.kubeconfig] if hub.options.kubeconfig else kubeconfig.default_paths()
     chosen = pick_context(name, file, context, own)
-    content = yaml.safe_dump(kubeconfig.self_contained(chosen)).encode()
+    content = yaml.dump(kubeconfig.self_contained(chosen), Dumper=Dumper).encode()
     # Checked as the daemon will check it.
     credentials = kubeconfig.from_secret(content, hub.allowed_plugins, attended=True)
     if problem := await probe_failure(credentials):

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from hearth.documents import scalars
 from hearth.objects import Json
 
 MAX_BYTES = 1024 * 1024
@@ -15,6 +16,7 @@ MAX_EXPANDED_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 128
 
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
+_UNQUOTED, _MERGE = "!unquoted", "tag:yaml.org,2002:merge"
 
 
 class DocumentError(ValueError):
@@ -22,9 +24,16 @@ class DocumentError(ValueError):
 
 
 class _Loader(yaml.CSafeLoader):
-    pass
+    """Reads unquoted words as kubectl does."""
+
+    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+        if kind is yaml.ScalarNode and implicit[0]:
+            return _MERGE if value == "<<" else _UNQUOTED
+        return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
 
 
+_Loader.add_constructor(_UNQUOTED, lambda loader, node: scalars.value_of(node.value))
+_Loader.add_constructor(_MERGE, lambda loader, node: str(node.value))  # Where it is no key.
 # To Kubernetes a date is a string.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(node.value))
 
@@ -56,7 +65,7 @@ def is_deeper(value: object, levels: int) -> bool:
 def _read_json(content: bytes) -> list[Any] | None:
     """Not all JSON is YAML to libyaml, such as an escaped emoji. What is wrong with a file is left for YAML to say."""
     with suppress(ValueError, RecursionError):
-        document = json.loads(content, object_pairs_hook=_without_repeats)
+        document = json.loads(content, object_pairs_hook=_without_repeats, parse_float=scalars.number)
         return None if is_deeper(document, MAX_DEPTH) else [document]
     return None
 
@@ -134,7 +143,11 @@ def _check_yaml(content: bytes) -> None:
 
 def _check_key(parent: _Collection, event: yaml.ScalarEvent) -> None:
     if parent.keys is not None and parent.children % 2 == 0 and event.value != "<<":
+        line = event.start_mark.line + 1 if event.start_mark else "?"
         if event.value in parent.keys:
-            line = event.start_mark.line + 1 if event.start_mark else "?"
             raise DocumentError(f"the key at line {line} is there twice; keep one")
+        # kubectl would rename it without a word: a variable N becomes one called "false".
+        key = scalars.value_of(event.value) if event.implicit[0] else event.value
+        if not isinstance(key, str) and json.dumps(key) != event.value:
+            raise DocumentError(f"the key at line {line} means a number or a boolean to kubectl; put it in quotes")
         parent.keys.add(event.value)
