@@ -39,10 +39,19 @@ def malformed(field: str, patch: Json) -> str | None:
     """Why the patch would not leave a template that we can add to. The target judges all the rest."""
     if is_deeper(patch, MAX_DEPTH):
         return f"{field} is nested more than {MAX_DEPTH} levels deep"
+    if isinstance(patch.get("spec"), dict) and (twice := patch.keys() & patch["spec"].keys() - {"metadata", "spec"}):
+        return f"{field} has {min(twice)[:63]} both in its spec and beside it; keep one"
     patch = _as_template(patch)
     lists = {name: _containers(patch, name) for name in _CONTAINER_LISTS}
     if not all(isinstance(each.get("name", ""), str) for entries in lists.values() for each in entries):
         return f"{field} has a container whose name is not a string"
+    if not all(each.get("name") for each in lists["initContainers"]):
+        return f"{field} has an init container without a name"
+    names = Counter(each.get("name", "") for entries in lists.values() for each in entries)
+    for name, count in names.most_common(1):
+        if count > 1:
+            which = f"called {name[:63]}" if name else "without a name"
+            return f"{field} has {count} containers {which}; make them one, or give each its own name"
     sample = {name: [{"name": each.get("name") or "main"} for each in entries] for name, entries in lists.items()}
     sample["containers"].append({"name": "main"})
     return next(templates.mistakes(field, apply({"spec": sample}, patch, "main"), ""), None)

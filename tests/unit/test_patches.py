@@ -95,6 +95,9 @@ MISTAKES = {
         "cannot change the job's GPUs",
     ),
     "a misspelt container": ({"containers": [{"name": "mian"}]}, "patches the container mian, which no template has"),
+    "two without a name": ({"containers": [{"tty": True}, {"stdin": True}]}, "has 2 containers without a name"),
+    "two of one name": ({"containers": [{"name": "main"}] * 2}, "has 2 containers called main"),
+    "an init container without a name": ({"initContainers": [{"tty": True}]}, "an init container without a name"),
     "no containers": ({"containers": None}, "run.overrides.west.spec.containers: Field required"),
     "not a list": ({"tolerations": {"key": "a"}}, "run.overrides.west.spec.tolerations: Input should be a valid list"),
     "too deep": (nested(70), "run.overrides.west is nested more than 64 levels deep"),
@@ -106,6 +109,10 @@ MISTAKES = {
 def test_a_bad_override_is_named(patch, expected):
     spec = JobSpec.parse(job_spec(run=run(overrides={"west": {"spec": patch}})))
     assert expected in validation.mistakes(spec).message
+
+
+def test_a_field_in_a_patchs_spec_and_beside_it_is_refused():
+    assert "volumes both in its spec and beside it" in patches.malformed("podPatch", claim("a") | {"spec": claim("b")})
 
 
 def test_the_administrator_has_the_last_word_and_an_override_holds_on_its_cluster_only():
