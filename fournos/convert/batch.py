@@ -1,15 +1,31 @@
-"""A batch Job. One with several completions becomes a sweep, with a job for each."""
+"""A batch Job. One with several completions becomes a sweep, with a job for each, unless its pods must meet."""
 
 import copy
 from typing import Literal
 
-from fournos.convert import pods, sweeps
-from fournos.convert.kubeflow import DEFAULT_BACKOFF_LIMIT
+from fournos.convert import batch_gang, pods, sweeps
+from fournos.convert.batch_gang import INDEX_KEY, INDEX_VARIABLE
+from fournos.convert.kubeflow import DEFAULT_BACKOFF_LIMIT, MAX_WORKERS
 from fournos.convert.source import ConversionError, Count, Part, Positive, Source, stated
-from hearth.objects import Json
+from hearth.objects import Json, dig
 
-_INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
-_INDEX_KEY = "batch.kubernetes.io/job-completion-index"
+# Kubernetes sets no limit to the disruptions that it ignores. No real job comes near this one.
+_IGNORED_DISRUPTIONS = 1000
+
+
+class _PodCondition(Part):
+    type: str
+    status: str = "True"
+
+
+class _FailureRule(Part):
+    action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
+    on_exit_codes: Json | None = None
+    on_pod_conditions: tuple[_PodCondition, ...] = ()
+
+
+class _FailurePolicy(Part):
+    rules: tuple[Json, ...] = ()
 
 
 class _Spec(Part):
@@ -22,6 +38,7 @@ class _Spec(Part):
     active_deadline_seconds: Positive | None = None
     ttl_seconds_after_finished: Count | None = None
     suspend: bool = False
+    pod_failure_policy: _FailurePolicy = _FailurePolicy()
     # The API server fills these in, so an exported Job has them.
     selector: Json | None = None
     manual_selector: bool = False
@@ -36,17 +53,21 @@ def convert(source: Source) -> list[Json]:
     sweeps.check_size(count)
     if spec.manual_selector:
         source.leave_out("spec.selector and spec.manualSelector", "Fournos labels the pods itself")
-    pod = pods.read(source, "spec.template", spec.template)
+    pod, size = _read_pod(source, spec, count)
     pod.put_gpus_first()
     limits = (spec.backoff_limit_per_index, spec.backoff_limit, DEFAULT_BACKOFF_LIMIT)
     run = stated(
         backoffLimit=next(limit for limit in limits if limit is not None),
+        disruptionLimit=_disruption_limit(source, spec.pod_failure_policy),
         activeDeadlineSeconds=spec.active_deadline_seconds,
         setPythonPath=False,
         launcher={"template": pod.template},
     )
+    if size > 1:
+        workers = {"replicas": size - 1, "template": pod.template}
+        run |= {"runLauncherAsWorker": True, "waitForWorkers": True, "workers": workers}
     fields = stated(
-        hardware=pods.hardware(source, [(pod, 1)]),
+        hardware=pods.hardware(source, [(pod, size)]),
         ttlSecondsAfterFinished=spec.ttl_seconds_after_finished,
         maxRunning=spec.parallelism if 0 < spec.parallelism < count else None,
         run=run,
@@ -55,7 +76,7 @@ def convert(source: Source) -> list[Json]:
     if not spec.parallelism:
         source.warn("spec.parallelism 0 becomes suspend: true")
         job["spec"]["suspend"] = True
-    if count == 1 and not is_indexed:
+    if size > 1 or (count == 1 and not is_indexed):
         return [job]
     if count > 1:
         _warn_of_independence(source, spec, count)
@@ -63,11 +84,41 @@ def convert(source: Source) -> list[Json]:
     return [_with_index(each, index) for index, each in enumerate(members)] if is_indexed else members
 
 
+def _read_pod(source: Source, spec: _Spec, count: int) -> tuple[pods.Pod, int]:
+    """The pod, and how many of them one job has."""
+    why, subdomain = batch_gang.evidence(spec.template, count), dig(spec.template, "spec", "subdomain")
+    pod = pods.read(source, "spec.template", spec.template)
+    if not why:
+        return pod, 1
+    if 0 < spec.parallelism < count or count > MAX_WORKERS + 1:
+        raise ConversionError(
+            f"its pods seem to reach each other ({why}), so they must run at once; make spec.parallelism equal to "
+            f"spec.completions, at most {MAX_WORKERS + 1}, or remove {why} if the pods are independent"
+        )
+    batch_gang.connect(source, pod, subdomain, why, indexed=spec.completion_mode == "Indexed")
+    source.warn(f"its {count} pods reach each other, so they become one job, and start and restart together")
+    return pod, count
+
+
+def _disruption_limit(source: Source, policy: _FailurePolicy) -> int | None:
+    """The first rule for DisruptionTarget decides. Without a limit, a disruption counts as a failure does."""
+    limits = []
+    for index, each in enumerate(policy.rules):
+        rule = source.read(_FailureRule, each, path := f"spec.podFailurePolicy.rules.{index}")
+        matches = [(one.type, one.status) == ("DisruptionTarget", "True") for one in rule.on_pod_conditions]
+        if any(matches):
+            limits.append({"Ignore": _IGNORED_DISRUPTIONS, "Count": None}.get(rule.action, 0))
+        if not (matches and all(matches)):
+            what = "onPodConditions other than DisruptionTarget" if matches else "onExitCodes"
+            source.leave_out(f"{what} in {path}", "such a failure counts against backoffLimit")
+    return limits[0] if limits else None
+
+
 def _with_index(job: Json, index: int) -> Json:
-    job = sweeps.with_values(copy.deepcopy(job), {_INDEX_VARIABLE: str(index)})
+    job = sweeps.with_values(copy.deepcopy(job), {INDEX_VARIABLE: str(index)})
     metadata = job["spec"]["run"]["launcher"]["template"].setdefault("metadata", {})
     for field in ("labels", "annotations"):  # For the downward API.
-        metadata.setdefault(field, {})[_INDEX_KEY] = str(index)
+        metadata.setdefault(field, {})[INDEX_KEY] = str(index)
     return job
 
 
@@ -75,7 +126,6 @@ def _warn_of_independence(source: Source, spec: _Spec, count: int) -> None:
     shared = {
         "spec.backoffLimit": spec.backoff_limit_per_index is None and spec.backoff_limit != 0,
         "spec.activeDeadlineSeconds": spec.active_deadline_seconds is not None,
-        "spec.ttlSecondsAfterFinished": spec.ttl_seconds_after_finished is not None,
     }
     fields = " and ".join(name for name, is_shared in shared.items() if is_shared)
     each = f", each with its own {fields}" if fields else ""

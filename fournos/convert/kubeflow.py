@@ -12,19 +12,21 @@ from hearth.objects import Json
 
 # That of a batch Job.
 DEFAULT_BACKOFF_LIMIT = 6
-_MAX_WORKERS = 512
+MAX_WORKERS = 512
+# Which pods the operator deletes at the job's end. Unset is "None".
+CleanPodPolicy = Literal["None", "Running", "All"]
 
 
 class RunPolicy(Part):
     backoff_limit: Count | None = None
     active_deadline_seconds: Positive | None = None
     ttl_seconds_after_finished: Count | None = None
-    clean_pod_policy: str = "Running"
+    clean_pod_policy: CleanPodPolicy | None = None
     suspend: bool = False
 
 
 class _ReplicaSpec(Part):
-    replicas: Count = 1
+    replicas: Count | None = None
     restart_policy: Literal["Always", "OnFailure", "Never", "ExitCode"] | None = None
     template: Json
 
@@ -37,7 +39,9 @@ class Replicas:
     pod: pods.Pod
 
 
-def read_roles(source: Source, path: str, specs: Json, head: str) -> tuple[Replicas | None, Replicas | None]:
+def read_roles(
+    source: Source, path: str, specs: Json, head: str, *, default_workers: int
+) -> tuple[Replicas | None, Replicas | None]:
     """The one pod in the role `head`, and the workers. Like the operators, it takes a role in any letter case."""
     roles: dict[str, Replicas | None] = {}
     for key, value in specs.items():
@@ -45,12 +49,17 @@ def read_roles(source: Source, path: str, specs: Json, head: str) -> tuple[Repli
         if role not in (head, "Worker") or role in roles:
             raise ConversionError(f"{where}: the roles are {head} and Worker, once each")
         spec = source.read(_ReplicaSpec, value, where)
-        if spec.replicas > (most := 1 if role == head else _MAX_WORKERS):
-            raise ConversionError(f"{where}.replicas is {spec.replicas}, and the limit is {most}")
+        count = spec.replicas if spec.replicas is not None else 1 if role == head else default_workers
+        if spec.replicas is None and not count:
+            source.leave_out(where, "without replicas, the operator starts no worker")
+        if count > (most := 1 if role == head else MAX_WORKERS):
+            raise ConversionError(f"{where}.replicas is {count}, and the limit is {most}")
         roles[role] = None
-        if spec.replicas:
+        if count:
             pod = pods.read(source, f"{where}.template", spec.template)
-            roles[role] = Replicas(where, spec.replicas, spec.restart_policy or pod.restart_policy, pod)
+            roles[role] = Replicas(where, count, spec.restart_policy, pod)
+            if pod.restart_policy not in (None, spec.restart_policy):
+                source.leave_out(f"{pod.path}.spec.restartPolicy", f"the operator reads only {where}.restartPolicy")
             _warn_of_host_names(source, pod)
     return roles.get(head), roles.get("Worker")
 
@@ -76,8 +85,8 @@ def backoff_limit(source: Source, policy: RunPolicy, roles: Sequence[Replicas], 
 
 
 def job(source: Source, policy: RunPolicy, hardware: Json | None, run: Json, launcher: Json, workers: Json) -> Json:
-    if policy.clean_pod_policy != "Running":
-        source.leave_out("cleanPodPolicy", "pods that still run are removed at the end, and finished ones stay")
+    if policy.clean_pod_policy == "All":
+        source.leave_out("cleanPodPolicy All", "pods that have finished stay, with their logs")
     run = run | stated(
         activeDeadlineSeconds=policy.active_deadline_seconds,
         setPythonPath=False,

@@ -47,9 +47,7 @@ class Launch:
             raise ConversionError(f"--env: {error}") from None
         hardware = self._hardware()
         gpus_per_node = hardware["gpuCount"] // self.nodes if hardware else 0
-        # Data loaders and NCCL need more than the 64 MB that a container gets.
-        volumes = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
-        template = {"spec": {"containers": [self._container(env, gpus_per_node)], "volumes": volumes}}
+        template = {"spec": {"containers": [self._container(env, gpus_per_node)]}}
         if self.files:
             template = self._with_files(template)
         run = stated(
@@ -98,7 +96,6 @@ class Launch:
             # The kubelet would turn $$ into $. It still fills in $(NAME), which a sweep's command needs.
             command=[word.replace("$$", "$$$$") for word in self.command] or None,
             resources={"requests": requests},
-            volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
         )
         defaults = {"PYTHONUNBUFFERED": "1"} | (pytorch.rendezvous_variables(self.nodes) if self.nodes > 1 else {})
         pods.set_variables(container, {name: value for name, value in defaults.items() if name not in env})
@@ -117,8 +114,8 @@ class Launch:
                 raise ConversionError(f"--file takes only UTF-8 text, which {name} is not") from None
             items.append({"path": name, "fieldRef": {"fieldPath": f"metadata.annotations['{key}']"}})
         spec = template["spec"]
-        spec["volumes"].append({"name": "files", "downwardAPI": {"items": items, "defaultMode": 0o555}})
-        spec["containers"][0]["volumeMounts"].append({"name": "files", "mountPath": FILES_PATH})
+        spec["volumes"] = [{"name": "files", "downwardAPI": {"items": items, "defaultMode": 0o555}}]
+        spec["containers"][0]["volumeMounts"] = [{"name": "files", "mountPath": FILES_PATH}]
         return template | {"metadata": {"annotations": notes}}
 
     def _hardware(self) -> Json | None:

@@ -21,17 +21,19 @@ class _Spec(Part):
     ssh_auth_mount_path: str | None = None
     run_policy: RunPolicy = RunPolicy()
     # Only v1 has these two.
-    clean_pod_policy: str | None = None
+    clean_pod_policy: kubeflow.CleanPodPolicy | None = None
     main_container: str | None = None
 
 
 def convert(source: Source) -> list[Json]:
     spec, path = source.spec(_Spec), "spec.mpiReplicaSpecs"
-    launcher, workers = kubeflow.read_roles(source, path, spec.mpi_replica_specs, "Launcher")
+    launcher, workers = kubeflow.read_roles(source, path, spec.mpi_replica_specs, "Launcher", default_workers=0)
     if not launcher:
         raise ConversionError(f"{path} needs a Launcher")
     is_v1, policy = source.document["apiVersion"].endswith("/v1"), spec.run_policy
     policy.clean_pod_policy = spec.clean_pod_policy or policy.clean_pod_policy
+    if workers and policy.clean_pod_policy == "None":
+        source.leave_out("cleanPodPolicy None", "the workers only serve the launcher, and are removed at its end")
     # In v1, asking for GPUs is what makes a launcher work.
     launcher_works = spec.run_launcher_as_worker or (is_v1 and launcher.pod.gpus > 0)
     if workers and launcher.pod.gpus and not launcher_works:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fournos.convert.source import QUEUE_LABEL, ConversionError, Source, users_own
-from fournos.core import templates
+from fournos.core import pod_specs, templates
 from fournos.core.shapes import REQUIRED
 from hearth.core.node_gpus import type_named_by
 from hearth.objects import Json, dig, listing
@@ -23,6 +23,8 @@ class Pod:
     template: Json
     restart_policy: str | None
     gpus: int
+    # Such as amd.com/gpu. Empty if it has none.
+    gpu_resource: str
     # The container that asked for them.
     gpu_container: Json | None
 
@@ -47,7 +49,7 @@ def read(source: Source, path: str, template: Json) -> Pod:
     for container in spec.get("initContainers") or ():
         if _take_gpus(source, path, container):
             source.leave_out(f"the GPU limit of init container {container.get('name')}", "only one container gets GPUs")
-    holders = [(count, each) for each in spec["containers"] if (count := _take_gpus(source, path, each))]
+    holders = [(asked, each) for each in spec["containers"] if (asked := _take_gpus(source, path, each))]
     if len(holders) > 1:
         names = listing(str(each.get("name")) for _, each in holders)
         raise ConversionError(f"{path}: the containers {names} all ask for GPUs, and only one in a pod can have them")
@@ -58,8 +60,8 @@ def read(source: Source, path: str, template: Json) -> Pod:
     own = dig(template, "metadata", "labels") or {}
     if missing := set(_CONTROLLERS_LABEL.findall(json.dumps(spec))) - own.keys():
         source.warn(f"{path} refers to {listing(missing)}, which Fournos does not put on its pods")
-    count, holder = holders[0] if holders else (0, None)
-    return Pod(path, template, spec.pop("restartPolicy", None), count, holder)
+    (resource, count), holder = holders[0] if holders else (("", 0), None)
+    return Pod(path, template, spec.pop("restartPolicy", None), count, resource, holder)
 
 
 def hardware(source: Source, working: Sequence[tuple[Pod, int]]) -> Json | None:
@@ -88,7 +90,8 @@ def port_named(container: Json, name: str) -> int | None:
     return next((port for port in ports if isinstance(port, int)), None)
 
 
-def _take_gpus(source: Source, path: str, container: Json) -> int:
+def _take_gpus(source: Source, path: str, container: Json) -> tuple[str, int] | None:
+    """The resource that it asked for, and how many."""
     resources = container.get("resources") or {}
     asked: Json = {}
     for field in ("requests", "limits"):  # The limit counts, if there are both.
@@ -106,7 +109,7 @@ def _take_gpus(source: Source, path: str, container: Json) -> int:
         raise ConversionError(f"{path} asks for {listing(counts)}, and a job has GPUs of one type")
     for name in counts.keys() - _WHOLE_GPUS:
         source.warn(f"{path}: {name} becomes a GPU of the job's type, so choose a type that is such a slice or share")
-    return sum(counts.values())
+    return next(iter(counts.items()), None)
 
 
 def _clean_metadata(source: Source, path: str, template: Json) -> None:
@@ -124,6 +127,7 @@ def _gpu_types(source: Source, pods: Sequence[Pod]) -> list[str]:
     if not named:
         if not source.gpu_type:
             raise ConversionError("it asks for GPUs and no node selector names their type; add one, or --gpu-type TYPE")
+        _warn_of_another_vendor(source, pods, source.gpu_type)
         return [source.gpu_type]
     common = [each for each in named[0] if all(each in types for types in named)]
     if not common:
@@ -132,6 +136,16 @@ def _gpu_types(source: Source, pods: Sequence[Pod]) -> list[str]:
         return [source.gpu_type]
     source.warn_of_own_type(", ".join(common))
     return common
+
+
+def _warn_of_another_vendor(source: Source, pods: Sequence[Pod], gpu_type: str) -> None:
+    usual = pod_specs.usual_resource(gpu_type)
+    for pod in pods:
+        if pod.gpu_resource.partition("/")[0] != usual.partition("/")[0]:
+            source.warn(
+                f"{pod.path} asks for {pod.gpu_resource}, but the GPU type {gpu_type} suggests {usual}; "
+                "its image may not run on that"
+            )
 
 
 def _selected_types(spec: Json) -> list[str]:

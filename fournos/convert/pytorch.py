@@ -31,7 +31,7 @@ class _Spec(Part):
 
 def convert(source: Source) -> list[Json]:
     spec, path = source.spec(_Spec), "spec.pytorchReplicaSpecs"
-    master, workers = kubeflow.read_roles(source, path, spec.pytorch_replica_specs, "Master")
+    master, workers = kubeflow.read_roles(source, path, spec.pytorch_replica_specs, "Master", default_workers=1)
     if not (roles := [role for role in (master, workers) if role]):
         raise ConversionError(f"{path} has no replicas")
     launcher, nodes = roles[0].pod, sum(role.count for role in roles)
@@ -59,10 +59,17 @@ def convert(source: Source) -> list[Json]:
         framework=(Framework.PLAIN if only_coordinates else Framework.TORCH).value,
         slotsPerWorker=slots,
         mainContainer=_main_container(source, [role.pod for role in roles]),
+        waitForWorkers=(nodes > 1 and _workers_may_finish(spec, has_master=master is not None)) or None,
         backoffLimit=kubeflow.backoff_limit(source, spec.run_policy, roles, default="OnFailure"),
     )
     others = {"replicas": nodes - 1, "template": roles[-1].pod.template}
     return [kubeflow.job(source, spec.run_policy, hardware, run, launcher.template, others)]
+
+
+def _workers_may_finish(spec: _Spec, *, has_master: bool) -> bool:
+    """Under Kubeflow the job either needs them all to succeed, or ends before them and may leave them running."""
+    needs_all = not has_master and not spec.elastic_policy
+    return needs_all or spec.run_policy.clean_pod_policy in (None, "None")
 
 
 def rendezvous_variables(world_size: int, port: int = DEFAULT_PORT) -> dict[str, str]:

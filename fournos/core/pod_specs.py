@@ -51,11 +51,16 @@ def gpu_count(run: Run, role: Role, hardware: Hardware | None) -> int:
     return hardware.gpu_count // run.working_pods if hardware and works else 0
 
 
+def usual_resource(gpu_type: str) -> str:
+    """What a pod asks for to get this type, going by its name alone."""
+    return "amd.com/gpu" if re.match(r"mi\d", gpu_type) else "nvidia.com/gpu"
+
+
 def with_gpus(spec: Json, run: Run, role: Role, hardware: Hardware | None, gpus: Gpus | None) -> Json:
     count = gpu_count(run, role, hardware)
     if not (hardware and count):
         return spec
-    resource = gpus.resource if gpus else "amd.com/gpu" if re.match(r"mi\d", hardware.gpu_type) else "nvidia.com/gpu"
+    resource = gpus.resource if gpus else usual_resource(hardware.gpu_type)
     main = main_container(spec, run)
     resources = main.get("resources") or {}
     limited = main | {"resources": resources | {"limits": (resources.get("limits") or {}) | {resource: count}}}

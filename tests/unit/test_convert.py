@@ -60,6 +60,11 @@ def batch(pod=None, metadata=None, **spec):
     return manifest("batch/v1", "Job", {"template": pod or template()} | spec, **metadata or {})
 
 
+def gang(command, subdomain="peers", env=(), **spec):
+    pod = template(subdomain=subdomain, containers=[container(2, command=command, env=list(env))])
+    return batch(pod, **{"completionMode": "Indexed", "completions": 3, "parallelism": 3} | spec)
+
+
 def required(*terms):
     terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": values}]} for key, values in terms]
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
@@ -144,7 +149,11 @@ def test_the_gpus_stay_with_their_container(make, main):
         pytorch_stated=(pytorch(runPolicy={"backoffLimit": "2"}), 2),
         pytorch_zero=(pytorch(runPolicy={"backoffLimit": 0}), 0),
         pytorch_never=(pytorch({"Master": role(policy="Never")}, runPolicy={"backoffLimit": 2}), 0),
-        pytorch_never_in_a_template=(pytorch({"Master": role(), "Worker": role(restartPolicy="Never")}), 0),
+        pytorch_ignores_the_template=(pytorch({"Master": role(), "Worker": role(restartPolicy="Never")}), 6),
+        mpi_v1_ignores_the_template=(
+            mpi(role(gpus=0, restartPolicy="OnFailure"), version="v1", runPolicy={"backoffLimit": 3}),
+            0,
+        ),
         mpi_default=(mpi(), 6),
         mpi_zero=(mpi(runPolicy={"backoffLimit": 0}), 0),
         mpi_v1_default=(mpi(version="v1"), 0),
@@ -155,6 +164,91 @@ def test_the_gpus_stay_with_their_container(make, main):
 )
 def test_restarts(document, limit):
     assert spec_of(document).run.backoff_limit == limit
+
+
+def on_disruption(action, **condition):
+    return {"action": action, "onPodConditions": [{"type": "DisruptionTarget"} | condition]}
+
+
+@pytest.mark.parametrize(
+    ("rules", "limit"),
+    cases(
+        no_rule=([], None),
+        ignored=([on_disruption("Ignore")], 1000),
+        fatal=([on_disruption("FailJob")], 0),
+        the_first_decides=([on_disruption("Count"), on_disruption("Ignore")], None),
+        another_status=([on_disruption("Ignore", status="False")], None),
+    ),
+)
+def test_a_pod_failure_policy_says_what_a_disruption_costs(rules, limit):
+    assert spec_of(batch(backoffLimit=0, podFailurePolicy={"rules": rules})).run.disruption_limit == limit
+
+
+CLEANED = {"cleanPodPolicy": "Running"}
+
+
+@pytest.mark.parametrize(
+    ("document", "workers", "waits"),
+    cases(
+        left_running=(pytorch(), 2, True),
+        cleaned_up=(pytorch(runPolicy=CLEANED), 2, False),
+        no_master=(pytorch({"Worker": role(2)}, runPolicy=CLEANED), 1, True),
+        elastic=(pytorch({"Worker": role(2)}, elasticPolicy={}), 1, True),
+        elastic_and_cleaned_up=(pytorch({"Worker": role(2)}, elasticPolicy={}, runPolicy=CLEANED), 1, False),
+        pytorch_without_replicas=(pytorch({"Master": role(None), "Worker": role(None)}), 1, True),
+        mpi=(mpi(runPolicy={"cleanPodPolicy": "None"}), 2, False),
+        mpi_without_replicas=(mpi(role(None), role(None)), 0, False),
+    ),
+)
+def test_workers_exist_and_finish_as_under_the_operator(document, workers, waits):
+    run = spec_of(document).run
+    assert (run.worker_count, run.wait_for_workers) == (workers, waits)
+
+
+@pytest.mark.parametrize("host", ["train-0.peers", "train-0.peers.ns.svc.cluster.local", "$(FOURNOS_NODE_0_ADDRESS)"])
+def test_an_indexed_job_whose_pods_meet_is_one_job(host):
+    index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+    document = gang(["torchrun"], env=[{"name": "URL", "value": f"tcp://{host}:1"}, {"name": "R", "valueFrom": index}])
+    spec = spec_of(document)
+    assert (to_jobs(document, "h100").sweep, spec.run.wait_for_workers, spec.hardware.gpu_count) == (None, True, 6)
+    assert [(env["JOB_COMPLETION_INDEX"], env["R"], env["URL"]) for env in map(environment, pods_of(spec))] == [
+        (rank, rank, "tcp://train-0123abcd-launcher.train-0123abcd.ns.svc:1") for rank in "012"
+    ]
+
+
+def test_shards_that_each_run_torchrun_stay_a_sweep():
+    assert to_jobs(gang(["torchrun", "--nnodes=1"], subdomain=None), "h100").sweep == "train"
+
+
+@pytest.mark.parametrize(
+    ("resource", "gpu_type", "warns"),
+    [("amd.com/gpu", "h100", True), ("nvidia.com/gpu", "mi300x", True), ("amd.com/gpu", "mi300x", False)],
+)
+def test_a_gpu_type_of_another_vendor_is_named(resource, gpu_type, warns):
+    document = batch(template(containers=[container(resources={"limits": {resource: 1}})]))
+    assert [f"asks for {resource}, but" in each for each in to_jobs(document, gpu_type).warnings] == [True] * warns
+
+
+OWN_SHM = [{"name": "own", "mountPath": "/dev/shm/"}]
+
+
+@pytest.mark.parametrize(
+    ("document", "volumes"),
+    cases(
+        launch=(Launch("a").to_job(), ["fournos-shm"]),
+        mpi=(mpi(), ["fournos-shm"]),
+        master_without_gpus=(pytorch({"Master": role(gpus=0), "Worker": role()}), ["fournos-shm"]),
+        still_shared=(batch(template(containers=[container(1), container(name="b")])), ["fournos-shm"] * 2),
+        its_own=(pytorch({"Master": role(containers=[container(1, volumeMounts=OWN_SHM)])}), ["own"]),
+        the_hosts=(pytorch({"Master": role(hostIPC=True)}), []),
+        no_gpus_and_no_framework=(batch(template(0)), []),
+    ),
+)
+def test_shared_memory(document, volumes):
+    spec = pods_of(spec_of(document))[-1]["spec"]
+    mounts = [mount for each in spec["containers"] for mount in each["volumeMounts"]]
+    assert [each["name"] for each in mounts if "shm" in each["mountPath"]] == volumes
+    assert ({"name": "fournos-shm", "emptyDir": {"medium": "Memory"}} in spec["volumes"]) == ("fournos-shm" in volumes)
 
 
 LIMITS = {"activeDeadlineSeconds": 60, "ttlSecondsAfterFinished": 0, "suspend": True}
@@ -270,7 +364,12 @@ def with_variable(name, **value):
 @pytest.mark.parametrize(
     ("document", "named"),
     cases(
-        failure_policy=(batch(podFailurePolicy={"rules": []}), "spec.podFailurePolicy is left out"),
+        exit_codes=(
+            batch(podFailurePolicy={"rules": [{"action": "FailJob", "onExitCodes": {"values": [42]}}]}),
+            "onExitCodes in spec.podFailurePolicy.rules.0 is left out",
+        ),
+        templates_policy=(pytorch({"Master": role(restartPolicy="Never")}), "Master.template.spec.restartPolicy"),
+        no_replicas=(mpi(worker=role(None)), "without replicas, the operator starts no worker"),
         misspelt=(batch(backofLimit=1), "spec.backofLimit"),
         misplaced=(batch() | {"parallelism": 2}, "parallelism is left out"),
         finalizers=(batch(metadata={"finalizers": ["a"]}), "metadata.finalizers"),
@@ -313,6 +412,11 @@ def test_what_is_not_carried_over_is_named(document, named):
         words=(batch(backoffLimit="two"), "spec.backoffLimit: Input should be a valid integer"),
         no_containers=(batch({"spec": {}}), "spec.template.spec.containers"),
         no_completions=(batch(completionMode="Indexed", parallelism=1), "spec.completions is required"),
+        clean_pod_policy=(pytorch(runPolicy={"cleanPodPolicy": "none"}), "spec.runPolicy.cleanPodPolicy"),
+        peers_named_elsewhere=(gang(["train.sh"]), "use $(FOURNOS_NODE_0_ADDRESS) for pod 0"),
+        another_peer=(gang(["train-0.peers", "train-1.peers"]), "$(FOURNOS_NODE_ADDRESSES) for all"),
+        peers_behind_a_service=(gang(["torchrun", "--nnodes", "3"], subdomain=None), "reach each other (nnodes)"),
+        peers_take_turns=(gang(["train-0.peers"], parallelism=2), "make spec.parallelism equal"),
         too_many=(batch(completions=10**9), "the limit is 1000"),
         two_types=(
             pytorch({"Master": role(nodeSelector={PRODUCT: "Tesla-T4"}), "Worker": role(nodeSelector={PRODUCT: "L4"})}),
@@ -338,6 +442,7 @@ def test_a_wrong_value_anywhere_is_converted_or_refused(data):
     indexed = batch(template(**pod) | {"metadata": {"labels": {}}}, completions=2, completionMode="Indexed")
     own = to_jobs(batch(template(**pod), {"labels": {"a": "b"}})).jobs[0]
     samples = [pytorch({"Master": role(**pod)}, elasticPolicy={}), mpi(worker=role(**pod)), indexed, own]
+    samples.append(gang(["train-0.peers"], podFailurePolicy={"rules": [on_disruption("Ignore")]}))
     document = copy.deepcopy(data.draw(st.sampled_from(samples)))
     parent, key = data.draw(st.sampled_from(list(places(document))))
     parent[key] = data.draw(st.sampled_from([None, True, -1, 1.5, "", "x", [], ["x"], [{}], {}, {"x": []}]))

@@ -2,7 +2,7 @@
 
 import re
 
-from fournos.api import CONTAINERS_ANNOTATION, PACKED_LABEL, ROLE_LABEL
+from fournos.api import CONTAINERS_ANNOTATION, PACKED_LABEL, ROLE_LABEL, Framework
 from fournos.backends.native import frameworks, guard
 from fournos.backends.native.gang import Gang
 from fournos.core import affinity, pod_specs
@@ -25,6 +25,8 @@ def pod(gang: Gang, node: int) -> Json:
         spec = affinity.packed(spec)
     if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
         spec = spec | {"dnsPolicy": "ClusterFirstWithHostNet"}  # Or the gang's names would not resolve.
+    if gpus or gang.run.framework is not Framework.PLAIN:
+        spec = _with_shared_memory(spec, pod_specs.main_container(spec, gang.run))
 
     main = original = pod_specs.main_container(spec, gang.run)
     if node and gang.run.framework.is_mpi:
@@ -50,6 +52,24 @@ def pod(gang: Gang, node: int) -> Json:
         spec["initContainers"] = [_container(gang, node, each, mounts, gpus > 0) for each in spec["initContainers"]]
 
     return guard.guarded({"metadata": _metadata(gang, node, is_small), "spec": spec}, gang)
+
+
+def _with_shared_memory(spec: Json, main: Json) -> Json:
+    """Data loaders, NCCL and MPI need more than the 64 MiB that a pod's containers share by default."""
+
+    def has_own(container: Json) -> bool:
+        paths = (str(each.get("mountPath")).rstrip("/") for each in container.get("volumeMounts") or ())
+        return any(path in ("/dev", "/dev/shm") for path in paths)
+
+    if spec.get("hostIPC") or has_own(main):
+        return spec
+    mount = {"name": "fournos-shm", "mountPath": "/dev/shm"}
+    containers = [
+        each if has_own(each) else each | {"volumeMounts": [*(each.get("volumeMounts") or ()), mount]}
+        for each in spec["containers"]
+    ]
+    volume = {"name": mount["name"], "emptyDir": {"medium": "Memory"}}
+    return spec | {"containers": containers, "volumes": [*(spec.get("volumes") or ()), volume]}
 
 
 def _fills_a_node(count: int, gpus: Gpus | None) -> bool:
