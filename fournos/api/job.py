@@ -37,8 +37,13 @@ class Job:
 
     @property
     def due(self) -> datetime:
-        """When it first wanted to run, which is what its age in the queue counts from."""
-        return max(self.meta.created, self.spec.scheduled_start_time or self.meta.created)
+        """What its age in the queue counts from."""
+        return max(filter(None, (self.meta.created, self.spec.scheduled_start_time, self.status.queued_at)))
+
+    @property
+    def sequence(self) -> int:
+        """Times are whole seconds. Within one, the resourceVersion that a job arrived with tells which came first."""
+        return self.status.queue_sequence or int(self.meta.version or 0)
 
     @property
     def is_in_force(self) -> bool:

@@ -152,6 +152,8 @@ class JobStatus(Model):
     cluster: Annotated[str | None, Doc("The cluster that the job was admitted to.")] = None
     message: Annotated[str, Doc("What the job waits for, does, or ended with.")] = ""
     observed_generation: Annotated[int | None, Doc("The generation of the spec that this status answers.")] = None
+    queued_at: Annotated[datetime | None, Doc("When it joined the end of the queue, if not at its creation.")] = None
+    queue_sequence: Annotated[int | None, Doc("Orders the jobs that joined the queue in the same second.")] = None
     start_time: Annotated[datetime | None, Doc("When the job first launched something.")] = None
     completion_time: Annotated[datetime | None, Doc("When the job ended.")] = None
     last_scheduled_time: Annotated[datetime | None, Doc("The time of the schedule's latest run.")] = None

@@ -214,7 +214,7 @@ class Fournos(Listener):
 
     def _rank(self, key: Key) -> Rank:
         job = self._caches.jobs.get(key)
-        return (-self._caches.priorities.get(job.spec.priority, 0), job.due.timestamp()) if job else (0,)
+        return (-self._caches.priorities.get(job.spec.priority, 0), job.due.timestamp(), job.sequence) if job else (0,)
 
     def _wake_around(self, cluster: str) -> None:
         fleet = self._caches.fleet()

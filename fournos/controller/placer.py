@@ -74,6 +74,10 @@ class Placer(Mapping[str, Room]):
     def keepers(self) -> Collection[Key]:
         return self._keepers.keys()
 
+    @property
+    def applicants(self) -> Collection[Applicant]:
+        return self._applicants.values()
+
     def barred(self, job: Key) -> frozenset[str]:
         return self._claims[job].barred if job in self._claims else frozenset()
 
@@ -89,9 +93,9 @@ class Placer(Mapping[str, Room]):
         self._rooms.clear()
         self._replan()
 
-    def note(self, key: Key, s: Snapshot | None) -> None:
+    def note(self, key: Key, s: Snapshot | None, *, is_joining: bool = False) -> None:
         """Take in a job as it has just been decided, before anything is awaited: the next one must see its claim."""
-        claim, applicant = (self._claim_of(s), exclusions.as_applicant(s)) if s else (None, None)
+        claim, applicant = (self._claim_of(s), exclusions.as_applicant(s, is_joining=is_joining)) if s else (None, None)
         old_claim, old_keeper, keeper = self._claims.get(key), self._keepers.get(key), _keeper_of(applicant)
         if applicant != self._applicants.get(key):
             self.invitations.pop(key, None)

@@ -67,7 +67,8 @@ class JobReconciler:
 
         snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
         decision = decide(snapshot)
-        self.placer.note(key, snapshot.with_status(decision.status))
+        is_joining = any(isinstance(each, effects.CreateWorkload) for each in decision.effects)
+        self.placer.note(key, snapshot.with_status(decision.status), is_joining=is_joining)
         try:
             if decision.status != job.status:
                 await self._commit(snapshot, decision)
@@ -139,6 +140,7 @@ class JobReconciler:
             free_quota=self.caches.free_quota,
             shares=self.caches.shares(),
             invitation=self.placer.invitations.get(job.meta.key),
+            applicants=self.placer.applicants,
             is_next_in_sweep=self.is_next_in_sweep(job),
             sweep_ended_at=self.sweep_ended_at(job),
             awaits_booking=self.awaits_booking(job),

@@ -1,5 +1,7 @@
 """Turns effects into writes on the hub."""
 
+import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import assert_never
 
@@ -12,6 +14,9 @@ from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound
 from hearth.kueue import WORKLOADS
 from hearth.objects import Json, Key, dig, timestamp, true_condition
 
+# A slow hub must not make a burst of new jobs tie up every worker.
+ORDERING_PATIENCE_SECONDS = 0.25
+
 
 class Writer:
     def __init__(self, caches: JobCaches, queue_name: str) -> None:
@@ -19,6 +24,8 @@ class Writer:
         self._workloads = caches.workloads
         self._hub = caches.jobs.client
         self._queue_name = queue_name
+        self._creation = asyncio.Event()
+        self._creation.set()
 
     async def mark(self, job: Job, mark: effects.MarkJob) -> None:
         current = self._jobs.get(job.meta.key)
@@ -51,12 +58,18 @@ class Writer:
             await self._jobs.refresh(Key(job.meta.namespace, name))
 
     async def create_workload(self, job: Job, create: effects.CreateWorkload) -> None:
+        """In the order in which the jobs were decided, since Kueue admits the first that it sees."""
+        previous, self._creation = self._creation, (done := asyncio.Event())
         try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(previous.wait(), ORDERING_PATIENCE_SECONDS)
             await self._workloads.create(workload.manifest(job, self._queue_name, create.demand, create.priority))
         except AlreadyExists:
             # Not a success: look at what is there, and decide again.
             await self._workloads.refresh(job.meta.key)
             raise
+        finally:
+            done.set()
 
     async def change_workload(self, seen: Workload, effect: effects.WorkloadEffect) -> None:
         try:

@@ -4,7 +4,20 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
-from fournos.core import ending, exclusions, fence, intake, launch, lock, permissions, redirect, slots, sweeps, waiting
+from fournos.core import (
+    ending,
+    exclusions,
+    fence,
+    intake,
+    launch,
+    lock,
+    permissions,
+    redirect,
+    slots,
+    suspension,
+    sweeps,
+    waiting,
+)
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
@@ -21,16 +34,19 @@ from hearth.kueue import CLUSTER_LABEL
 
 # If Kueue keeps choosing a cluster that we keep refusing, the two of us must not spin.
 REFUSAL_PAUSE = timedelta(seconds=2)
+# Kueue admits the jobs of one second in any order. This is how long one of them waits for those before it.
+EARLIER_JOBS_PATIENCE, EARLIER_JOBS_RECHECK = timedelta(seconds=5), timedelta(seconds=0.2)
 
 
 def queue(s: Snapshot) -> Decision:
+    s = suspension.resumed(s)
     if decision := intake.hold_back(s) or sweeps.hold_back(s):
         return decision
     if s.spec.clusterless:
         # It may have queued before it was edited.
         obsolete = ending.drop_own(s)
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
-    stored = s.status
+    stored, s = s.status, _with_place(s)
     s = s.with_status(permissions.with_sharing(s.job, s.fleet.queue.team, s.own_workload))
     s = s.with_status(exclusions.reconsider(s))
     status, events = redirect.reconsider(s)
@@ -44,6 +60,16 @@ def queue(s: Snapshot) -> Decision:
     retries = (each.until for each in status.avoided_clusters or ())
     requeue_at = next_of(s.now, decision.requeue_at, redirect.crowded_out_time(s, s.spec.cluster), *retries)
     return replace(decision, events=events + decision.events, requeue_at=requeue_at)
+
+
+def _with_place(s: Snapshot) -> Snapshot:
+    """A job that comes back for a new Workload joins the end of Kueue's queue, and so of ours."""
+    status, is_new = s.status, s.status.phase in (None, Phase.RESOLVING)
+    if is_new or s.workload is None:
+        status = replace(status, queue_sequence=s.job.sequence or None)
+    if not is_new and s.workload is None and not s.write_error:
+        status = replace(status, queued_at=s.stamp)
+    return s.with_status(status)
 
 
 def _priority(s: Snapshot) -> Priority:
@@ -115,6 +141,9 @@ def _reserved(s: Snapshot, demand: Demand, priority: Priority, workload: Workloa
         return _wait(s, demand)
     if not workload.admitted:
         return _pending(s, "AdmissionChecks", f"Quota is reserved on {cluster.name}; waiting for admission checks")
+    is_patient = workload.reserved_at and s.now < workload.reserved_at + EARLIER_JOBS_PATIENCE
+    if is_patient and exclusions.would_overtake(s, cluster):
+        return replace(_wait(s, demand), requeue_at=s.now + EARLIER_JOBS_RECHECK)
     return launch.begin(s, cluster.name)
 
 

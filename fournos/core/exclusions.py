@@ -28,12 +28,11 @@ def reconsider(s: Snapshot) -> JobStatus:
     return replace(chosen.status, room_kept_on=_room_kept_on(chosen))
 
 
-def as_applicant(s: Snapshot) -> Applicant | None:
-    """A job that waits for its turn, as the planning of invitations sees it."""
+def as_applicant(s: Snapshot, *, is_joining: bool = False) -> Applicant | None:
+    """A job that waits for its turn. One that `is_joining` is getting its Workload just now, and already counts."""
     queued, workload = s.status.condition(WORKLOAD_ADMITTED), s.own_workload
-    if s.status.phase is not Phase.PENDING or not (queued and s.kind.gpus and workload) or s.is_called_off:
-        return None
-    if not (workload.active or workload.paused):
+    waits = s.status.phase is Phase.PENDING and workload and (workload.active or workload.paused)
+    if not (waits or (is_joining and not s.write_error)) or not s.kind.gpus or s.is_called_off:
         return None
     options: list[Option] = []
     for each in fitting.with_each_type(s):
@@ -49,8 +48,29 @@ def as_applicant(s: Snapshot) -> Applicant | None:
             for c in _usable(each)
         )
         options += sorted(of_type, key=lambda option: not option.is_open)
-    since = queued.last_transition_time or s.job.meta.created
-    return Applicant(s.rank, tuple(options), since, s.kind.takes_cluster, s.status.room_kept_on)
+    since = (queued and queued.last_transition_time) or s.job.due
+    reserved_on = workload.flavor if workload and not workload.recalled else ""
+    return Applicant(s.rank, tuple(options), since, s.kind.takes_cluster, s.status.room_kept_on, reserved_on)
+
+
+def would_overtake(s: Snapshot, cluster: ClusterView) -> bool:
+    """Whether the job would take the room of earlier jobs of its team that Kueue is about to admit there too."""
+    pods, room, rank = fitting.pods_on(s, cluster), s.rooms.get(cluster.name), s.rank
+    if pods is None or room is None:
+        return False
+    room = s.before_admission(room)
+    earlier = (each for each in s.applicants if each.rank < rank and each.namespace == rank.job.namespace)
+    theirs = tuple(pod for each in earlier for pod in _expected_pods(s, each, cluster.name, room))
+    return bool(theirs) and isinstance(room.place((*theirs, *pods), rank), Misfit)
+
+
+def _expected_pods(s: Snapshot, other: Applicant, cluster: str, room: Room) -> Pods:
+    option = next((each for each in other.options if each.cluster == cluster and each.is_open), None)
+    if option is None or option.pods is None:
+        return ()
+    has_quota = s.free_quota.get((cluster, option.gpu_type), 0) >= option.gpu_count and not other.takes_cluster
+    is_expected = other.reserved_on == cluster if other.reserved_on else has_quota
+    return option.pods if is_expected and not isinstance(room.place(option.pods, other.rank), Misfit) else ()
 
 
 def candidates(s: Snapshot) -> list[ClusterView]:

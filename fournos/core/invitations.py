@@ -40,6 +40,8 @@ class Applicant:
     waiting_since: datetime
     takes_cluster: bool = False
     room_kept_on: str | None = None
+    # Where Kueue has already reserved its quota.
+    reserved_on: str = ""
 
     @property
     def namespace(self) -> str:

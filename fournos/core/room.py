@@ -20,6 +20,8 @@ class Rank(NamedTuple):
 
     negated_priority: int
     created: datetime
+    # Orders the jobs of one second.
+    sequence: int
     job: Key
 
 

@@ -1,13 +1,13 @@
 """What goes into a decision, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from fournos.api import CLUSTERLESS, Attempt, Job, JobSpec, JobStatus, Kind
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
-from fournos.core.invitations import Invitation
+from fournos.core.invitations import Applicant, Invitation
 from fournos.core.observation import Observation, Resolution
 from fournos.core.room import Pods, Rank, Room
 from fournos.core.shares import Shares
@@ -56,6 +56,8 @@ class Snapshot:
     free_quota: Mapping[tuple[str, str], float] = field(default_factory=dict)
     shares: Shares = field(default_factory=Shares)
     invitation: Invitation | None = None
+    # All the jobs that wait for GPUs.
+    applicants: Collection[Applicant] = ()
     # Its turn in its sweep has come.
     is_next_in_sweep: bool = False
     # When the last job of its sweep ended, once all have.

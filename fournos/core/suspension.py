@@ -17,3 +17,10 @@ def hold(s: Snapshot) -> Decision:
     status = replace(status, phase=Phase.SUSPENDED, cluster=None, message=MESSAGE, sweep_turn=None)
     events = () if s.status.phase is Phase.SUSPENDED else (Event(REASON, MESSAGE),)
     return ending.leave_queue(s, status, *events)
+
+
+def resumed(s: Snapshot) -> Snapshot:
+    """Neither its age nor the time that it was suspended for counts as waiting."""
+    if s.status.phase is not Phase.SUSPENDED:
+        return s
+    return s.with_status(replace(s.status.without_condition(WORKLOAD_ADMITTED), queued_at=s.stamp))

@@ -129,7 +129,7 @@ def priority_of(job: Job, queue: QueueConfig) -> Priority | None:
 
 
 def rank_of(job: Job, queue: QueueConfig) -> Rank:
-    return Rank(-queue.priorities.get(job.spec.priority, 0), job.due, job.meta.key)
+    return Rank(-queue.priorities.get(job.spec.priority, 0), job.due, job.sequence, job.meta.key)
 
 
 def manifest(job: Job, queue: str, demand: Demand, priority: Priority) -> Json:

@@ -45,7 +45,7 @@ class Entry:
     owner: str
     clusters: tuple[str | None, ...]
     text: str
-    order: tuple[int, int, float, str]
+    order: tuple[int, int, float, int, str]
 
     @classmethod
     def of(cls, stored: Job | Unreadable, priority: int = 0) -> "Entry":
@@ -54,9 +54,9 @@ class Entry:
         meta, spec, status, group = job.meta, job.spec, job.status, group_of(job)
         words = (meta.name, spec.display_name, spec.owner, status.phase, status.message, *job.kind.gpu_types)
         if group is Group.WAITING:
-            order = _PLACES[group], -priority, job.due.timestamp(), meta.name
+            order = _PLACES[group], -priority, job.due.timestamp(), job.sequence, meta.name
         else:
-            order = _PLACES.get(group, 3), 0, -(status.completion_time or meta.created).timestamp(), meta.name
+            order = _PLACES.get(group, 3), 0, -(status.completion_time or meta.created).timestamp(), 0, meta.name
         text = " ".join(filter(None, words)).casefold()
         return cls(stored, group, spec.owner, (status.cluster, spec.cluster), text, order)
 

@@ -105,16 +105,17 @@ async def test_pods_from_outside_the_queue_count(world):
     await runs_at_first_try(world, "stays", "east")
 
 
-async def test_two_gangs_never_hold_half_a_cluster_each(world):
+@pytest.mark.parametrize(("first", "second"), [("a", "b"), ("b", "a")])
+async def test_two_gangs_never_hold_half_a_cluster_each(world, first, second):
     # The quota is enough for both, and the nodes for three of their four pods.
     await fleet_of(world, east={"count": 3})
-    for name in ("one", "two"):
+    for name in (first, second):
         await world.submit(name, hardware=gpus(10), run=run(workers=2))
-    await world.job("one", "Running", workers={"ready": 2, "desired": 2})
-    await world.job("two", "Pending", "only")
-    assert await world.on_target("east", r.PODS, "two") == []
-    await world.finish("east", "one")
-    await runs_at_first_try(world, "two", "east")
+    await world.job(first, "Running", workers={"ready": 2, "desired": 2})
+    await world.job(second, "Pending", "only")
+    assert await world.on_target("east", r.PODS, second) == []
+    await world.finish("east", first)
+    await runs_at_first_try(world, second, "east")
 
 
 async def test_room_is_kept_for_a_large_job_that_small_ones_overtake(world):

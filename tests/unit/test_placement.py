@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fournos.api import Cause, ExcludedCluster, Exclusion, JobStatus, Phase
-from fournos.core import invitations
+from fournos.core import exclusions, invitations
 from fournos.core.decide import decide
 from fournos.core.invitations import Applicant, Invitation, Option
 from fournos.core.observation import Failure, State
@@ -24,7 +24,7 @@ WAITING = JobStatus(phase=Phase.PENDING).with_condition("WorkloadAdmitted", Fals
 
 
 def rank(name, priority=0, age=0):
-    return Rank(-priority, ago(age), Key("fournos", name))
+    return Rank(-priority, ago(age), 0, Key("fournos", name))
 
 
 def room(*sizes, ours=(), outside=None, priority=0, keeper=None):
@@ -116,6 +116,50 @@ def test_an_autoscaled_node_gets_time_to_boot(seconds, cause):
 
 def applicant(name, size=8, priority=0, age=10, is_open=False, **more):
     return Applicant(rank(name, priority, age), (Option("east", "h100", size, pods(size), is_open),), ago(age), **more)
+
+
+def earlier(**more):
+    return applicant("earlier", **{"age": 7200, "is_open": True} | more)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "others", "case", "waits"),
+    cases(
+        kueue_has_yet_to_admit_the_earlier_one=(room(8), [earlier()], {}, True),
+        it_has_and_we_have_yet_to_act=(room(8), [earlier(reserved_on="east")], {"free": 0}, True),
+        room_for_both=(room(8, 8), [earlier()], {}, False),
+        room_for_two_of_three=(room(8, 8), [earlier(), earlier()], {}, True),
+        the_other_is_later=(room(8), [earlier(age=1)], {}, False),
+        the_other_is_later_and_urgent=(room(8), [earlier(age=1, priority=1)], {}, True),
+        the_other_does_not_fit=(room(8), [earlier(size=9)], {}, False),
+        the_other_lacks_quota=(room(8), [earlier()], {"free": 0}, False),
+        the_other_is_excluded=(room(8), [earlier(is_open=False)], {}, False),
+        the_other_went_elsewhere=(room(8), [earlier(reserved_on="west")], {}, False),
+        kueue_takes_too_long=(room(8), [earlier()], {"seconds": 5}, False),
+    ),
+)
+def test_a_job_that_kueue_admitted_out_of_turn_leaves_the_room_to_earlier_ones(nodes, others, case, waits):
+    more = {"rooms": {"east": nodes}, "free_quota": {("east", "h100"): case.get("free", 16)}, "applicants": others}
+    workload = reserved(reserved_at=ago(case.get("seconds", 0)))
+    decision = decide(snapshot(east=east(), cluster=None, status=WAITING, workload=workload, more=more))
+    assert (decision.status.attempt is None, kinds(decision), bool(decision.requeue_at)) == (waits, [], waits)
+
+
+def test_the_jobs_of_one_second_keep_the_order_of_their_arrival_and_not_of_their_names():
+    def arrived(name, version):
+        s = snapshot(workload={})
+        s = replace(s, job=replace(s.job, meta=replace(s.job.meta, name=name, version=version)))
+        job = s.with_status(decide(s).status).job
+        return replace(s, job=replace(job, meta=replace(job.meta, version=str(1000 - int(version))))).rank
+
+    assert arrived("b", "9") < arrived("a", "10")
+
+
+def test_a_resumed_job_has_waited_only_since_it_was_resumed():
+    suspended = JobStatus(phase=Phase.SUSPENDED).with_condition("WorkloadAdmitted", False, "Suspended", "", ago(3000))
+    s = snapshot(status=suspended, east=east())
+    resumed = exclusions.as_applicant(s.with_status(decide(s).status), is_joining=True)
+    assert (resumed.rank.created, resumed.waiting_since) == (NOW, NOW)
 
 
 def planned(nodes, *applicants, free=99):

@@ -129,7 +129,7 @@ def shares(limit=None, weight=1, **used):
 
 
 def rank(team, name, priority=0, age=0):
-    return Rank(-priority, ago(age), Key(team, name))
+    return Rank(-priority, ago(age), 0, Key(team, name))
 
 
 def held_by(team, *counts, priority=0, standing=None, keeper=None):

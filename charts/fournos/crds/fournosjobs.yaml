@@ -188,6 +188,9 @@ spec:
               cluster: {type: string, description: The cluster that the job was admitted to.}
               message: {type: string, description: 'What the job waits for, does, or ended with.'}
               observedGeneration: {type: integer, description: The generation of the spec that this status answers.}
+              queuedAt: {type: string, format: date-time, description: 'When it joined the end of the queue, if not at its
+                  creation.'}
+              queueSequence: {type: integer, description: Orders the jobs that joined the queue in the same second.}
               startTime: {type: string, format: date-time, description: When the job first launched something.}
               completionTime: {type: string, format: date-time, description: When the job ended.}
               lastScheduledTime: {type: string, format: date-time, description: The time of the schedule's latest run.}
