@@ -1,7 +1,6 @@
 """Where output goes. Text from a cluster stays text: it is never read as markup, and loses its escape codes."""
 
 import json
-import re
 from collections.abc import Sequence
 
 import yaml
@@ -11,22 +10,12 @@ from rich.text import Text
 
 from fournos.cli.flags import Format
 from fournos.views.cells import Cell, Row, Tone, cell
+from hearth.documents.scalars import Dumper
 from hearth.redaction import printable, redact_text
 
 # Wider than any row, so that a pipe gets one line for each.
 _UNLIMITED = 10_000
 _LEAST_OF_LAST_COLUMN = 12
-
-
-class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that kubectl would take for a number or a boolean, such as 1e-3, 08 and y."""
-
-
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"([-+]?(\.[0-9]+|[0-9][0-9_]*\.?[0-9]*)([eE][-+]?[0-9]+)?|0o[0-7]+|[yYnN])$"),
-    None,
-)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -87,4 +76,4 @@ def dump(value: object, form: Format) -> None:
     if form is Format.JSON:
         print(json.dumps(value, indent=2), flush=True)
     else:
-        print(yaml.dump(value, Dumper=_Dumper, explicit_start=True, sort_keys=False), end="", flush=True)
+        print(yaml.dump(value, Dumper=Dumper, explicit_start=True, sort_keys=False), end="", flush=True)
