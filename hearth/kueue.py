@@ -1,6 +1,7 @@
 """The Kueue names and views that both loops use."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -26,6 +27,8 @@ SLOTS = 100
 # Once a cluster with more GPUs than slots has run out of them.
 MANY_SLOTS = 100_000
 SAVED_QUOTA_PREFIX = "saved-quota.fournos.dev/"
+MAX_GRACE_ANNOTATION = "fournos.dev/max-grace-period-seconds"
+DEFAULT_MAX_GRACE_SECONDS = 3600
 PARCEL_ANNOTATION = "fournos.dev/moving-quota"
 # On a team's ClusterQueue: its name. On the teams' Cohort: that of the default team.
 TEAM_LABEL = "fournos.dev/team"
@@ -140,12 +143,14 @@ class Queue:
     parcel: Parcel | None = None
     # Whether any Workload holds quota. Only of a team's queue, where it matters: it changes often.
     in_use: bool = False
+    max_grace_seconds: int = DEFAULT_MAX_GRACE_SECONDS
 
     @classmethod
     def of(cls, obj: Json) -> Self:
         spec = obj.get("spec") or {}
         annotations = obj["metadata"].get("annotations") or {}
         meta, parcel = Meta.of(obj), annotations.get(PARCEL_ANNOTATION)
+        grace = annotations.get(MAX_GRACE_ANNOTATION, "")
         return cls(
             meta=meta,
             groups=[ResourceGroup.of(group) for group in spec.get("resourceGroups") or ()],
@@ -156,6 +161,7 @@ class Queue:
             cohort=spec.get("cohortName"),
             parcel=Parcel.of(json.loads(parcel)) if parcel else None,
             in_use=TEAM_LABEL in meta.labels and bool(dig(obj, "status", "reservingWorkloads")),
+            max_grace_seconds=int(grace) if re.fullmatch("[0-9]{1,9}", grace) else DEFAULT_MAX_GRACE_SECONDS,
         )
 
 

@@ -7,10 +7,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from hearth.objects import Doc, Json, Model
+from fournos.api.limits import MAX_NUMBER
+from hearth.objects import Doc, Json, Model, dig
 
-Count = Annotated[int, Doc("", format="int32", minimum=0)]
-Positive = Annotated[int, Doc("", format="int32", minimum=1)]
+# A larger number that was stored before the CRD had this maximum is read as the maximum.
+_Number = Annotated[int, AfterValidator(lambda n: min(n, MAX_NUMBER)), Doc("", format="int32", maximum=MAX_NUMBER)]
+Count = Annotated[_Number, Doc("", minimum=0)]
+Positive = Annotated[_Number, Doc("", minimum=1)]
 Name = Annotated[str, Doc("", maxLength=253)]
 ClusterName = Annotated[str, Doc("", maxLength=63)]
 GpuType = Annotated[str, Doc("", maxLength=63, pattern="^[a-z0-9]+$")]
@@ -147,6 +150,12 @@ class Run(Model):
     def patches(self) -> dict[str, Json]:
         """The overrides, by the path of their field."""
         return {f"run.overrides.{cluster[:63]}": patch for cluster, patch in (self.overrides or {}).items()}
+
+    def pod_values(self, name: str) -> list[tuple[str, object]]:
+        """Each value that a template or an override gives this field of a pod's spec, with where it stands."""
+        pods = (self.templates | self.patches).items()
+        found = ((field, value) for field, pod in pods for value in (dig(pod, "spec", name), pod.get(name)))
+        return [(field, value) for field, value in found if value is not None]
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.placer import Placer
 from fournos.controller.writer import Writer
-from fournos.core import effects, fence, nodes, takeover
+from fournos.core import effects, fence, nodes, recurring, takeover
 from fournos.core.decide import decide, decide_orphan, is_current
 from fournos.core.observation import Observation, Resolution
 from fournos.core.snapshot import Decision, Patience, Snapshot
@@ -145,6 +145,7 @@ class JobReconciler:
             sweep_ended_at=self.sweep_ended_at(job),
             awaits_booking=self.awaits_booking(job),
             run_exists=bool(run and self.caches.jobs.exists(Key(job.meta.namespace, run))),
+            open_runs=recurring.open_runs(job, self.caches.jobs.values()) if job.spec.schedule else 0,
             awaits_schedule=job.meta.key in self.caches.starting_runs,
         )
         if job.status.open_attempt:

@@ -117,7 +117,8 @@ def _reserved(s: Snapshot, demand: Demand, priority: Priority, workload: Workloa
     """Kueue may have decided on older facts than ours."""
     cluster = s.fleet.cluster(workload.flavor)
     is_drained = cluster.draining and not demand.allows(cluster.name)
-    if workload.paused or is_drained or cluster.name in s.status.avoided(s.now) | s.status.excluded:
+    is_edited = not s.status.holds_quota and workload.priority and workload.priority.class_name != priority.class_name
+    if workload.paused or is_drained or is_edited or cluster.name in s.status.avoided(s.now) | s.status.excluded:
         # Pause, release, reshape: the job goes elsewhere and keeps its place in the queue.
         return _wait(
             s, demand, PauseWorkload() if workload.active else ReleaseReservation("The job cannot start there")

@@ -10,7 +10,17 @@ from fournos.core import patches
 from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, AutoscaledPool, Cluster, Health, Inventory
 from hearth.core.handover import settled
 from hearth.core.holds import true_groups
-from hearth.kueue import SLOT_RESOURCE, SLOTS, TEAM_LABEL, Flavor, LocalQueue, Queue, Quota, entries
+from hearth.kueue import (
+    DEFAULT_MAX_GRACE_SECONDS,
+    SLOT_RESOURCE,
+    SLOTS,
+    TEAM_LABEL,
+    Flavor,
+    LocalQueue,
+    Queue,
+    Quota,
+    entries,
+)
 from hearth.objects import Json
 from hearth.teams import Team
 
@@ -112,6 +122,7 @@ class QueueConfig:
     # None while there is no queue to tell.
     gpu_types: frozenset[str] | None = frozenset()
     discovering: bool = False
+    max_grace_seconds: int = DEFAULT_MAX_GRACE_SECONDS
     priorities: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -154,6 +165,8 @@ def build_fleet(
     covered = [resource for group in groups for resource in group.covered]
     types = {resource.removeprefix(gpu_prefix) for resource in covered if resource.startswith(gpu_prefix)}
     types |= {gpus.short_name for view in views.values() if view.inventory for gpus in view.inventory.gpus}
+    # The teams' Cohort has the name of the chart's queue, which holds the limit for all.
+    main = queue and (queues.get(queue.cohort or "") or queue)
     config = QueueConfig(
         team=team,
         gpu_prefix=gpu_prefix,
@@ -161,6 +174,7 @@ def build_fleet(
         problem=_queue_problem(queue_name, local_queue, queue),
         gpu_types=frozenset(types) if queue else None,
         discovering=any(map(_awaits_discovery, clusters.values())),
+        max_grace_seconds=main.max_grace_seconds if main else DEFAULT_MAX_GRACE_SECONDS,
         priorities=dict(priorities),
     )
     return Fleet(views, config)

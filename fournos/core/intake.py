@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Phase
-from fournos.core import ending, permissions, suspension, validation
+from fournos.core import edits, ending, fallback, permissions, validation
 from fournos.core.effects import ReadFleet, Resolve
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.validation import Problem
@@ -12,17 +12,22 @@ from fournos.core.workload import demand_of
 
 # A job that is applied together with its cluster or priority class may reach us first.
 SETTLING_TIME = timedelta(seconds=2)
-_UNCHECKED = "AwaitingDiscovery"
+_HELD_BACK = (edits.UNCHECKED, edits.REASON, fallback.REASON)
 
 
 def hold_back(s: Snapshot) -> Decision | None:
     """The decision for a job that may not queue, yet or ever. None lets it through."""
-    if not _keeps_reservation(s) and (refusal := permissions.why_forbidden(s.job, s.fleet.queue.team)):
-        return ending.fail(s, s.status, refusal)
-    if _is_accepted(s):
+    queue, is_edited = s.fleet.queue, s.job.meta.generation > 1
+    if _keeps_reservation(s):
         return None
-    if problem := validation.mistakes(s.spec) or validation.bound_without_sweep(s.job):
-        return ending.fail(s, s.status, problem.message)
+    if refusal := permissions.why_forbidden(s.job, queue.team):
+        return edits.refuse(s, refusal) if is_edited else ending.fail(s, s.status, refusal)
+    # The administrator's limit may have changed since it was accepted.
+    is_checked = _is_checked(s)
+    if problem := validation.long_grace(s.spec, queue) if is_checked else validation.of_spec(s.job, queue):
+        return edits.refuse(s, problem.message)
+    if is_checked:
+        return None
     if problem := _unknown_name(s):
         return _reject(s, problem)
     if _awaits_resolution(s):
@@ -32,21 +37,27 @@ def hold_back(s: Snapshot) -> Decision | None:
     workload = s.own_workload
     is_unchanged = workload and workload.demand.requests == demand_of(s.job, s.fleet.queue, s.now).requests
     if not is_unchanged and (problem := validation.unknown_gpu_type(s.job, s.fleet)):
-        return _await_discovery(s) if s.fleet.queue.discovering else _reject(s, problem)
+        return _await_discovery(s) if queue.discovering and not edits.was_accepted(s) else _reject(s, problem)
     return None
 
 
 def _keeps_reservation(s: Snapshot) -> bool:
     """A lock that is held, or a job that restarts in place, goes on when its team loses a permission."""
     workload, unedited = s.own_workload, s.status.observed_generation == s.job.meta.generation
-    return bool(workload and workload.flavor and not workload.recalled and s.status.holds_quota and unedited)
+    if not (workload and workload.flavor and not workload.recalled and s.status.holds_quota):
+        return False
+    team = s.fleet.queue.team
+    if s.kind.locks:
+        return unedited or team is None or team.allow.locks
+    return unedited and not s.status.condition(edits.SPEC_VALID)
 
 
-def _is_accepted(s: Snapshot) -> bool:
+def _is_checked(s: Snapshot) -> bool:
     """A job that is already queued waits for a cluster or GPU type that goes away, and does not fail."""
     queued = s.status.condition(WORKLOAD_ADMITTED)
     unedited = s.status.observed_generation in (None, s.job.meta.generation)
-    return bool(queued and queued.reason not in (_UNCHECKED, suspension.REASON) and unedited)
+    is_sound = queued and queued.reason not in _HELD_BACK and not s.status.condition(edits.SPEC_VALID)
+    return bool(is_sound and unedited)
 
 
 def _unknown_name(s: Snapshot) -> Problem | None:
@@ -69,8 +80,9 @@ def _awaits_right_check(s: Snapshot) -> bool:
 
 
 def _awaits_resolution(s: Snapshot) -> bool:
-    resolved = s.status.condition(RESOLVED)
+    resolved, queued = s.status.condition(RESOLVED), s.status.condition(WORKLOAD_ADMITTED)
     is_new = s.status.phase in (None, Phase.SCHEDULED, Phase.RESOLVING, Phase.SUSPENDED)
+    is_new = is_new or bool(queued and queued.reason in _HELD_BACK)
     return is_new and s.kind.resolves and not (resolved and resolved.status == "True")
 
 
@@ -87,11 +99,13 @@ def _resolve(s: Snapshot) -> Decision:
 
 def _await_discovery(s: Snapshot) -> Decision:
     message = f"Waiting for a new cluster's GPUs to be counted: no other has {s.kind.gpus}"
-    status = s.status.with_condition(WORKLOAD_ADMITTED, False, _UNCHECKED, message, s.now)
+    status = s.status.with_condition(WORKLOAD_ADMITTED, False, edits.UNCHECKED, message, s.now)
     return Decision(replace(status, phase=Phase.PENDING, message=message))
 
 
 def _reject(s: Snapshot, problem: Problem) -> Decision:
+    if edits.was_accepted(s):
+        return edits.refuse(s, problem.message)
     settled = s.job.meta.created + SETTLING_TIME
     if s.now < settled:
         return Decision(s.status, requeue_at=settled, spec_checked=False)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import WORKLOAD_ADMITTED, Phase
-from fournos.core import ending, validation
+from fournos.core import edits, ending, validation
 from fournos.core.effects import Effect, SetPodsReady, SetPriority
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import HELD_LOCK_PRIORITY, Workload
@@ -19,8 +19,8 @@ def expire(s: Snapshot) -> Decision | None:
     until = s.spec.lock_until
     if until is None or s.now < until:
         return None
-    if problem := validation.mistakes(s.spec):
-        return ending.fail(s, s.status, problem.message)
+    if not s.status.holds_quota and (problem := validation.mistakes(s.spec)):
+        return edits.refuse(s, problem.message)
     return ending.stopped(s, s.status, f"The lock ended at {timestamp(until)} (lockUntil)")
 
 

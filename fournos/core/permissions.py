@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from fournos.api import Job, JobStatus
 from fournos.core.workload import Workload
-from hearth.objects import dig
 from hearth.teams import Team
 
 
@@ -33,7 +32,6 @@ def _forbidden(job: Job, team: Team) -> Iterator[str]:
     if spec.priority and not allow.priority(spec.priority):
         yield f"use the priority class {spec.priority} (allow.priorities)"
     # With one of these, the cluster's own scheduler would evict other teams' pods.
-    for field, pod in (spec.run.templates | spec.run.patches).items() if spec.run else ():
-        for name in filter(None, (dig(pod, "spec", "priorityClassName"), pod.get("priorityClassName"))):
-            if not allow.priority(str(name)):
-                yield f"give pods the priorityClassName {str(name)[:253]} in {field} (allow.priorities)"
+    for field, name in spec.run.pod_values("priorityClassName") if spec.run else ():
+        if name and not allow.priority(str(name)):
+            yield f"give pods the priorityClassName {str(name)[:253]} in {field} (allow.priorities)"

@@ -4,6 +4,7 @@ A run's name is committed first, the run is created next, and the name is cleare
 step, so it cannot have ended and been deleted while a new leader would still create it.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -15,6 +16,9 @@ from hearth.objects import Event, Json, shorten, timestamp
 
 # After an outage up to this long, every missed time gets its run. After a longer one, only the latest does.
 CATCH_UP = timedelta(minutes=5)
+# While this many of its runs wait or run, a schedule skips its times.
+MAX_OPEN_RUNS = 10
+_RECOUNT = timedelta(minutes=1)
 _NOT_INHERITED = ("schedule", "suspend", "shutdown")
 
 
@@ -23,7 +27,7 @@ def follow(s: Snapshot) -> Decision:
         s = s.with_status(_idle(s.status))
         return ending.stopped(s, s.status) if s.is_called_off else suspension.hold(s)
     s = s.with_status(s.status.without_condition(WORKLOAD_ADMITTED))  # A suspension has set it.
-    if problem := validation.check(s.job, None, s.fleet.queue.team):
+    if problem := validation.of_spec(s.job, s.fleet.queue):
         # A bad edit only pauses a schedule that was sound.
         if s.status.phase is None:
             return ending.fail(s, s.status, problem.message)
@@ -33,6 +37,8 @@ def follow(s: Snapshot) -> Decision:
     if s.status.starting_run:
         return _create_run(s, s.status.starting_run)
     due = _next_time(s)
+    if s.open_runs >= MAX_OPEN_RUNS and not s.job.triggered:
+        return _skip(s, due)
     if due <= s.now:
         return _catch_up(s, due)
     if not s.job.triggered:
@@ -41,6 +47,12 @@ def follow(s: Snapshot) -> Decision:
     if (last := s.status.last_scheduled_time) and s.stamp <= last:
         return Decision(_waiting(s, due), requeue_at=last + timedelta(seconds=1))
     return _begin_run(s, s.stamp)
+
+
+def open_runs(parent: Job, jobs: Iterable[Job]) -> int:
+    own = parent.meta.namespace, shorten(parent.meta.name)
+    runs = (job for job in jobs if (job.meta.namespace, job.meta.labels.get(RECURRING_PARENT_LABEL)) == own)
+    return sum(not run.status.ended for run in runs)
 
 
 def run_name(parent: str, time: datetime) -> str:
@@ -68,6 +80,15 @@ def _next_time(s: Snapshot) -> datetime:
         return cron.first_after(schedule, status.last_scheduled_time or s.job.meta.created)
     # An edit or a resumption starts nothing for times that have passed.
     return cron.first_after(schedule, max(s.now, status.last_scheduled_time or s.now))
+
+
+def _skip(s: Snapshot, due: datetime) -> Decision:
+    why, events = f"{s.open_runs} of its runs have not ended, and the limit is {MAX_OPEN_RUNS}", []
+    if due <= s.now:
+        events.append(Event("RunSkipped", f"No run was started for {timestamp(due)}: {why}", warning=True))
+        due = cron.first_after(s.spec.schedule, s.now)
+    status = replace(_waiting(s, due), message=f"It starts no runs for now: {why}")
+    return Decision(status, events=tuple(events), requeue_at=min(due, s.now + _RECOUNT))
 
 
 def _catch_up(s: Snapshot, due: datetime) -> Decision:

@@ -66,6 +66,8 @@ class Snapshot:
     awaits_booking: bool = False
     # For a job with a schedule: the run that it is starting has been created.
     run_exists: bool = False
+    # For a job with a schedule: how many of its runs have not ended.
+    open_runs: int = 0
     # For a run: its schedule has not yet stored that it exists.
     awaits_schedule: bool = False
     # Most clusters get the same pods, so each variant is worked out once in a pass.

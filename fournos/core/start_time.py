@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import WORKLOAD_ADMITTED, Phase
-from fournos.core import ending, validation
+from fournos.core import edits, ending, validation
 from fournos.core.snapshot import Decision, Snapshot
 from hearth.objects import Event, timestamp
 
@@ -14,8 +14,8 @@ def hold_back(s: Snapshot) -> Decision | None:
     if start is None or s.now >= start or s.status.holds_quota:
         return None
     # The names of clusters and GPU types are checked when it starts: they may exist by then.
-    if problem := validation.check(s.job, None, s.fleet.queue.team):
-        return ending.fail(s, s.status, problem.message)
+    if problem := validation.of_spec(s.job, s.fleet.queue):
+        return edits.refuse(s, problem.message)
     message = f"Scheduled to start at {timestamp(start)}"
     status = replace(
         s.status.without_condition(WORKLOAD_ADMITTED), phase=Phase.SCHEDULED, message=message, sweep_turn=None

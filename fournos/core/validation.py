@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fournos.api import SWEEP_LABEL, Job, JobSpec, Role, Run
-from fournos.api.limits import MAX_DEPTH, MAX_SPEC_BYTES
+from fournos.api.limits import MAX_DEPTH, MAX_NUMBER, MAX_SPEC_BYTES
 from fournos.core import cron, guard, patches, permissions, pod_specs, templates, ttl
-from fournos.core.fleet import Fleet
+from fournos.core.fleet import Fleet, QueueConfig
 from hearth.core.node_gpus import PRODUCT_LABELS
 from hearth.documents import is_deeper
 from hearth.objects import OBJECT_NAME, dig, listing
@@ -25,9 +25,10 @@ class Problem:
 def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | None:
     """What the daemon would fail a new job for. Without the fleet, only what the spec and `team` tell."""
     spec = job.spec
-    if refusal := permissions.why_forbidden(job, fleet.queue.team if fleet else team):
-        return Problem(refusal)
-    if (problem := mistakes(spec) or bound_without_sweep(job)) or fleet is None:
+    if fleet is None:
+        refusal = permissions.why_forbidden(job, team)
+        return Problem(refusal) if refusal else mistakes(spec) or bound_without_sweep(job)
+    if problem := of_spec(job, fleet.queue):
         return problem
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
     gpu_type_is_final = not job.kind.resolves and not fleet.queue.discovering
@@ -38,6 +39,24 @@ def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | 
         unknown_gpu_type(job, fleet) if gpu_type_is_final else None,
     )
     return Problem(". ".join(each.message for each in found if each)) if any(found) else None
+
+
+def of_spec(job: Job, queue: QueueConfig) -> Problem | None:
+    """All that is wrong with the job whatever clusters and priority classes there are."""
+    if refusal := permissions.why_forbidden(job, queue.team):
+        return Problem(refusal)
+    return mistakes(job.spec) or bound_without_sweep(job) or long_grace(job.spec, queue)
+
+
+def long_grace(spec: JobSpec, queue: QueueConfig) -> Problem | None:
+    """A job that is preempted keeps its GPUs for that long."""
+    for field, seconds in spec.run.pod_values("terminationGracePeriodSeconds") if spec.run else ():
+        if type(seconds) is not int or not 0 <= seconds <= queue.max_grace_seconds:
+            return Problem(
+                f"Invalid job: terminationGracePeriodSeconds in {field} must be a whole number from 0 to "
+                f"{queue.max_grace_seconds}, the most that the administrator allows"
+            )
+    return None
 
 
 def mistakes(spec: JobSpec) -> Problem | None:
@@ -175,6 +194,12 @@ def _run_mistakes(spec: JobSpec, run: Run) -> Iterator[str]:
         )
     for field, template in run.templates.items():
         yield from templates.mistakes(field, template, run.main_container)
+    for field, claims in run.pod_values("resourceClaims"):
+        if claims:
+            yield f"{field} has resourceClaims, which no quota would count; remove them and set hardware.gpuCount"
+    for field, seconds in run.pod_values("activeDeadlineSeconds"):
+        if type(seconds) is not int or not 0 < seconds <= MAX_NUMBER:
+            yield f"activeDeadlineSeconds in {field} must be a whole number from 1 to {MAX_NUMBER}"
     known = patches.container_names(*run.templates.values())
     for field, patch in run.patches.items():
         yield from patches.override_mistakes(field, patch, known)

@@ -67,8 +67,8 @@ spec:
                 type: object
                 required: [gpuCount]
                 properties:
-                  gpuCount: {type: integer, format: int32, minimum: 1, description: 'The total, divided evenly among the pods
-                      that work.'}
+                  gpuCount: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: 'The total, divided
+                      evenly among the pods that work.'}
                   gpuType: {type: string, maxLength: 63, pattern: '^[a-z0-9]+$', description: 'A short type in lower case,
                       such as h100.'}
                   gpuTypes:
@@ -77,8 +77,8 @@ spec:
                     description: 'Instead of gpuType: any of these, in order of preference.'
                     minItems: 1
                     maxItems: 16
-                  minGpuMemoryGB: {type: integer, format: int32, minimum: 1, description: Only cards that are sold with at
-                      least this much.}
+                  minGpuMemoryGB: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: Only cards
+                      that are sold with at least this much.}
                 description: The GPUs that the job needs.
                 x-kubernetes-validations:
                 - {rule: has(self.gpuType) != has(self.gpuTypes), message: set one of gpuType and gpuTypes}
@@ -92,8 +92,8 @@ spec:
                 enum: [Stop, Terminate]
                 description: End the job. Stop is graceful, and can be raised to Terminate.
               suspend: {type: boolean, description: 'Stop its pods and free its quota, until this is false again.'}
-              maxRunning: {type: integer, format: int32, minimum: 1, description: Queue only while fewer jobs of its sweep
-                  queue or run.}
+              maxRunning: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: Queue only while fewer
+                  jobs of its sweep queue or run.}
               failover:
                 type: object
                 properties:
@@ -106,10 +106,10 @@ spec:
                     items: {type: string, maxLength: 63}
                     description: Where it may be moved to. Default anywhere.
                     maxItems: 256
-                  maxRedirects: {type: integer, format: int32, minimum: 0, description: How often the job may be moved. Default
-                      3.}
-                  lostAfterSeconds: {type: integer, format: int32, minimum: 0, description: 'With Always, how long after the
-                      quarantine a launched job is given up. Default 300.'}
+                  maxRedirects: {type: integer, format: int32, maximum: 2147483647, minimum: 0, description: How often the
+                      job may be moved. Default 3.}
+                  lostAfterSeconds: {type: integer, format: int32, maximum: 2147483647, minimum: 0, description: 'With Always,
+                      how long after the quarantine a launched job is given up. Default 300.'}
                   fence: {type: boolean, description: 'Unset, no attempt starts before the last has stopped. True insists
                       on a guard, and false does not wait.'}
                 description: What happens when the job's cluster cannot run it.
@@ -135,8 +135,8 @@ spec:
                     enum: [AtStartup, WaitForWorkersReady]
                     description: AtStartup (default) creates all pods at once; WaitForWorkersReady the launcher last.
                   runLauncherAsWorker: {type: boolean, description: Give the launcher GPUs and a hostfile line.}
-                  slotsPerWorker: {type: integer, format: int32, minimum: 1, description: 'Processes a pod. Default 1; for
-                      Torch, one a GPU.'}
+                  slotsPerWorker: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: 'Processes
+                      a pod. Default 1; for Torch, one a GPU.'}
                   sshAuthMountPath: {type: string, description: Where MPI's ssh keys go. Default /root/.ssh., pattern: ^/.+}
                   framework:
                     type: string
@@ -146,14 +146,14 @@ spec:
                   waitForWorkers: {type: boolean, description: 'The job succeeds only once its workers have, too. Default
                       false.'}
                   setPythonPath: {type: boolean, description: False leaves the image's PYTHONPATH alone. Default true.}
-                  backoffLimit: {type: integer, format: int32, minimum: 0, description: How often the whole job restarts after
-                      a failure. Default 0.}
-                  disruptionLimit: {type: integer, format: int32, minimum: 0, description: 'How often it restarts after a
-                      lost node or an eviction, without spending backoffLimit.'}
-                  startupTimeoutSeconds: {type: integer, format: int32, minimum: 1, description: How long the pods may take
-                      to start. Default 1200.}
-                  activeDeadlineSeconds: {type: integer, format: int32, minimum: 1, description: 'Fail the job this long after
-                      its launch, restarts included. By default, never.'}
+                  backoffLimit: {type: integer, format: int32, maximum: 2147483647, minimum: 0, description: How often the
+                      whole job restarts after a failure. Default 0.}
+                  disruptionLimit: {type: integer, format: int32, maximum: 2147483647, minimum: 0, description: 'How often
+                      it restarts after a lost node or an eviction, without spending backoffLimit.'}
+                  startupTimeoutSeconds: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: How
+                      long the pods may take to start. Default 1200.}
+                  activeDeadlineSeconds: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: 'Fail
+                      the job this long after its launch, restarts included. By default, never.'}
                   overrides:
                     type: object
                     additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
@@ -166,8 +166,8 @@ spec:
                   starts copies of itself.'}
               ttl: {type: string, maxLength: 253, description: 'Delete the job this long after it has ended, such as 90s,
                   1h30m or 7d.'}
-              ttlSecondsAfterFinished: {type: integer, format: int32, minimum: 0, description: 'The same in seconds. Of both,
-                  the shorter counts.'}
+              ttlSecondsAfterFinished: {type: integer, format: int32, maximum: 2147483647, minimum: 0, description: 'The same
+                  in seconds. Of both, the shorter counts.'}
               executionEngine: {type: object, x-kubernetes-preserve-unknown-fields: true, description: Run a Tekton pipeline
                   on the hub. It is kept as it is.}
               pipeline: {type: string, maxLength: 253, description: The Tekton Pipeline to run., default: fournos-full}
