@@ -99,6 +99,8 @@ class Listing(Generic[T]):
             informer.on_change(changed)
         for other in depends_on:
             other.on_change(look_again)
+        if self._output in (None, Format.WIDE):
+            self._hub.heartbeat.on_change(look_again)
         async with self._hub.watch(*informers) as watch:
             await watch.until(lambda: False)
 

@@ -15,7 +15,7 @@ from hearth.kube.errors import KubeError
 
 def run(options: HubOptions, body: Callable[[Hub], Awaitable[None]], *, about_clusters: bool = False) -> None:
     async def connected() -> None:
-        async with connect(options, terminal.warn, about_clusters=about_clusters) as hub:
+        async with connect(options, terminal.warn, about_clusters=about_clusters) as hub, hub.heartbeat.watched():
             await body(hub)
 
     # The plumbing's log is for the daemon. Here it would land in the middle of the output.

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fournos.api import Hardware, Run
 from fournos.controller.caches import JobCaches
 from fournos.core import pod_specs
+from fournos.core.fleet import ClusterView
 from fournos.core.node_groups import node_groups
 from fournos.core.room import Room
 from hearth import api
@@ -31,8 +32,17 @@ class RoomReporter:
             # Nodes that are yet to boot are free as a whole.
             for pool in pools:
                 free += [pool.gpus_per_node] * max(0, pool.max_nodes - len(free))
-            offers.append(api.Room(gpus.short_name, sum(free), max(free, default=0)))
+            total = int(min(sum(free), self._quota_left(view, gpus.short_name)))
+            offers.append(api.Room(gpus.short_name, total, min(total, max(free, default=0))))
         groups = node_groups(room, shapes)
         if (tuple(offers), groups) != (cluster.status.room or (), cluster.status.node_groups or ()):
             status = {"room": [each.to_json() for each in offers], "nodeGroups": [each.to_json() for each in groups]}
             await self._clusters.patch(name, {"status": status}, subresource="status")
+
+    def _quota_left(self, cluster: ClusterView, gpu_type: str) -> float:
+        """It may have been set by hand, and the queues may be on hold."""
+        caches = self._caches
+        if all(caches.fleet(namespace).queue.problem for namespace in caches.jobs.by_namespace):
+            return 0
+        quota = cluster.ceiling.get(caches.fleet().queue.gpu_prefix + gpu_type, 0)
+        return max(0, quota - caches.usage.used(cluster.name, gpu_type))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fournos.api import Ending, Exclusion, JobStatus
+from fournos.api import Cause, Ending, Exclusion, JobStatus
 from fournos.core import redirect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.snapshot import Snapshot
@@ -32,7 +32,8 @@ def explain(s: Snapshot, demand: Demand) -> Wait:
         message += f". Room is being kept for it on {status.room_kept_on}"
     if status.redirected_from:
         return Wait(reason, f"Redirected from {status.redirected_from}. {message}")
-    if last and last.ending in (Ending.REQUEUE, Ending.RESTART) and last.launched_at and not last.could_not_start:
+    has_run = last and last.launched_at and not last.could_not_start
+    if last and has_run and last.ending in (Ending.REQUEUE, Ending.RESTART) and last.cause is not Cause.SUSPENDED:
         return Wait(reason, f"{last.reason}. {message}")
     return Wait(reason, message)
 

@@ -21,7 +21,7 @@ from fournos.controller.slot_reconciler import SlotReconciler
 from fournos.daemon import logging, preflight
 from fournos.daemon.backends import make_backends
 from fournos.daemon.endpoints import serving, serving_logs
-from fournos.daemon.settings import Settings, StartupError
+from fournos.daemon.settings import LEASE, Settings, StartupError
 from fournos.logs.keeper import Keeper
 from fournos.logs.places import Places
 from hearth.controller.caches import FleetCaches
@@ -33,12 +33,11 @@ from hearth.kube.client import Client
 from hearth.kube.controller import ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import BaseInformer
-from hearth.kube.leader import Election, LeadershipLost
+from hearth.kube.leader import Election, LeadershipLost, renew_unelected
 from hearth.kube.resources import LEASES, NAMESPACES
 
 log = structlog.get_logger()
 
-LEASE = "fournos"
 # Jobs, Workloads, LocalQueues, PipelineRuns and resolve Jobs; pods and ConfigMaps.
 HUB_WATCHES_PER_TEAM, TARGET_WATCHES_PER_TEAM = 5, 2
 _ERROR_KINDS = (
@@ -191,6 +190,7 @@ class Daemon:
                 identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
                 await Election(lease_client, LEASE, settings.hearth.namespace, identity).lead(lead)
             else:
+                group.create_task(renew_unelected(lease_client, LEASE, settings.hearth.namespace))
                 await lead()
 
     async def _check_hub(self, hub: Client, informers: list[BaseInformer[Any, Any]]) -> str:

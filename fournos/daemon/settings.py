@@ -15,6 +15,9 @@ from hearth.settings import HearthSettings
 
 S = TypeVar("S", bound=BaseSettings)
 
+# The Lease in the clusters' namespace, which the daemon renews while it runs.
+LEASE = "fournos"
+
 
 class StartupError(Exception):
     """The daemon cannot run. The message is one line, with the fix."""

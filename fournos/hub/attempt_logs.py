@@ -27,6 +27,7 @@ T = TypeVar("T")
 _IDLE_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 3
 _SPOOLED_BYTES = 2**20
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Choice:
     tail: int | None = None
     follow: bool = False
     all_pods: bool = False
+    # A follower that has to wait for the next attempt first gets the last one's output.
+    with_last: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,7 @@ class AttemptLog:
         self._gang_size = job.kind.workers + 1 if choice.all_pods else 1
         self._member = Role.LAUNCHER if choice.worker is None else f"{Role.WORKER}-{choice.worker}"
         self._positions: dict[Source, Position] = {}
+        self._found_members: set[str] = set()
         self._last_problem = ""
         self.lines_read = 0
 
@@ -118,6 +122,7 @@ class AttemptLog:
             shown = {source.pod: source for source in reversed([*self._positions, *chosen])}
             chosen = {source: tail for source, tail in chosen.items() if shown[source.pod] == source}
         for source, tail in chosen.items():
+            self._found_members.add(source.member)
             position = self._positions.setdefault(source, Position())
             is_new, lines = position.unread(), map(split_stamp, BytesIO(tail.text.encode()))
             unread = [(stamp, raw) for stamp, raw in lines if is_new(stamp)]
@@ -129,6 +134,15 @@ class AttemptLog:
             for stamp, raw in unread:
                 await self._show(source, stamp, raw)
         return bool(chosen)
+
+    async def name_missing_pods(self) -> None:
+        """Or a merged log would pass for the whole gang's."""
+        if self._choice.all_pods and not self._is_pipeline:
+            members = [Role.LAUNCHER, *(f"{Role.WORKER}-{index}" for index in range(self._gang_size - 1))]
+            if missing := [each for each in members if each not in self._found_members]:
+                more = f" and {len(missing) - _MOST_NAMED} more" if missing[_MOST_NAMED:] else ""
+                why = "not started, gone or out of reach, and the hub has kept no copy"
+                await self._emit(notice(f"The logs of {', '.join(missing[:_MOST_NAMED])}{more} are missing: {why}"))
 
     async def _sources(self) -> list[Source]:
         choice = self._choice
@@ -225,10 +239,12 @@ class AttemptLog:
                 stamp, raw = split_stamp(line)
                 if is_new(stamp):
                     yield stamp, raw
+        self._found_members.add(source.member)  # Also a pod that has printed nothing.
 
     async def _show(self, source: Source, stamp: datetime, raw: bytes) -> None:
         await self._emit(Line(raw, f"{source.pod}/{source.container}" if self._is_pipeline else source.member))
         self._positions[source].advance(stamp)
+        self._found_members.add(source.member)
         self._last_problem = ""
         self.lines_read += 1
 

@@ -11,6 +11,7 @@ from fournos.core.workload import Workload
 from fournos.daemon import preflight
 from fournos.daemon.settings import Settings
 from fournos.hub.failure import Absent, Exit, Failure
+from fournos.hub.heartbeat import Heartbeat
 from fournos.hub.installation import Installation
 from fournos.hub.options import HubOptions
 from fournos.hub.watch import Watch
@@ -64,6 +65,7 @@ class Hub:
     settings: FournosSettings
     allowed_plugins: tuple[str, ...]
     warn: Callable[[str], None]
+    heartbeat: Heartbeat
 
     def watch(self, *informers: BaseInformer[Any, Any]) -> Watch:
         return Watch(informers, self.warn)
@@ -144,7 +146,8 @@ class Hub:
         of_teams = {team.namespace for team in found.teams if not team.is_default}
         clusters = found.clusters_namespace if own.clusters in of_teams else own.clusters
         secrets = found.secrets_namespace if own.secrets in of_teams else own.secrets
-        return replace(self, namespaces=Namespaces(own.jobs, clusters, secrets))
+        heartbeat = Heartbeat(self.client, clusters, self.warn)
+        return replace(self, namespaces=Namespaces(own.jobs, clusters, secrets), heartbeat=heartbeat)
 
     async def teams(self) -> tuple[Team, ...]:
         """The default team, then the chart's. Without `teams`, the jobs' namespace is the default team."""
@@ -160,9 +163,9 @@ class Hub:
         """Of the whole fleet. Other teams' Workloads are not for everyone to read, but their queues are."""
         usage = GpuUsage(self.settings.gpu_resource_prefix, own_workloads)
         if found := await self.installation():
+            usage.team = found.team_of(self.namespaces.jobs)
             for queue in (await self.read(CLUSTER_QUEUES, TeamQueue.of, namespaced=False)).values():
-                if found.is_of_others(queue, self.namespaces.jobs):
-                    usage.count_queue(queue)
+                found.count(queue, usage, [self.namespaces.jobs])
         return usage
 
     async def _has_local_queue(self, namespace: str) -> bool:
@@ -250,7 +253,8 @@ async def connect(
     settings = Settings.from_environment()
     async with Client(credentials, attempts=2) as client:
         try:
-            hub = Hub(client, namespaces, options, settings.fournos, settings.hearth.allow_exec_plugins, warn)
+            heartbeat, plugins = Heartbeat(client, namespaces.clusters, warn), settings.hearth.allow_exec_plugins
+            hub = Hub(client, namespaces, options, settings.fournos, plugins, warn, heartbeat)
             # Where `cluster add` stores credentials is for the flags alone to say.
             yield hub if about_clusters else await hub.outside_teams()
         except Unauthorized:

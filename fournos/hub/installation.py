@@ -1,11 +1,13 @@
 """What the chart notes on its ClusterQueue for the commands, which run without the daemon's environment."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
 from pydantic import TypeAdapter
 
 from fournos.views.team_queue import TeamQueue
+from fournos.views.usage import GpuUsage
 from hearth import teams
 from hearth.objects import Json, dig
 from hearth.teams import Team, default_team
@@ -35,6 +37,13 @@ class Installation:
 
     def team_of(self, namespace: str) -> Team | None:
         return next((team for team in self.teams if team.namespace == namespace), None)
+
+    def count(self, queue: TeamQueue, usage: GpuUsage, own_namespaces: Collection[str]) -> None:
+        """Tell `usage` what it cannot learn from the Workloads in these namespaces."""
+        if all(self.is_of_others(queue, namespace) for namespace in own_namespaces):
+            usage.count_queue(queue)
+        elif usage.team and queue.name == usage.team.qualify(self.queue):
+            usage.team_on_hold = queue.on_hold
 
     def is_of_others(self, queue: TeamQueue, namespace: str) -> bool:
         """Also true of a removed team's queue, whose jobs may still hold GPUs."""

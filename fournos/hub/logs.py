@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from fournos.api import JOBS, Attempt, Cause, Job
@@ -9,6 +10,7 @@ from fournos.hub.attempt_logs import AttemptLog, Choice, Emit, Line, notice
 from fournos.hub.connection import Hub
 from fournos.hub.failure import Exit, Failure
 from fournos.hub.pods import place_of, whereabouts
+from fournos.views.jobs import failed_worker
 from hearth.kube.errors import TransientError
 from hearth.kube.informer import NameInformer
 from hearth.objects import listing
@@ -57,6 +59,8 @@ async def _copy_once(hub: Hub, job: Job, choice: Choice, emit: Emit) -> None:
     if not launched and not job.kind.resolves:
         raise Failure(f"job {job.meta.name} has launched nothing. {job.status.message}")
     attempt = launched[-1] if launched else None
+    if choice.worker is None and not choice.all_pods and (worker := failed_worker(job, attempt)) is not None:
+        await emit(notice(f"This is the launcher's log. Worker {worker} failed: see --worker {worker}."))
     async with place_of(hub, job, attempt) as place:
         log = AttemptLog(job, attempt, place, choice, emit)
         problem = await log.copy_from_pods()
@@ -64,6 +68,7 @@ async def _copy_once(hub: Hub, job: Job, choice: Choice, emit: Emit) -> None:
             raise problem or _nothing(job, attempt)
         if problem:
             await emit(notice(str(problem)))
+        await log.name_missing_pods()
 
 
 class Follower:
@@ -85,13 +90,18 @@ class Follower:
             return next((each for each in _launched(self._job) if each.uid not in past), None)
 
         async with self._watch:
+            if choice.with_last and past and not next_attempt():
+                with suppress(Failure, TransientError):  # Nothing may be left of it, and the next is still to follow.
+                    await _copy_once(self._hub, self._job, choice, self._emit)
+                    was_found = True
             while not (has_followed and choice.attempt):
                 if not (next_attempt() or self._is_over() or has_followed):
-                    await self._emit(notice(f"Waiting for {self._job.meta.name} to launch."))
+                    earlier = " Drop --follow for its last attempt's log." * bool(past and not choice.with_last)
+                    await self._emit(notice(f"Waiting for {self._job.meta.name} to launch.{earlier}"))
                 await self._watch.until(lambda: next_attempt() or self._is_over())
                 if not (attempt := next_attempt()):
                     break
-                if has_followed:
+                if has_followed or was_found:
                     await self._emit(notice(f"Attempt {attempt.number} starts on {attempt.cluster}."))
                 was_found |= await self._follow(attempt, choice)
                 past.add(attempt.uid)
@@ -132,6 +142,7 @@ class Follower:
         problem = None if is_out_of_reach else await log.copy_from_pods()
         if not await log.copy_from_hub() and problem and self._exists():
             await self._emit(notice(f"The end of attempt {attempt.number} may be missing: {problem}"))
+        await log.name_missing_pods()
         if attempt.cause and attempt.cause is not Cause.SUCCEEDED:
             why = (attempt.reason or "").partition("\n")[0]
             await self._emit(notice(f"Attempt {attempt.number} on {attempt.cluster} ended ({attempt.cause}): {why}"))
@@ -174,8 +185,6 @@ def _check(job: Job, choice: Choice) -> None:
     name, workers = job.meta.name, job.kind.workers
     if job.kind.locks:
         raise Failure(f"job {name} is a lock, and runs nothing")
-    if job.spec.schedule:
-        raise Failure(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
     if job.spec.schedule:
         raise Failure(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
     if choice.worker is not None and choice.all_pods:

@@ -40,6 +40,11 @@ def cell(value: object, tone: Tone = Tone.PLAIN, most: int = LONG) -> Cell:
     return Cell(line if len(line) <= most else line[: most - 3] + "...", tone)
 
 
+def lines(text: str) -> list[str]:
+    """Of a message that may end in a traceback, whose indentation means something."""
+    return [line.rstrip()[:LONG] for line in redact_text(text).splitlines() if line.strip()]
+
+
 def span(length: timedelta) -> str:
     """As kubectl writes an age."""
     seconds = max(0, int(length.total_seconds()))

@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, span
+from fournos.views.liveness import old_reading
 from fournos.views.usage import GpuUsage
-from hearth.api import HEALTHY, OFFBOARDING, Cluster, ClusterSpec, ClusterStatus, Health
+from hearth.api import GPU_DISCOVERED, HEALTHY, OFFBOARDING, Cluster, ClusterSpec, ClusterStatus, Health
 from hearth.objects import Unreadable
 
 _MOST_NODES = 5
@@ -36,8 +37,10 @@ def node_notes(status: ClusterStatus, now: datetime) -> list[str]:
     ]
 
 
-def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: datetime) -> Row:
-    """`usage` is None for someone who may not see it."""
+def cluster_row(
+    cluster: Cluster | Unreadable, usage: GpuUsage | None, now: datetime, silent_since: datetime | None = None
+) -> Row:
+    """`usage` is None for someone who may not see it. `silent_since` is set while no daemon probes the cluster."""
     if isinstance(cluster, Unreadable):
         blank = cluster_row(Cluster(cluster.meta, ClusterSpec(), ClusterStatus()), None, now)
         return {**blank, "HEALTH": cell("Unreadable", Tone.BAD), "MESSAGE": cell(cluster.reason)}
@@ -49,16 +52,27 @@ def cluster_row(cluster: Cluster | Unreadable, usage: GpuUsage | None, now: date
         free = ",".join(str(usage.free(cluster, gpu_type)) for gpu_type in total)
         sizes = (usage.largest_pod(cluster, gpu_type) for gpu_type in total)
         largest = ",".join("?" if size is None else str(size) for size in sizes)
+    health, notes = status.health, [health_message(cluster), _old_inventory(status, now), *node_notes(status, now)]
+    if silent_since:
+        notes.insert(0, f"It was {health} {span(now - silent_since)} ago, when the daemon last ran")
+        health, free, largest = Health.UNKNOWN, "?", "?"
     return {
         "NAME": cell(name),
-        "HEALTH": health_cell(status.health),
+        "HEALTH": health_cell(health),
         "GPUS": cell(",".join(f"{count}x{gpu_type}" for gpu_type, count in total.items())),
         "USED": cell(used),
         "FREE": cell(free),
         "LARGEST-POD": cell(largest),
         "LOCK": cell(_lock(cluster, usage, now), most=SHORT),
-        "MESSAGE": cell("; ".join(filter(None, [health_message(cluster), *node_notes(status, now)]))),
+        "MESSAGE": cell("; ".join(filter(None, notes))),
     }
+
+
+def _old_inventory(status: ClusterStatus, now: datetime) -> str | None:
+    found = status.condition(GPU_DISCOVERED)
+    if found.status != "False" or status.liveness.in_quarantine or not status.hardware:
+        return None
+    return old_reading("Its GPU figures", found.last_transition_time or now, found.message, now)
 
 
 def _lock(cluster: Cluster, usage: GpuUsage | None, now: datetime) -> str | None:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
-from fournos.views.cells import SHORT, Cell, cell, counted, span
-from fournos.views.clusters import cluster_row, health_message
+from fournos.views.cells import SHORT, Cell, Tone, cell, counted, span
+from fournos.views.clusters import cluster_row
 from fournos.views.usage import GpuUsage
 from hearth.api import Cluster, ClusterStatus, NodeGroup, NodeState
 from hearth.objects import Unreadable
@@ -16,7 +16,7 @@ from hearth.objects import Unreadable
 class GpuState(StrEnum):
     USED = "used"
     FREE = "free"
-    # Idle, and yet not to be had: on a cordoned or tainted node, or on a cluster that is locked or quarantined.
+    # Idle, and yet not to be had: on a node that takes no new job, beyond the quota, or on a locked cluster.
     CLOSED = "closed"
     AVOIDED = "avoided"
     LOST = "lost"
@@ -50,23 +50,22 @@ class Pool:
 class ClusterCard:
     name: str
     health: Cell
-    message: str
+    # Its tone is the card's.
+    message: Cell
     lock: str
     pools: list[Pool]
 
 
-def cluster_card(cluster: Cluster | Unreadable, usage: GpuUsage, now: datetime) -> ClusterCard:
-    row = cluster_row(cluster, usage, now)
-    if isinstance(cluster, Unreadable):
-        return ClusterCard(cluster.meta.name, row["HEALTH"], row["MESSAGE"].text, "", [])
-    message, lock = health_message(cluster), row["LOCK"]
-    return ClusterCard(
-        cluster.meta.name,
-        row["HEALTH"],
-        cell(message).text if message else "",
-        "" if lock == cell(None) else lock.text,
-        list(_pools(cluster, usage, now)),
-    )
+def cluster_card(
+    cluster: Cluster | Unreadable, usage: GpuUsage, now: datetime, silent_since: datetime | None = None
+) -> ClusterCard:
+    """It says what the cluster's row in `fournos clusters` does."""
+    row = cluster_row(cluster, usage, now, silent_since)
+    health = row["HEALTH"]
+    message, lock = ("" if row[key] == cell(None) else row[key].text for key in ("MESSAGE", "LOCK"))
+    tone = Tone.WARNING if message and health.tone is Tone.GOOD else health.tone
+    pools = [] if isinstance(cluster, Unreadable) else list(_pools(cluster, usage, now))
+    return ClusterCard(cluster.meta.name, health, Cell(message, tone), lock, pools)
 
 
 def total(parts: Iterable[dict[GpuState, int]]) -> dict[GpuState, int]:
@@ -76,18 +75,12 @@ def total(parts: Iterable[dict[GpuState, int]]) -> dict[GpuState, int]:
     return dict(sums)
 
 
-def usable_gpus(clusters: Iterable[Cluster]) -> int:
-    """What the teams share. A cordoned cluster counts, since its jobs go on."""
-    answering = (each.status for each in clusters if not each.status.liveness.in_quarantine)
-    return sum(status.hardware.total_gpus for status in answering if status.hardware)
-
-
 def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[Pool]:
     status = cluster.status
     for offer in status.hardware.gpus if status.hardware else ():
         gpu_type, free = offer.short_name, usage.free(cluster, offer.short_name)
         groups = [group for group in status.node_groups or () if group.gpu_type == gpu_type]
-        tiles = [tile for group in groups for tile in _tiles(group, status, bool(free), now)]
+        tiles = list(_limited_to(free, [tile for group in groups for tile in _tiles(group, status, now)]))
         gpus = total({state: count * tile.count for state, count in tile.gpus.items()} for tile in tiles)
         if not tiles:
             gpus[GpuState.USED] = usage.used(cluster.meta.name, gpu_type)
@@ -101,18 +94,32 @@ def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[Pool]:
             yield Pool(gpu_type, cell(offer.model, most=SHORT).text, gpus, usage.largest_pod(cluster, gpu_type), tiles)
 
 
-def _tiles(group: NodeGroup, status: ClusterStatus, is_open: bool, now: datetime) -> Iterator[NodeTile]:
+def _limited_to(free: int, tiles: list[NodeTile]) -> Iterator[NodeTile]:
+    """Closes the idle GPUs beyond those that a new job could have. The emptiest nodes keep theirs."""
+    for tile in sorted(tiles, key=lambda tile: -tile.gpus.get(GpuState.FREE, 0)):
+        if not (idle := tile.gpus.get(GpuState.FREE)):
+            yield tile
+            continue
+        whole = min(tile.count, free // idle)
+        part = free % idle if whole < tile.count else 0
+        free -= whole * idle + part
+        for count, left in ((whole, idle), (int(part > 0), part), (tile.count - whole - (part > 0), 0)):
+            gpus = {**tile.gpus, GpuState.FREE: left} | ({GpuState.CLOSED: idle - left} if left < idle else {})
+            note = tile.note + f"; a new job cannot have {idle - left} of its idle GPUs now" * (left < idle)
+            if count:
+                yield replace(tile, count=count, gpus=gpus, note=note)
+
+
+def _tiles(group: NodeGroup, status: ClusterStatus, now: datetime) -> Iterator[NodeTile]:
     # A cluster that does not answer shows its nodes as they last were, which says nothing of now.
     is_cut_off = status.liveness.in_quarantine
     idle = GpuState.LOST if is_cut_off else _IDLE.get(group.state, GpuState.CLOSED)
-    if idle is GpuState.FREE and not is_open:
-        idle = GpuState.CLOSED
     used = 0 if idle is GpuState.LOST else group.used
     gpus = {GpuState.USED: used, idle: group.gpus - used}
     for name in group.names:
         yield NodeTile(name, 1, gpus, "Its cluster is quarantined" if is_cut_off else _note(name, group, status, now))
     if rest := group.count - len(group.names):
-        yield NodeTile("", rest, gpus, f"{counted(rest, 'more node')}. {_note('', group, status, now)}")
+        yield NodeTile("", rest, gpus, _note("", group, status, now))
 
 
 def _note(name: str, group: NodeGroup, status: ClusterStatus, now: datetime) -> str:

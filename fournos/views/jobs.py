@@ -1,17 +1,20 @@
 """A job as a row and in detail, and its pods."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Job, JobSpec, JobStatus, Phase, Role
+from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Attempt, Cause, Job, JobSpec, JobStatus, Phase, Role
 from fournos.core import ttl
 from fournos.core.observation import Member, State
 from fournos.core.pod_status import member
-from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, span
+from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, lines, span
 from hearth.objects import Json, Unreadable, dig, listing, timestamp
 
 _MOST_PODS = 20
+# How `pod_status` begins a failure. A status names the pod nowhere else.
+_FAILED_WORKER = re.compile(r"(?:^|\. )The worker \S+-worker-([0-9]{1,9}) failed", re.MULTILINE)
 _PHASE_TONES = {
     Phase.ADMITTED: Tone.ACTIVE,
     Phase.RUNNING: Tone.ACTIVE,
@@ -45,6 +48,19 @@ def job_row(job: Job | Unreadable, now: datetime) -> Row:
         "AGE": cell(span(now - job.meta.created)),
         "MESSAGE": cell(status.message.partition("\n")[0]),
     }
+
+
+def message_lines(job: Job) -> list[str]:
+    return lines(job.status.message or "Fournos has not seen this job yet; `fournos doctor` says why")
+
+
+def failed_worker(job: Job, attempt: Attempt | None) -> int | None:
+    """The worker whose program ended this attempt. The launcher's log then has only the echo."""
+    if attempt is None or attempt.cause is not Cause.PROGRAM_FAILED:
+        return None
+    last_words = job.status.message if job.status.ended and attempt == job.status.attempt else ""
+    found = _FAILED_WORKER.search(f"{attempt.reason}\n{last_words}")
+    return int(found[1]) if found and int(found[1]) < job.kind.workers else None
 
 
 def job_details(job: Job) -> Row:
@@ -102,12 +118,21 @@ def avoided_cluster_rows(job: Job, now: datetime) -> list[Row]:
 
 
 def pod_rows(pods: Iterable[Json]) -> tuple[list[Row], str | None]:
-    """Of a large gang, the launcher and the pods in trouble come first, and a line sums up the rest."""
-    seen = [(member(pod), dig(pod, "spec", "nodeName")) for pod in pods]
-    seen.sort(key=lambda pair: (pair[0].role is Role.WORKER, pair[0].ready, len(pair[0].name)))
-    rest = Counter(pod.state.name.title() for pod, _ in seen[_MOST_PODS:])
+    """Of a large gang, failed pods, the launcher and pods in trouble come first, and a line sums up the rest."""
+    rows = [row for _, row in sorted(map(_ranked_row, pods), key=lambda pair: pair[0])]
+    rest = Counter(row["STATE"].text for row in rows[_MOST_PODS:])
     more = ", ".join(f"{count} more {state}" for state, count in rest.items())
-    return [_pod_row(pod, node) for pod, node in seen[:_MOST_PODS]], f"and {more}" if rest else None
+    return rows[:_MOST_PODS], f"and {more}" if rest else None
+
+
+def _ranked_row(pod: Json) -> tuple[tuple[int, ...], Row]:
+    node = dig(pod, "spec", "nodeName")
+    try:
+        seen = member(pod)
+    except (ValueError, OverflowError) as error:  # As for a grace period that ends after the year 9999.
+        blank = _pod_row(Member(pod["metadata"]["name"], Role.WORKER, State.STARTING), node)
+        return (), {**blank, "STATE": cell("Unreadable", Tone.BAD), "READY": cell(None), "DETAIL": cell(error)}
+    return (seen.state is not State.FAILED, seen.role is Role.WORKER, seen.ready, len(seen.name)), _pod_row(seen, node)
 
 
 def _pod_row(pod: Member, node: str | None) -> Row:

@@ -18,6 +18,7 @@ class TeamQueue:
     reserved: Mapping[tuple[str, str], int] = field(default_factory=dict)
     admitted: int = 0
     waiting: int = 0
+    on_hold: bool = False
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -34,6 +35,7 @@ class TeamQueue:
             reserved={key: count for key, count in reserved.items() if count},
             admitted=status.get("reservingWorkloads", 0),
             waiting=status.get("pendingWorkloads", 0),
+            on_hold=dig(obj, "spec", "stopPolicy") not in (None, "None"),
         )
 
     def gpus(self, gpu_prefix: str) -> dict[tuple[str, str], int]:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from fournos.views.cells import Row, Tone, cell
 from fournos.views.team_queue import TeamQueue
+from hearth.api import Cluster
 from hearth.objects import Json
 from hearth.teams import Team
 
@@ -38,6 +39,28 @@ class Standing:
         fields = asdict(self)
         team = {name: value for name, value in fields.pop("team").items() if name != "allow"}
         return team | fields | {"share": round(self.share, 4)}
+
+
+@dataclass(frozen=True)
+class FleetUse:
+    """The GPUs that the teams share, and by team those of them that it holds. They never add up to more."""
+
+    usable: int
+    held: Mapping[str, int]
+
+    @classmethod
+    def of(cls, clusters: Iterable[Cluster], queues: Iterable[TeamQueue], gpu_prefix: str) -> "FleetUse":
+        """A lost cluster counts on neither side. Where jobs go on under a cordon or an avoidance, it counts on both."""
+        answering = {each.meta.name: each.status for each in clusters if not each.status.liveness.in_quarantine}
+        offered, taken, held = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[str]()
+        for name, status in answering.items():
+            for each in status.hardware.gpus if status.hardware else ():
+                offered[name, each.short_name] = each.count
+        for queue in queues:
+            gpus = {offer: count for offer, count in queue.gpus(gpu_prefix).items() if offer[0] in answering}
+            taken.update(gpus)
+            held[queue.team] += sum(gpus.values())
+        return cls((offered | taken).total(), held)
 
 
 def standings(teams: Sequence[Team], queues: Iterable[TeamQueue], gpu_prefix: str) -> list[Standing]:

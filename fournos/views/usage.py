@@ -8,8 +8,9 @@ from fournos.api import CLUSTERLESS, Attempt, Job, Phase
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.workload import Workload
 from fournos.views.team_queue import TeamQueue
-from hearth.api import Cluster
+from hearth.api import Cluster, Health
 from hearth.objects import Key
+from hearth.teams import Team
 
 Tally = Counter[tuple[str, str]]
 
@@ -18,6 +19,9 @@ class GpuUsage:
     """The GPUs that Workloads have reserved. Kueue's word counts, so a job that cannot be read still does."""
 
     def __init__(self, gpu_prefix: str, workloads: Iterable[Workload] = ()) -> None:
+        # The team whose new job `free` speaks of. None stands for any team.
+        self.team: Team | None = None
+        self.team_on_hold = False
         self._prefix = gpu_prefix
         self._reserved = Tally()
         self._holders: dict[str, Key] = {}
@@ -50,6 +54,10 @@ class GpuUsage:
     def used_by_other_teams(self, cluster: str, gpu_type: str) -> int:
         return sum(each.gpus(self._prefix).get((cluster, gpu_type), 0) for each in self._other_teams.values())
 
+    def jobs_of_other_teams(self) -> dict[str, int]:
+        queues = self._other_teams.values()
+        return {"running": sum(each.admitted for each in queues), "waiting": sum(each.waiting for each in queues)}
+
     def total_used(self, cluster: str) -> int:
         return sum(count for (name, _), count in self._reserved.items() if name == cluster)
 
@@ -62,14 +70,22 @@ class GpuUsage:
         return next((queue.team for queue in self._other_teams.values() if queue.holds(cluster)), None)
 
     def free(self, cluster: Cluster, gpu_type: str) -> int:
-        """The GPUs that a job could have now."""
+        """The GPUs that a new job could have now. The daemon has counted the nodes and the quota in `status.room`."""
         name, status = cluster.meta.name, cluster.status
         gpus = status.hardware.of_type(gpu_type) if status.hardware else None
         is_locked = self.holder(name) or self.holding_team(name) or status.locked or cluster.lock_waits
-        if gpus is None or is_locked or status.health.in_quarantine or cluster.meta.deleting:
+        if gpus is None or is_locked or status.health is not Health.HEALTHY or cluster.meta.deleting:
             return 0
-        on_nodes = next((room.free for room in status.room or () if room.gpu_type == gpu_type), gpus.count)
-        return max(0, min(on_nodes, gpus.count - self.used(name, gpu_type)))
+        room = next((room.free for room in status.room or () if room.gpu_type == gpu_type), gpus.count)
+        return max(0, min(room, gpus.count - self.used(name, gpu_type), self._left_to_team(cluster, gpu_type, room)))
+
+    def _left_to_team(self, cluster: Cluster, gpu_type: str, unlimited: int) -> int:
+        name, team = cluster.meta.name, self.team
+        if team and (self.team_on_hold or any(each.team == team.name for each in cluster.status.closed_to)):
+            return 0
+        limit = team.limits.get(name, {}).get(gpu_type) if team else None
+        own = self.used(name, gpu_type) - self.used_by_other_teams(name, gpu_type)
+        return unlimited if limit is None else limit - own
 
     def largest_pod(self, cluster: Cluster, gpu_type: str) -> int | None:
         """The most GPUs that one pod could have now. None while the nodes are unknown."""

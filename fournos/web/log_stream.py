@@ -9,7 +9,7 @@ from aiohttp import web
 from fournos.hub import logs
 from fournos.hub.connection import Hub
 from fournos.hub.failure import Failure
-from fournos.views.cells import cell
+from fournos.web.errors import in_words
 from hearth.kube.client import Client
 from hearth.kube.errors import KubeError
 from hearth.objects import Json
@@ -28,7 +28,7 @@ async def stream_log(request: web.Request, hub: Hub, name: str, choice: logs.Cho
 
     # Connections of its own, so that no other request waits behind a gang's streams.
     async with Client(hub.client.credentials, attempts=2, watches=logs.MOST_FOLLOWED_PODS) as client:
-        lines = logs.read(replace(hub, client=client), name, replace(choice, tail=TAIL, follow=True))
+        lines = logs.read(replace(hub, client=client), name, replace(choice, tail=TAIL, follow=True, with_last=True))
         with suppress(ConnectionError):
             try:
                 async with aclosing(lines):
@@ -37,7 +37,7 @@ async def stream_log(request: web.Request, hub: Hub, name: str, choice: logs.Cho
                         source = line.source if choice.all_pods or "/" in line.source else ""
                         await send({"text": _as_shown(line.text), "source": source, "notice": line.notice})
             except (Failure, KubeError) as error:
-                await send({"error": cell(error).text})
+                await send({"error": in_words(error)})
     return response
 
 

@@ -17,10 +17,11 @@ from fournos.hub.usage import read_usage
 from fournos.views.job_list import Entry
 from fournos.views.team_queue import TeamQueue
 from fournos.views.usage import GpuUsage
+from fournos.web.errors import in_words
 from fournos.web.recent import Recent
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
-from hearth.kube.errors import Forbidden, Unauthorized
+from hearth.kube.errors import Forbidden
 from hearth.kube.informer import BaseInformer, Informer, NameInformer
 from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, WORKLOADS, LocalQueue
 from hearth.objects import Key, Resource, listing
@@ -40,8 +41,9 @@ class Mirror:
         self.queues = NameInformer(watcher, CLUSTER_QUEUES, TeamQueue.of)
         self.entries: dict[Key, Entry] = {}
         self.usage = GpuUsage(hub.settings.gpu_resource_prefix)
-        self.fleets = {namespace: Recent(hub.in_namespace(namespace).fleet) for namespace in self.teams}
-        self.gpu_hours = Recent(self._read_gpu_hours)
+        self.usage.team = visible[0] if installation and len(visible) == 1 else None
+        self.fleets = {each: Recent("The clusters' quotas", hub.in_namespace(each).fleet) for each in self.teams}
+        self.gpu_hours = Recent("The GPU-hours", self._read_gpu_hours)
         # The names of the teams' ClusterQueues.
         self.queue_names: set[str] = set()
         # What the user should know about every view.
@@ -50,7 +52,7 @@ class Mirror:
             self.jobs[namespace].on_change(self._index)
             self.workloads[namespace].on_change(self._index)
             self.workloads[namespace].on_change(self.usage.update)
-        self.queues.on_change(self._count_other_team)
+        self.queues.on_change(self._count_queue)
 
     @property
     def informers(self) -> list[BaseInformer[Any, Any]]:
@@ -60,9 +62,7 @@ class Mirror:
     def problem(self) -> str | None:
         """Why the copy may be behind."""
         error = next((each.error for each in self.informers if each.error and each.synced.is_set()), None)
-        if isinstance(error, Unauthorized):
-            return "it refuses your credentials; log in, and start `fournos ui` again"
-        return str(error) if error else None
+        return in_words(error) if error else None
 
     def _index(self, key: Key, *_: object) -> None:
         jobs, workload = self.jobs[key.namespace], self.workloads[key.namespace].get(key)
@@ -71,10 +71,10 @@ class Mirror:
         else:
             self.entries.pop(key, None)
 
-    def _count_other_team(self, _name: str, old: TeamQueue | None, new: TeamQueue | None) -> None:
-        queue, found = new or (old and replace(old, reserved={})), self.installation
-        if queue and found and all(found.is_of_others(queue, namespace) for namespace in self.teams):
-            self.usage.count_queue(queue)
+    def _count_queue(self, _name: str, old: TeamQueue | None, new: TeamQueue | None) -> None:
+        queue = new or (old and replace(old, reserved={}, admitted=0, waiting=0))
+        if queue and self.installation:
+            self.installation.count(queue, self.usage, self.teams)
 
     async def _read_gpu_hours(self) -> tuple[UsageByTeam, list[str]]:
         warnings: list[str] = []

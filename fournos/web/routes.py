@@ -14,11 +14,11 @@ from fournos.hub.connection import Hub
 from fournos.hub.failure import Failure
 from fournos.hub.logs import Choice
 from fournos.views.actions import Action
-from fournos.views.cells import cell
 from fournos.views.grouping import Grouping
 from fournos.views.job_list import Filter, Group
 from fournos.web import screens
 from fournos.web.encoding import to_json
+from fournos.web.errors import in_words
 from fournos.web.log_stream import stream_log
 from fournos.web.mirror import Mirror
 from hearth.kube.errors import Forbidden, KubeError
@@ -51,9 +51,9 @@ async def job(request: web.Request) -> web.Response:
 
 @routes.get("/api/jobs/{namespace}/{name}/log")
 async def log(request: web.Request) -> web.StreamResponse:
-    (hub, name), all_pods = _locate(request), request.query.get("pod") == "all"
-    worker, attempt = None if all_pods else _number(request, "pod"), _number(request, "attempt")
-    return await stream_log(request, hub, name, Choice(worker=worker, attempt=attempt, all_pods=all_pods))
+    (hub, name), pod = _locate(request), request.query.get("pod")
+    worker, attempt = None if pod in ("all", "launcher") else _number(request, "pod"), _number(request, "attempt")
+    return await stream_log(request, hub, name, Choice(worker=worker, attempt=attempt, all_pods=pod == "all"))
 
 
 @routes.get("/api/teams")
@@ -69,9 +69,11 @@ async def act(request: web.Request) -> web.Response:
     if found.meta.uid != request.query.get("uid"):
         raise Failure(f"job {name} has been replaced by another of the same name since you were asked")
     if action is Action.STOP:
-        await changes.stop(hub, found)
+        found = await changes.stop(hub, found)
     else:
-        await changes.suspend(hub, found, action is Action.SUSPEND)
+        found = await changes.suspend(hub, found, action is Action.SUSPEND)
+    if found.status.ended:
+        raise Failure(f"job {name} had already ended: {found.status.phase}")
     return web.json_response({})
 
 
@@ -81,11 +83,12 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
         return await handler(request)
     except (Failure, KubeError) as error:
         status = 409 if isinstance(error, Failure) else 403 if isinstance(error, Forbidden) else 502
-        return web.Response(status=status, text=cell(error).text)
+        return web.Response(status=status, text=in_words(error))
 
 
 def _answer(request: web.Request, screen: Json) -> web.Response:
-    return web.json_response(to_json({"frame": screens.frame(request.app[MIRROR]), "screen": screen}))
+    frame = screens.frame(request.app[MIRROR], datetime.now(UTC))
+    return web.json_response(to_json({"frame": frame, "screen": screen}))
 
 
 def _locate(request: web.Request) -> tuple[Hub, str]:

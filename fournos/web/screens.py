@@ -12,37 +12,46 @@ from fournos.views.cells import cell, span
 from fournos.views.gpu_hours import Report, by_day
 from fournos.views.grouping import Grouping
 from fournos.views.job_list import Entry, Filter, Group, Page, group_counts
-from fournos.views.jobs import avoided_cluster_rows, job_details, job_row
+from fournos.views.jobs import avoided_cluster_rows, failed_worker, job_details, job_row, message_lines
+from fournos.views.liveness import silence_warning
 from fournos.views.placement import cluster_rows
 from fournos.views.queue import is_waiting, queue_details, waits_its_turn
-from fournos.views.teams import standings
+from fournos.views.teams import FleetUse, standings
 from fournos.views.timeline import timeline
 from fournos.web.mirror import Mirror
-from hearth.objects import Json, Key, Unreadable
+from hearth.objects import Json, Key, Unreadable, listing
 
 _ON_THE_WALL = 5
 _MOST_OWNERS = 200
 
 
-def frame(mirror: Mirror) -> Json:
+def frame(mirror: Mirror, now: datetime) -> Json:
     """What is around every screen."""
+    silent_since, found = mirror.hub.heartbeat.silent_since, mirror.installation
+    names = [team.name for team in mirror.teams.values()]
+    sees_all = not found or all(team.namespace in mirror.teams for team in found.teams)
     return {
         "teams": {namespace: team.name for namespace, team in mirror.teams.items()},
         "hasTeams": bool(mirror.installation),
+        # Whose jobs are meant, unless it is everyone's.
+        "whose": None if sees_all else f"team{'s' * (len(names) > 1)} {listing(names)}",
         "problem": mirror.problem,
+        "silence": silent_since and silence_warning(silent_since, now),
         "notes": mirror.notes,
     }
 
 
 def fleet_screen(mirror: Mirror, now: datetime) -> Json:
     clusters, entries = dict(mirror.clusters) | mirror.clusters.unreadable, mirror.entries.values()
-    cards = [fleet.cluster_card(clusters[name], mirror.usage, now) for name in sorted(clusters)]
+    silent_since = mirror.hub.heartbeat.silent_since
+    cards = [fleet.cluster_card(clusters[name], mirror.usage, now, silent_since) for name in sorted(clusters)]
     jobs = (job for informer in mirror.jobs.values() for job in informer.values())
     return {
         "clusters": cards,
         "clustersNamespace": mirror.hub.namespaces.clusters,
         "gpus": fleet.total(pool.gpus for card in cards for pool in card.pools),
         "counts": group_counts(entries),
+        "others": mirror.usage.jobs_of_other_teams(),
         "next": _rows(Page.of(entries, Group.WAITING, size=_ON_THE_WALL).entries, now),
         "failovers": [
             vars(each) | {"job": each.job._asdict(), "age": span(now - each.when)}
@@ -75,12 +84,11 @@ async def job_screen(mirror: Mirror, key: Key, now: datetime) -> Json:
         return {"missing": f"Namespace {key.namespace} has no such job. It may have been deleted."}
     if isinstance(job := entry.job, Unreadable):
         return {"missing": f"Fournos cannot read this job, and leaves it alone: {cell(job.reason).text}"}
-    message = job.status.message or "Fournos has not seen this job yet; `fournos doctor` says why"
     return {
         "uid": job.meta.uid,
         "details": job_details(job),
         "waits": is_waiting(job),
-        "message": [cell(line).text for line in message.splitlines() if line.strip()],
+        "message": message_lines(job),
         "actions": actions(job),
         "chart": attempts.chart(job, now),
         "events": [{"when": at, "age": span(now - at), "what": cell(what).text} for at, what in timeline(job)],
@@ -91,10 +99,15 @@ async def job_screen(mirror: Mirror, key: Key, now: datetime) -> Json:
 
 
 def _log_choices(job: Job) -> Json | None:
-    launched = [{"number": each.number, "cluster": each.cluster} for each in job.status.attempts if each.launched_at]
+    launched = [
+        {"number": each.number, "cluster": each.cluster, "failedWorker": failed_worker(job, each)}
+        for each in job.status.attempts
+        if each.launched_at
+    ]
     if not (launched and job.kind.backend):
         return None
-    return {"attempts": launched, "workers": job.kind.workers, "canMerge": job.kind.workers < MOST_FOLLOWED_PODS}
+    workers = job.kind.workers
+    return {"attempts": launched, "workers": workers, "canMerge": workers < MOST_FOLLOWED_PODS}
 
 
 async def _why_it_waits(mirror: Mirror, job: Job, now: datetime) -> Json:
@@ -102,25 +115,28 @@ async def _why_it_waits(mirror: Mirror, job: Job, now: datetime) -> Json:
     if waits_its_turn(job):
         team = mirror.teams[namespace] if mirror.installation else None
         found["queue"] = queue_details(job, mirror.jobs[namespace].values(), mirror.workloads[namespace].values(), team)
-    if job.status.phase is Phase.PENDING and (clusters := await mirror.fleets[namespace].get()):
-        found["clusters"] = cluster_rows(job, clusters, mirror.usage, now)
+    if job.status.phase is Phase.PENDING:
+        if clusters := await mirror.fleets[namespace].get():
+            found["clusters"] = cluster_rows(job, clusters, mirror.usage, now)
+        found["warnings"] = mirror.fleets[namespace].warnings(now)
     return found
 
 
 async def teams_screen(mirror: Mirror, days: int, by: Grouping, now: datetime) -> Json:
     teams = mirror.installation.teams if mirror.installation else tuple(mirror.teams.values())
     queues = [queue for name, queue in mirror.queues.items() if name in mirror.queue_names]
-    capacity = fleet.usable_gpus(mirror.clusters.values())
-    found = standings(teams, queues, mirror.hub.settings.gpu_resource_prefix)
-    screen: Json = {"capacity": capacity, "teams": [each.to_json() | {"cells": each.row()} for each in found]}
-    hours, error = await mirror.gpu_hours.get(), mirror.gpu_hours.error
+    prefix = mirror.hub.settings.gpu_resource_prefix
+    use, found = FleetUse.of(mirror.clusters.values(), queues, prefix), standings(teams, queues, prefix)
+    cards = [each.to_json() | {"cells": each.row(), "held": use.held.get(each.team.name, 0)} for each in found]
+    screen: Json = {"capacity": use.usable, "teams": cards}
+    hours, outdated = await mirror.gpu_hours.get(), mirror.gpu_hours.warnings(now)
     if hours is None:
-        return screen | {"warnings": [error] if error else []}
+        return screen | {"warnings": outdated}
     (rows, warnings), since = hours, (now - timedelta(days=days)).date()
     report = Report.of(rows, by, since)
     figures = report.to_json()["rows"]
     return screen | {
-        "warnings": warnings,
+        "warnings": outdated + warnings,
         "hours": {
             "teams": sorted(rows),
             "since": since,

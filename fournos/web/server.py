@@ -26,7 +26,8 @@ _VIEWS = ("/", "/jobs", "/jobs/{namespace}/{name}", "/teams")
 async def serve(hub: Hub, port: int = 0) -> AsyncIterator[str]:
     """Gives the address to open, which holds this run's token. Port 0 stands for any that is free."""
     token = secrets.token_urlsafe(24)
-    app = web.Application(middlewares=[guards.guard(token), explain_errors])
+    without_slash = web.normalize_path_middleware(append_slash=False, remove_slash=True, redirect_class=web.HTTPFound)
+    app = web.Application(middlewares=[guards.guard(token), _explain_unknown_path, without_slash, explain_errors])
     app.on_response_prepare.append(guards.add_headers)
     app.add_routes(routes)
     app.add_routes(web.get(path, _file(_STATIC / "index.html")) for path in _VIEWS)
@@ -40,6 +41,16 @@ async def serve(hub: Hub, port: int = 0) -> AsyncIterator[str]:
             yield f"http://{_LOOPBACK}:{runner.addresses[0][1]}/?token={token}"
         finally:
             await runner.cleanup()
+
+
+@web.middleware
+async def _explain_unknown_path(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPNotFound:
+        if request.match_info.http_exception is None:
+            raise
+        raise web.HTTPNotFound(text=f"Fournos has no such page. It has: {', '.join(_VIEWS)}") from None
 
 
 async def _listen(runner: web.AppRunner, port: int) -> None:

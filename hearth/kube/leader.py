@@ -128,5 +128,29 @@ class Election:
         await self._client.patch(LEASES, self._name, self._namespace, patch)
 
 
+async def renew_unelected(client: Client, name: str, namespace: str, interval: float = 10) -> None:
+    """Without an election the Lease has no holder, and its `renewTime` only shows that we run."""
+
+    async def write(holder: str | None) -> None:
+        spec = {"renewTime": _now(), "holderIdentity": holder}
+        try:
+            await client.patch(LEASES, name, namespace, {"spec": spec})
+        except NotFound:
+            await client.create(LEASES, {"metadata": {"name": name, "namespace": namespace}, "spec": spec})
+
+    try:
+        while True:
+            try:
+                await write(None)
+            except KubeError as error:
+                log.warning("cannot renew the lease", error=str(error))
+            await asyncio.sleep(interval)
+    except asyncio.CancelledError:
+        with suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(2):
+                await write("")  # As a leader releases it.
+        raise
+
+
 def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

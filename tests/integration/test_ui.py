@@ -88,13 +88,19 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await browser.says("#connection", "Live")
     await vision.submit("evaluate", clusters=["east"])
     await browser.says(".feed", "evaluate")
+    await teams["speech"].submit("also-theirs", clusters=["west"])
+    await browser.says(".pair", "Other teams have 1 waiting")
     await browser.press("2")
     await browser.texts("a.job", lambda names: names == ["train", "evaluate"])
 
     # By keyboard to the job that waits, and back through the addresses.
-    await browser.press("/", "EVAL")
-    await browser.texts("a.job", lambda names: names == ["evaluate"])
-    await browser.press(Keys.ENTER, Keys.ENTER)
+    await browser.press("/", "EVAL", Keys.ENTER)
+    await browser.says("a.job:focus", "evaluate")
+    await browser.press(Keys.ENTER)
+    await browser.click(".crumb")
+    await browser.says("a.job:focus", "evaluate")
+    await browser.says(".pager", "1 job")
+    await browser.press(Keys.ENTER)
     await browser.says("main", "Why it waits", "1 of 1 waiting", "the job does not allow it")
     await browser.run("history.back()")
     await browser.says(".pager", "1 job")
@@ -103,7 +109,7 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await vision.client.delete(r.JOBS, "evaluate", "vision")
     await browser.says("main", "No job matches")
 
-    await browser.open(address.replace("/?", "/jobs/vision/train?"))
+    await browser.open(address.replace("/?", "/jobs/vision/train/?"))
     await browser.says(".fields", MARKUP)
     await browser.says(".chart", "east", "#1 Running")
     await browser.texts(".log div", lambda lines: MARKUP in lines)
@@ -119,6 +125,7 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
         await browser.click("#proceed")
         await vision.job("train", phase)
         await browser.says(".heading .pill", phase)
+        await browser.texts("dialog", lambda shown: not shown)
     await browser.says(".chart", "#1 Suspended", "#2 Stopped")
     await browser.says(".log", "Attempt 2 starts on east", "End of the log")
 
@@ -129,9 +136,9 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await browser.says("main", "You cannot see any jobs in namespace speech")
 
     await browser.open(administrators.replace("/?", "/jobs?"))
-    await browser.texts("td.team", lambda names: sorted(names) == ["speech", "vision"])
+    await browser.texts("td.team", lambda names: set(names) == {"speech", "vision"})
     await browser.click("select[name=namespace] [value=speech]")
-    await browser.texts("a.job", lambda names: names == ["theirs"])
+    await browser.texts("a.job", lambda names: names == ["theirs", "also-theirs"])
 
 
 async def test_it_shows_what_is_lost(fleet, browser, start_ui, request):
@@ -166,8 +173,14 @@ async def test_it_shows_what_is_lost(fleet, browser, start_ui, request):
     loaded = await browser.run("return performance.getEntriesByType('resource').map(each => each.name)")
     assert {url.split("/")[2] for url in loaded} == {address.split("/")[2]}
 
+    await fleet.daemon.stop()
+    await browser.says("#banners", "The daemon is not running", "s old")
+    await browser.says(".cluster[data-key=west]", "Unknown", "It was Healthy", "1 node lost: west-0")
+    await fleet.daemon.start()
+    await browser.says("#connection", "Live")
+
     link.refuse()
-    await browser.says("#banners", "Lost the hub")
+    await browser.says("#banners", "Lost the hub. The hub does not answer")
     await browser.says("main", "Quarantined")
     link.heal()
     await browser.says("#connection", "Live")
@@ -201,6 +214,8 @@ async def test_only_its_own_page_may_read_and_act(world, start_ui, cli):
         wrong = await http.get("/api/jobs?page=two", headers=own)
         assert (wrong.status_code, "page must be a whole number" in wrong.text) == (400, True)
         assert (await http.post(stop, headers=own | {"Origin": origin})).status_code == 200
-    await world.job("train", "Stopped")
+        await world.job("train", "Stopped")
+        late = await http.post(stop, headers=own)
+        assert (late.status_code, late.text) == (409, "job train had already ended: Stopped")
     busy = await cli("ui", "--no-browser", "--port", origin.rpartition(":")[2], code=1)
     assert "already in use; try another --port" in busy.output

@@ -5,42 +5,55 @@ from datetime import date
 
 import pytest
 
-from fournos.api import Attempt, Cause, Job, JobSpec, JobStatus, Phase, Redirect
+from fournos.api import ROLE_LABEL, Attempt, Cause, Ending, Job, JobSpec, JobStatus, Phase, Redirect
+from fournos.core import pod_status, waiting
 from fournos.core.ledger import Account, GpuTime
+from fournos.core.workload import demand_of
 from fournos.views.actions import actions
 from fournos.views.attempts import chart, latest_failovers
-from fournos.views.fleet import cluster_card
+from fournos.views.cells import Tone
+from fournos.views.fleet import cluster_card, total
 from fournos.views.gpu_hours import by_day
 from fournos.views.job_list import Entry, Filter, Group, Page, group_counts
+from fournos.views.jobs import failed_worker, message_lines, pod_rows
 from fournos.views.team_queue import TeamQueue
+from fournos.views.teams import FleetUse
 from fournos.views.usage import GpuUsage
 from hearth.api import (
     LOCK_LABEL,
+    ClosedTo,
     Cluster,
     ClusterSpec,
     ClusterStatus,
     Gpus,
     Health,
     Inventory,
+    LostNode,
     NodeGroup,
     NodeState,
     Room,
 )
 from hearth.objects import Meta, Unreadable
-from tests.builders import H100, job_spec
-from tests.unit.snapshots import NOW, ago, cases
+from hearth.teams import Team
+from tests.builders import H100, job_spec, run
+from tests.unit.snapshots import NOW, ago, cases, snapshot
 
 
 def nodes(state, used=0, count=1, names=("a",)):
     return NodeGroup("h100", NodeState(state), 8, used, count, names)
 
 
-def pool(groups, quota=8, reserved=0, **status):
+def card(groups, quota=8, reserved=0, team=None, on_hold=False, **status):
     fields = {"health": Health.HEALTHY, "liveness": Health.HEALTHY, "hardware": Inventory((Gpus("h100", count=quota),))}
     usage = GpuUsage("fournos/gpu-")
+    usage.team, usage.team_on_hold = team, on_hold
     usage.count_queue(TeamQueue("others", reserved={("east", H100): reserved}))
     cluster = Cluster(Meta("east"), ClusterSpec(), ClusterStatus(node_groups=groups, **fields | status))
-    [found] = cluster_card(cluster, usage, NOW).pools
+    return cluster_card(cluster, usage, NOW)
+
+
+def pool(*groups, **more):
+    [found] = card(*groups, **more).pools
     return found
 
 
@@ -58,12 +71,55 @@ BUSY, DOWN = {"groups": (nodes("Ready", 3),), "reserved": 3}, Health.QUARANTINED
         lost_under_a_job=({"groups": (nodes("Lost", 8),), "quota": 0}, {"lost": 8}),
         avoided_with_a_job=({"groups": (nodes("Avoided", 2),), "quota": 0}, {"used": 2, "avoided": 6}),
         cordoned_node=({"groups": (nodes("Cordoned"),), "quota": 0}, {"closed": 8}),
+        suspect_cluster=(BUSY | {"health": Health.SUSPECT}, {"used": 3, "closed": 5}),
+        admitted_and_not_bound=(BUSY | {"reserved": 7}, {"used": 3, "free": 1, "closed": 4}),
+        room_is_kept=({"groups": (nodes("Ready", 3),), "room": (Room("h100", 0, 0),)}, {"used": 3, "closed": 5}),
+        quota_cut_by_hand=(BUSY | {"room": (Room("h100", 2, 2),)}, {"used": 3, "free": 2, "closed": 3}),
+        a_teams_limit=(
+            BUSY | {"team": Team("a", "a", limits={"east": {"h100": 4}})},
+            {"used": 3, "free": 4, "closed": 1},
+        ),
+        a_team_on_hold=(BUSY | {"team": Team("a", "a"), "on_hold": True}, {"used": 3, "closed": 5}),
+        closed_to_a_team=(BUSY | {"team": Team("a", "a"), "closed_to": (ClosedTo("a", ""),)}, {"used": 3, "closed": 5}),
         nodes_yet_to_boot=(BUSY | {"quota": 32}, {"used": 3, "free": 29}),
         nodes_unknown=({"groups": None, "reserved": 3}, {"used": 3, "free": 5}),
     ),
 )
 def test_what_a_clusters_gpus_are_doing(cluster, gpus):
     assert {state: count for state, count in pool(**cluster).gpus.items() if count} == gpus
+
+
+@pytest.mark.parametrize("free", range(38))
+def test_the_tiles_show_as_many_free_gpus_as_a_new_job_could_have(free):
+    found = pool((nodes("Ready", 3), nodes("Ready", 0, 4, ("b",))), quota=40, room=(Room("h100", free, 8),))
+    drawn = total({state: count * tile.count for state, count in tile.gpus.items()} for tile in found.nodes)
+    assert drawn == found.gpus == {"used": 3, "free": free, "closed": 37 - free, "avoided": 0, "lost": 0}
+
+
+def test_a_healthy_clusters_card_warns_of_a_lost_node():
+    found = card((nodes("Lost"),), lost_nodes=(LostNode("a", ago(5)),), lost_node_count=1)
+    assert (found.health.text, found.message) == ("Healthy", ("1 node lost: a (5s ago)", Tone.WARNING))
+
+
+@pytest.mark.parametrize(
+    ("health", "gpus", "usable", "held"),
+    cases(
+        healthy=(Health.HEALTHY, 16, 32, {"vision": 18, "speech": 8}),
+        lost=(DOWN, 16, 16, {"vision": 10, "speech": 0}),
+        jobs_go_on_on_cordoned_nodes=(Health.HEALTHY, 0, 32, {"vision": 18, "speech": 8}),
+    ),
+)
+def test_the_teams_parts_add_up(health, gpus, usable, held):
+    def cluster(name, liveness, count):
+        status = ClusterStatus(liveness=liveness, hardware=Inventory((Gpus("h100", count=count),)))
+        return Cluster(Meta(name), ClusterSpec(), status)
+
+    queues = [
+        TeamQueue("a", "vision", reserved={("east", H100): 8, ("west", H100): 10}),
+        TeamQueue("b", "speech", reserved={("east", H100): 8}),
+    ]
+    clusters = [cluster("east", health, gpus), cluster("west", Health.HEALTHY, 16)]
+    assert FleetUse.of(clusters, queues, "fournos/gpu-") == FleetUse(usable, held)
 
 
 def test_nodes_without_a_name_are_one_tile_and_all_count():
@@ -162,6 +218,47 @@ def test_failovers_leave_out_a_programs_own_failure():
 )
 def test_actions(shown, offered):
     assert list(actions(shown)) == offered.split()
+
+
+def ended_pod(member, code, words=""):
+    state = {"terminated": {"exitCode": code, "message": words}}
+    return {
+        "metadata": {"name": f"train-abc-{member}", "labels": {ROLE_LABEL: member.partition("-")[0]}},
+        "spec": {"containers": [{"name": "main"}]},
+        "status": {"phase": "Failed" if code else "Succeeded", "containerStatuses": [{"name": "main", "state": state}]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("failed", "preface", "worker"),
+    cases(
+        a_worker=(["worker-1"], "", 1),
+        after_retries=(["worker-1"], "Gave up after 2 attempts (backoffLimit is 1). ", 1),
+        the_launcher_died_of_it=(["launcher", "worker-0"], "", 0),
+        the_launcher_alone=(["launcher"], "", None),
+    ),
+)
+def test_whose_log_opens_first(failed, preface, worker):
+    said = "\n".join(pod_status.member(ended_pod(each, 1, "lost train-abc-worker-2")).detail for each in failed)
+    attempt = Attempt(cause=Cause.PROGRAM_FAILED, reason=said.partition("\n")[0])
+    shown = job(phase="Failed", run=run(workers=3), status={"attempt": attempt, "message": preface + said})
+    assert failed_worker(shown, attempt) == worker
+
+
+def test_a_failed_pod_is_listed_first():
+    rows, _ = pod_rows([ended_pod("launcher", 0), ended_pod("worker-0", 0), ended_pod("worker-1", 1)])
+    assert [row["NAME"].text.removeprefix("train-abc-") for row in rows] == ["worker-1", "launcher", "worker-0"]
+
+
+def test_a_traceback_keeps_its_indentation():
+    shown = job(status={"message": "It failed\n  File x\n\n    \x1b[31mraise"})
+    assert message_lines(shown) == ["It failed", "  File x", "    raise"]
+
+
+def test_a_resumed_job_says_why_it_waits_now():
+    last = Attempt(launched_at=ago(9), ending=Ending.REQUEUE, cause=Cause.SUSPENDED, reason="Suspended by user")
+    s = snapshot(status=JobStatus(attempt=last))
+    assert waiting.explain(s, demand_of(s.job, s.fleet.queue, NOW)).message.startswith("Waiting for ")
 
 
 def test_gpu_hours_have_a_column_for_an_idle_day():

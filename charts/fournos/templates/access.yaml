@@ -14,11 +14,13 @@
 
 {{- define "fournos.rules.cluster-viewer" }}
 - {apiGroups: [fournos.dev], resources: [fournosclusters], verbs: [get, list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fournos], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 {{- end }}
 
 {{- define "fournos.rules.cluster-member" }}
 - {apiGroups: [fournos.dev], resources: [fournosclusters], verbs: [get, list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fournos], verbs: [get]}
 {{- /* In a shared namespace, the Events would tell of the default team's jobs. */}}
 {{- if ne (include "fournos.clustersNamespace" .) (include "fournos.workloadNamespace" .) }}
 - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}

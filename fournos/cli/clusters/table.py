@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from datetime import datetime
 from typing import Any
 
 from fournos.cli.flags import Format
@@ -9,6 +10,7 @@ from fournos.cli.listing import Listing
 from fournos.cli.terminal import warn
 from fournos.core.workload import Workload
 from fournos.hub.connection import Hub
+from fournos.views.cells import Row
 from fournos.views.clusters import cluster_row
 from fournos.views.team_queue import TeamQueue
 from fournos.views.usage import GpuUsage
@@ -16,11 +18,16 @@ from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden
 from hearth.kube.informer import BaseInformer, Informer, NameInformer
 from hearth.kueue import CLUSTER_QUEUES, WORKLOADS
+from hearth.objects import Unreadable
 
 
 async def clusters(hub: Hub, names: Sequence[str], output: Format | None, watch: bool) -> None:
     usage = None
-    table = Listing(hub, CLUSTERS, Cluster.of, lambda cluster, now: cluster_row(cluster, usage, now), names, output)
+
+    def row(cluster: Cluster | Unreadable, now: datetime) -> Row:
+        return cluster_row(cluster, usage, now, hub.heartbeat.silent_since)
+
+    table = Listing(hub, CLUSTERS, Cluster.of, row, names, output)
     found = await table.fetch()
     if output in (None, Format.WIDE) and (found or watch):
         usage = await _usage(hub)
@@ -53,11 +60,12 @@ async def _sources(hub: Hub, usage: GpuUsage) -> list[BaseInformer[Any, Any]]:
     workloads.on_change(usage.update)
     if not (found := await hub.installation()):
         return [workloads]
+    usage.team = found.team_of(hub.namespaces.jobs)
 
     def queue_changed(_name: str, _old: TeamQueue | None, new: TeamQueue | None) -> None:
-        if new and found.is_of_others(new, hub.namespaces.jobs):
-            usage.count_queue(new)
+        if new:
+            found.count(new, usage, [hub.namespaces.jobs])
 
     queues = NameInformer(hub.client, CLUSTER_QUEUES, TeamQueue.of)
     queues.on_change(queue_changed)
-    return [workloads, queues] if found.team_of(hub.namespaces.jobs) else [queues]
+    return [workloads, queues] if usage.team else [queues]

@@ -3,16 +3,16 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.core.ledger import ledger_name
 from fournos.daemon import preflight
-from fournos.daemon.main import LEASE
-from fournos.daemon.settings import Settings
+from fournos.daemon.settings import LEASE, Settings
 from fournos.hub.connection import Hub
 from fournos.views.cells import span
+from fournos.views.liveness import silent_since
 from hearth.api import CLUSTERS
 from hearth.kube.errors import Forbidden, NotFound
 from hearth.kube.resources import LEASES
@@ -27,8 +27,6 @@ _KUEUE_FAULTS = {
     (0, 17, 4): "has a race in preemption that can block a ClusterQueue for good",
     (0, 17, 5): "cannot write a LocalQueue's status with more than 16 clusters",
 }
-# Far beyond a renewal, so that this machine's clock may be a little off.
-_STALE = timedelta(seconds=60)
 _NO_ACCOUNT = Finding(
     Level.SKIPPED,
     "you can see no single Deployment of Fournos",
@@ -79,14 +77,13 @@ async def leader(hub: Hub) -> list[Finding]:
     lease = await hub.client.find(LEASES, LEASE, hub.namespaces.clusters)
     fix = "see why the daemon's pods do not run: kubectl get pods -A -l app.kubernetes.io/name=fournos"
     if lease is None:
-        message = f"no Lease {LEASE} {hub.looked_in(CLUSTERS)}"
-        return [Finding(Level.WARNING, message, f"unless FOURNOS_LEADER_ELECTION is false, {fix}")]
-    holder, renewed = dig(lease, "spec", "holderIdentity"), dig(lease, "spec", "renewTime")
-    if not holder or not renewed:
+        return [Finding(Level.WARNING, f"no Lease {LEASE} {hub.looked_in(CLUSTERS)}", fix)]
+    holder, now = dig(lease, "spec", "holderIdentity"), datetime.now(UTC)
+    if holder == "" or not dig(lease, "spec", "renewTime"):
         return [Finding(Level.PROBLEM, "no replica leads", fix)]
-    if (age := datetime.now(UTC) - datetime.fromisoformat(renewed)) > _STALE:
-        return [Finding(Level.PROBLEM, f"{holder} last renewed its Lease {span(age)} ago", fix)]
-    return [Finding(Level.OK, f"{holder} leads")]
+    if since := silent_since(lease, now):
+        return [Finding(Level.PROBLEM, f"{holder or 'it'} last renewed its Lease {span(now - since)} ago", fix)]
+    return [Finding(Level.OK, f"{holder} leads" if holder else "it runs, without an election")]
 
 
 async def daemon_account(hub: Hub) -> str | None:

@@ -9,7 +9,7 @@ from fournos.hub.connection import Hub
 from fournos.hub.failure import Failure
 from fournos.hub.pods import place_of, whereabouts
 from fournos.views.cells import Cell, Row, Tone, cell, span
-from fournos.views.jobs import avoided_cluster_rows, job_details, pod_rows
+from fournos.views.jobs import avoided_cluster_rows, job_details, message_lines, pod_rows
 from fournos.views.placement import cluster_rows
 from fournos.views.queue import is_waiting, queue_details, waits_its_turn
 from fournos.views.timeline import timeline
@@ -22,7 +22,7 @@ async def describe(hub: Hub, name: str) -> None:
     job, now = await hub.load(JOBS, name, Job.of), datetime.now(UTC)
     _fields(job_details(job))
     _heading("Why it waits" if is_waiting(job) else "Status")
-    for line in (job.status.message or "Fournos has not seen this job yet; `fournos doctor` says why").splitlines():
+    for line in message_lines(job):
         say(f"  {line}")
     if waits_its_turn(job):
         _fields(await _queue(hub, job), indent=2)

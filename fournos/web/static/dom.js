@@ -24,6 +24,13 @@ function setAttribute(element, name, value) {
  * An element with `data-key` is matched by that key. One with `data-own` has children that somebody else looks after.
  */
 export function update(parent, wanted) {
+  const focused = document.activeElement;
+  merge(parent, wanted);
+  // An element loses the focus when it is moved.
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+}
+
+function merge(parent, wanted) {
   const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
   const unused = Map.groupBy(parent.childNodes, identity);
   const pairs = wanted.map((node) => [unused.get(identity(node))?.shift(), node]);
@@ -46,6 +53,6 @@ function patch(old, node) {
   for (const each of node.attributes) {
     if (old.getAttribute(each.name) !== each.value) setAttribute(old, each.name, each.value);
   }
-  if (!node.hasAttribute("data-own")) update(old, [...node.childNodes]);
+  if (!node.hasAttribute("data-own")) merge(old, [...node.childNodes]);
   if (old.matches("input, select") && old.value !== value && old !== document.activeElement) old.value = value;
 }

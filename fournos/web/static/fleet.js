@@ -12,21 +12,28 @@ const LONGEST_LABEL = 11;
 
 export const title = () => "Fleet";
 
-export function render(screen) {
+export function render(screen, { frame: { whose } }) {
+  const ofWhom = whose ? ` of ${whose}` : "";
   const none = empty(`There are no clusters in namespace ${screen.clustersNamespace}. See \`fournos cluster add\`.`);
   return [
     h("h1.unseen", "Fleet"),
-    summary(screen),
+    summary(screen, ofWhom),
     screen.clusters.length ? h("div.clusters", screen.clusters.map(cluster)) : h("section.card", none),
-    h("div.pair", upNext(screen), failovers(screen)),
+    h("div.pair", upNext(screen, ofWhom), failovers(screen, ofWhom)),
   ];
 }
 
-function summary({ gpus, counts }) {
+function summary({ gpus, counts, others }, ofWhom) {
   const total = sum(Object.values(gpus));
   const key = (state) => h("li", h(`i.gpu.${state}`), STATES[state], h("b", number(gpus[state])));
   const figure = (label, state) =>
-    h("a.card.figure", { href: `/jobs?state=${state}` }, h("span.label", label), h("b", number(counts[state])));
+    h(
+      "a.card.figure",
+      { href: `/jobs?state=${state}` },
+      h("span.label", label, ofWhom),
+      h("b", number(counts[state])),
+      ofWhom && h("span.others", state in others ? `Other teams: ${number(others[state])}` : "\u00a0"),
+    );
   return h(
     "div.summary",
     h(
@@ -50,10 +57,10 @@ function bar(gpus) {
 function cluster({ name, health, message, lock, pools }) {
   const link = h("a", { href: `/jobs?${new URLSearchParams({ cluster: name })}`, title: `The jobs on ${name}` }, name);
   return h(
-    `section.card.cluster.is-${health.tone}`,
+    `section.card.cluster.is-${message.tone}`,
     { "data-key": name },
     h("header", h("h2", link), pill(health)),
-    message && h(`p.notice.${health.tone}`, message),
+    message.text && h(`p.notice.${message.tone}`, message.text),
     lock && h("p.notice.moved", `Locked by ${lock}`),
     pools.length ? pools.map(pool) : empty("No GPUs are known."),
   );
@@ -71,7 +78,7 @@ function pool({ gpuType, model, gpus, largestPod, nodes }) {
 
 function node({ name, count, gpus, note }) {
   const cells = ([state, length]) => Array.from({ length }, () => h(`i.gpu.${state}`));
-  const label = name ? `${name}: ${note}` : note;
+  const label = `${name || `${number(count)} more`}: ${note}`;
   return h(
     `li.node.is-${Object.keys(gpus).at(-1)}${name ? "" : ".many"}`,
     { title: label },
@@ -90,19 +97,20 @@ function shortName(name) {
   return host.length > LONGEST_LABEL ? `…${host.slice(1 - LONGEST_LABEL)}` : host;
 }
 
-function upNext({ next, counts }) {
+function upNext({ next, counts, others }, ofWhom) {
   const item = ({ cells, ...job }) => feedItem(job, amounts(cells.GPUS), cells.MESSAGE.text, cells.AGE.text);
   return card(
     "Waiting",
     counts.waiting > next.length && h("a.more", { href: "/jobs?state=waiting" }, `All ${number(counts.waiting)}`),
-    next.length ? h("ul.feed", next.map(item)) : empty("No job is waiting."),
+    next.length ? h("ul.feed", next.map(item)) : empty(`No job${ofWhom} is waiting.`),
+    others.waiting > 0 && h("p.faint", `Other teams have ${number(others.waiting)} waiting. `, h("a.more", { href: "/teams" }, "By team")),
   );
 }
 
-function failovers(screen) {
+function failovers(screen, ofWhom) {
   const item = ({ job, what, why, age }) => feedItem(job, text(what), why, `${age} ago`);
   const items = screen.failovers.map(item);
-  return card("Recent failovers", null, items.length ? h("ul.feed", items) : empty("No job has had to move or restart."));
+  return card("Recent failovers", null, items.length ? h("ul.feed", items) : empty(`No job${ofWhom} has had to move or restart.`));
 }
 
 function feedItem(job, what, why, age) {

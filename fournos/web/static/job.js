@@ -9,9 +9,9 @@ const MOST_WORKERS = 256;
 
 export const title = (path) => decodeURIComponent(path.split("/").at(-1));
 
-export function render(screen, { path, query }) {
+export function render(screen, { path, query, listAddress }) {
   const name = title(path);
-  const crumb = h("a.crumb", { href: "/jobs" }, "Jobs");
+  const crumb = h("a.crumb", { href: listAddress }, "Jobs");
   if (screen.missing) return [h("div.heading", crumb, h("h1", name)), h("section.card", empty(screen.missing))];
   const { Name, Phase, ...details } = screen.details;
   const button = ([action, consequence]) =>
@@ -36,11 +36,13 @@ export function render(screen, { path, query }) {
   ];
 }
 
-function status({ waits, message, queue, clusters }) {
+function status({ waits, message: [headline, ...rest], queue, clusters, warnings = [] }) {
   return card(
     waits ? "Why it waits" : "Status",
     null,
-    message.map((line) => h("p.message", line)),
+    h("p.message", headline),
+    rest.length > 0 && h("pre.last-lines", rest.join("\n")),
+    warnings.map((warning) => h("p.notice.warning", warning)),
     queue && fields(queue),
     clusters?.length > 0 && table(clusters),
   );
@@ -72,11 +74,14 @@ function history(events) {
 }
 
 function log({ uid, log: { attempts, workers, canMerge } }, path, query) {
+  const shown = attempts.find(({ number }) => String(number) === query.get("attempt")) ?? attempts.at(-1);
+  const failed = shown.failedWorker;
   const worker = (_, index) => [String(index), `Worker ${index}`];
   const merged = canMerge ? [["all", "All pods"]] : [];
-  const pods = [["", "Launcher"], ...merged, ...Array.from({ length: Math.min(workers, MOST_WORKERS) }, worker)];
+  const first = failed === null ? [["", "Launcher"]] : [["", `Worker ${failed} (failed)`], ["launcher", "Launcher"]];
+  const pods = [...first, ...merged, ...Array.from({ length: Math.min(workers, MOST_WORKERS) }, worker)];
   const earlier = attempts.map(({ number, cluster }) => [String(number), `Attempt ${number} on ${cluster}`]);
-  const source = `${path}/log?${new URLSearchParams({ pod: query.get("pod") ?? "", attempt: query.get("attempt") ?? "" })}`;
+  const source = `${path}/log?${new URLSearchParams({ pod: query.get("pod") ?? failed ?? "", attempt: query.get("attempt") ?? "" })}`;
   return card(
     "Log",
     h(

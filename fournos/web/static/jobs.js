@@ -12,9 +12,9 @@ export function render(screen, { frame, query }) {
   const all = ["", "All", count(sum(Object.values(screen.counts)))];
   const none = query.size
     ? empty("No job matches. ", h("a.more", { href: "/jobs" }, "Show all"))
-    : empty("There are no jobs yet. `fournos submit` makes one.");
+    : empty(`There are no jobs${frame.whose ? ` of ${frame.whose}` : ""} yet. \`fournos submit\` makes one.`);
   return [
-    h("div.heading", h("h1", "Jobs"), tabs("State", "state", query.get("state") ?? "", [all, ...states])),
+    h("div.heading", h("h1", "Jobs"), frame.whose && h("span.faint", `of ${frame.whose}`), tabs("State", "state", query.get("state") ?? "", [all, ...states])),
     h("section.card.flush", filters(screen, teams, query), screen.jobs.length ? list(screen, teams) : none),
   ];
 }
@@ -43,7 +43,7 @@ function row({ cells, ...job }, teams) {
   return h(
     "tr",
     { "data-key": jobPath(job) },
-    h("td.name", { title: job.name }, jobLink(job)),
+    h("td.name", jobLink(job)),
     h("td.phase", pill(cells.PHASE)),
     teams && h("td.team", teams[job.namespace]),
     h("td.owner", { title: cells.OWNER.text }, text(cells.OWNER)),

@@ -1,6 +1,13 @@
 // The shortcuts. Everything else is a link, a button or a field, which the keyboard reaches anyway.
 
-export function listenToKeys({ go, switchTheme }) {
+export const jobLinks = () => [...document.querySelectorAll("a.job")];
+
+export function listenToKeys({ go, settled, switchTheme }) {
+  // The rows on the screen may still be those of the letters before.
+  const toResults = async () => {
+    await settled();
+    if (document.activeElement.matches("input")) step(1);
+  };
   const shortcuts = {
     1: () => go("/"),
     2: () => go("/jobs"),
@@ -16,7 +23,7 @@ export function listenToKeys({ go, switchTheme }) {
   };
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-    const leaveSearch = { Escape: () => event.target.blur(), Enter: () => step(1), ArrowDown: () => step(1) };
+    const leaveSearch = { Escape: () => event.target.blur(), Enter: toResults, ArrowDown: toResults };
     const keys = event.target.matches("input") ? leaveSearch : event.target.matches("select") ? {} : shortcuts;
     if (!Object.hasOwn(keys, event.key)) return;
     event.preventDefault();
@@ -25,6 +32,6 @@ export function listenToKeys({ go, switchTheme }) {
 }
 
 function step(by) {
-  const links = [...document.querySelectorAll("a.job")];
+  const links = jobLinks();
   links[Math.max(0, links.indexOf(document.activeElement) + by)]?.focus();
 }

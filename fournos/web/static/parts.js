@@ -6,7 +6,7 @@ export const number = (value, digits = 0) =>
   value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const percent = (part, whole) => `${whole ? Math.round((100 * part) / whole) : 0}%`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
-export const capital = (word) => word[0].toUpperCase() + word.slice(1);
+export const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1);
 
 export const text = (cell) => h(`span.${cell.tone}`, cell.text);
 export const pill = (cell) => h(`span.pill.${cell.tone}`, cell.text === "-" ? "New" : cell.text);

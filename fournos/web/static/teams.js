@@ -22,8 +22,8 @@ export function render({ teams, capacity, hours, warnings }, { frame, query }) {
   ];
 }
 
-function team({ name, namespace, share, gpus, cells }, capacity, frame) {
-  const used = sum(Object.values(gpus));
+function team({ name, namespace, share, gpus, held: used, cells }, capacity, frame) {
+  const lost = sum(Object.values(gpus)) - used;
   const jobs = `/jobs?${new URLSearchParams({ namespace })}`;
   const figure = (label, cell) => h("div", h("dt", label), h("dd", amounts(cell)));
   return h(
@@ -38,6 +38,7 @@ function team({ name, namespace, share, gpus, cells }, capacity, frame) {
       h("span", `share ${cells.SHARE.text}`),
     ),
     h("dl.figures", figure("Admitted", cells.ADMITTED), figure("Waiting", cells.WAITING), figure("Holds", cells.GPUS)),
+    lost > 0 && h("p.notice.warning", `It holds ${number(lost)} more on clusters that are lost.`),
     cells.LIMITS.text !== "-" && h("p.faint", `Limits: ${cells.LIMITS.text}`),
   );
 }
