@@ -54,7 +54,10 @@ def listing(names: Iterable[str], most: int = 10) -> str:
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    try:
+        return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    except OverflowError:  # In UTC it would fall before the year 1 or after 9999.
+        return moment.isoformat(timespec="seconds")
 
 
 def true_condition(obj: Json, kind: str) -> Json | None:

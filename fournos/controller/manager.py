@@ -128,6 +128,7 @@ class Fournos(Listener):
             self._sweep_ends.start()
             self._node_cache.on_change(self._node_changed)
             self._node_cache.on_use_change(self.use_changed)
+            self._placer.on_use_change(self._report_room)
             self._fleet.clusters.on_change(self._check_sweeps, replay=True)
             self._wake_in_turn({*caches.jobs, *caches.workloads})
             self._orphans.queue.add_after("orphans", self._settings.gc_interval_sec)
@@ -150,7 +151,6 @@ class Fournos(Listener):
 
     def use_changed(self, cluster: str) -> None:
         self._placer.use_changed(cluster)
-        self._room_reports.queue.add_after(cluster, SETTLING_SECONDS)
 
     def cluster_changed(self, cluster: str) -> None:
         self.use_changed(cluster)
@@ -173,6 +173,9 @@ class Fournos(Listener):
         self._indexes[key.namespace].update(key, self._caches.jobs.get(key), self._caches.fleet(key.namespace))
         return await self._reconciler.reconcile(key)
 
+    def _report_room(self, cluster: str) -> None:
+        self._room_reports.queue.add_after(cluster, SETTLING_SECONDS)
+
     def _replan(self) -> None:
         self._invitations.queue.add_after("fleet", PLANNING_PAUSE_SECONDS)
 
@@ -187,6 +190,8 @@ class Fournos(Listener):
 
     def _wake_concerned(self, index: JobIndex, old: Fleet, new: Fleet) -> None:
         self._wake_in_turn(index.of_change(old, new))
+        for cluster in new.clusters if old.queue.problem != new.queue.problem else ():
+            self._report_room(cluster)
 
     def _wake_team(self, namespace: str) -> None:
         """Its jobs were left alone while they could not be listed."""
@@ -229,6 +234,8 @@ class Fournos(Listener):
         self._wake(key)
         if (old and old.flavor) != (new and new.flavor):
             self._replan()
+            for cluster in filter(None, (each.flavor for each in (old, new) if each)):
+                self._report_room(cluster)
             if self._settings.teams:
                 self._placer.shares_changed()
                 self._wake_in_turn(self._placer.keepers)  # Their team may have reached its limit.

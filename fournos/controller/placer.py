@@ -58,6 +58,7 @@ class Placer(Mapping[str, Room]):
         self._claims: dict[Key, Claim] = {}
         self._applicants: dict[Key, Applicant] = {}
         self._keepers: dict[Key, tuple[str, Keeper]] = {}
+        self._use_handlers: list[Callable[[str], None]] = []
 
     def __getitem__(self, cluster: str) -> Room:
         if cluster not in self._rooms:
@@ -85,9 +86,15 @@ class Placer(Mapping[str, Room]):
         self._nodes.pop(cluster, None)
         self.use_changed(cluster)
 
+    def on_use_change(self, handler: Callable[[str], None]) -> None:
+        """It also hears of pods that are not bound yet, and of room that is kept."""
+        self._use_handlers.append(handler)
+
     def use_changed(self, cluster: str) -> None:
         self._rooms.pop(cluster, None)
         self._replan()
+        for handler in self._use_handlers:
+            handler(cluster)
 
     def shares_changed(self) -> None:
         self._rooms.clear()

@@ -126,6 +126,9 @@ class Room:
             if node.ready and not node.unschedulable and name not in closed and accepts(shape, node)
         ]
 
+    def is_kept(self, node: str) -> bool:
+        return node in self._kept
+
     def used_on(self, node: str, resource: str) -> int:
         return int(self._used.get(node, {}).get(resource, 0))
 

@@ -38,7 +38,9 @@ class Report:
     def rows(self) -> list[Row]:
         return [
             {
-                self.by.upper(): cell(OTHERS, Tone.FAINT) if name is None else cell(name, most=SHORT),
+                self.by.upper(): cell(name, most=SHORT)
+                if name
+                else cell(OTHERS if name is None else "(none)", Tone.FAINT),
                 "GPU-HOURS": cell(f"{_hours(used.seconds):.2f}"),
                 "LOST": cell(f"{_hours(used.lost):.2f}", Tone.WARNING if used.lost else Tone.PLAIN),
             }

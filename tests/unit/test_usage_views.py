@@ -43,7 +43,7 @@ OWNERS = {
     "a formula behind control codes": ("\r\x1b[2J=1", "'=1", "=1"),
     "quotes, commas and lines": ('a "b",\n=c', 'a "b",\n=c', 'a "b", =c'),
     "other scripts": ("Zoë 李", "Zoë 李", "Zoë 李"),
-    "none": ("", "", "-"),
+    "none": ("", "", "(none)"),
 }
 
 
