@@ -34,6 +34,12 @@ _DIVIDERS = {
     "cloud.google.com/gke-gpu-sharing-strategy": re.compile("|none"),
     "nvidia.com/gpu.replicas": re.compile("|0|1"),
 }
+# MPS limits each share to an equal part of the card's memory. Time-slicing limits nothing.
+# The labels that name the way of sharing, each with the one that counts the shares.
+_SHARING_LABELS = {
+    "nvidia.com/gpu.sharing-strategy": "nvidia.com/gpu.replicas",
+    "cloud.google.com/gke-gpu-sharing-strategy": "cloud.google.com/gke-max-shared-clients-per-gpu",
+}
 # Slices and shares under resource names of their own, which our pods do not ask for.
 _OTHER_RESOURCES = {
     "nvidia": re.compile(r"nvidia\.com/(mig-.*|.*\.shared)"),
@@ -74,14 +80,25 @@ class NodeGpus:
 
     @property
     def memory_gb(self) -> int | None:
+        """What a pod that asks for one GPU may use."""
+        whole = self._device_memory_gb
+        for strategy, count in _SHARING_LABELS.items():
+            if whole and self.value_of(strategy).lower() == "mps":
+                shares = self.value_of(count)
+                return (whole // max(int(shares), 1) or None) if shares.isdecimal() else None
+        return whole
+
+    @property
+    def _device_memory_gb(self) -> int | None:
         product = self._full_product
         # The labels of a divided card may give the memory of all of it.
         if "mig" in product.lower():
             return gpu_memory.named(product)
         if _AMD_PARTITION in self.divided_by:
             return None
-        reported = next(filter(None, (gpu_memory.reported(value) for _, value in self.memory_labels)), None)
-        return reported or gpu_memory.named(product) or gpu_memory.of_model(short_name(product))
+        sizes = (gpu_memory.reported(self.value_of(key)) for key in _MEMORY_LABELS[self.vendor])
+        reported = next(filter(None, sizes), None)
+        return reported or gpu_memory.named(product) or gpu_memory.of_model(short_name(product).removesuffix("shared"))
 
     def value_of(self, key: str) -> str:
         return dict(self.dividers + self.memory_labels).get(key, "")
@@ -123,7 +140,8 @@ def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
         others = tuple(name for name in filter(is_other.fullmatch, node.allocatable) if node.allocatable[name])
         if label or count or others or labels.get(f"{vendor}.com/gpu.present") == "true":
             dividers = tuple([(key, labels[key]) for key in _DIVIDERS if key in labels])
-            memory = tuple([(key, labels[key]) for key in _MEMORY_LABELS[vendor] if key in labels])
+            sizing = (*_MEMORY_LABELS[vendor], *_SHARING_LABELS, *_SHARING_LABELS.values())
+            memory = tuple([(key, labels[key]) for key in sizing if key in labels])
             found.append(NodeGpus(vendor, label, labels.get(label, ""), dividers, memory, others, count, in_service))
     return found
 

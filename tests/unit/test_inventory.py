@@ -121,6 +121,17 @@ def test_lost_and_avoided_nodes_leave_the_count_and_only_the_latest_lost_ones_ar
     assert {each.name for each in status.lost_nodes} == {f"lost-{age}" for age in range(20)}
 
 
+def shared_a100(strategy, replicas):
+    sharing = {"nvidia.com/gpu.sharing-strategy": strategy, "nvidia.com/gpu.replicas": replicas}
+    return {PRODUCT: "NVIDIA-A100-SXM4-80GB-SHARED", MEMORY: "81920"} | sharing
+
+
+def test_a_job_that_needs_the_whole_memory_keeps_off_mps_shares_of_the_same_card():
+    sliced = shared_a100("time-slicing", "8")
+    [gpus] = inventory(node(shared_a100("mps", "8")), node(sliced)).gpus
+    assert gpus.at_least(40).selectors == (sliced,)
+
+
 def test_whole_amd_cards_are_told_from_partitioned_ones():
     found = inventory(*(node(MI300X | {PARTITION: mode}, 8, "amd.com/gpu") for mode in ("spx_nps1", "cpx_nps4")))
     assert found.of_type("mi300x").selectors == (MI300X | {PARTITION: "spx_nps1"},)
@@ -158,6 +169,19 @@ def test_whole_amd_cards_are_told_from_partitioned_ones():
         pytest.param({PRODUCT: "NVIDIA-GH200-480GB"}, 96, id="not the processor's"),
         pytest.param({PRODUCT: "NVIDIA-A100-80GB-PCIe", MEMORY: "lots"}, 80, id="a label that is no number"),
         pytest.param({PRODUCT: "NVIDIA-Z9000"}, None, id="unknown"),
+        pytest.param(shared_a100("mps", "8"), 10, id="MPS"),
+        pytest.param(shared_a100("mps", "3"), 26, id="MPS, rounded down"),
+        pytest.param(shared_a100("mps", "many"), None, id="MPS among an unknown number"),
+        pytest.param(shared_a100("time-slicing", "8"), 80, id="time-sliced"),
+        pytest.param(
+            {
+                GKE: "nvidia-l4",
+                "cloud.google.com/gke-gpu-sharing-strategy": "mps",
+                "cloud.google.com/gke-max-shared-clients-per-gpu": "4",
+            },
+            6,
+            id="MPS on GKE",
+        ),
     ],
 )
 def test_memory_is_as_the_card_is_sold(labels, sold):
