@@ -29,9 +29,11 @@ usage:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [$LEDGERS], verbs: [get, patch]}
 
-# With logs.enabled: to check who asks, and in each team's namespace to keep the ends of logs and read pipelines' pods.
+# With logs.enabled: to check who asks, to publish each replica's certificate,
+# and in each team's namespace to keep the ends of logs and read pipelines' pods.
 logsClusterWide:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.$NAMESPACE.logs.fournos.dev], verbs: [list, watch, patch]}
 logsKubeSystem:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [list, watch]}
 logs:
@@ -39,7 +41,7 @@ logs:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 
-# With tekton.enabled, in the workload namespace: more for the daemon, and what the resolve Jobs' ServiceAccount gets.
+# With tekton.enabled, wherever pipelines are allowed: more for the daemon, and what the resolve Jobs' ServiceAccount gets.
 tekton:
   - {apiGroups: [tekton.dev], resources: [pipelines], verbs: [get]}
   - {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [get, list, watch, create, patch, delete]}
@@ -47,3 +49,8 @@ tekton:
   - {apiGroups: [""], resources: [secrets], verbs: [list, create, delete]}
 resolve:
   - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, patch]}
+# In the other teams' namespaces: only to end the pipelines of a team that was allowed them until now.
+tektonCleanup:
+  - {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [delete]}

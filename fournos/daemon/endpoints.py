@@ -12,6 +12,8 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from fournos.api import Job
 from fournos.daemon.settings import StartupError
+from fournos.logs.api import api_service
+from fournos.logs.certificate import ServingCertificate
 from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.places import Places
 from fournos.logs.server import LogsServer
@@ -36,16 +38,21 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
 @asynccontextmanager
 async def serving_logs(host: str, port: int, jobs: InformerGroup[Job], places: Places) -> AsyncIterator[None]:
     """On every replica, leader or not."""
-    front_proxy = FrontProxy(places.hub)
-    watching = asyncio.create_task(front_proxy.informer.run())
+    certificate = ServingCertificate(places.hub, api_service(jobs.main_namespace))
+    front_proxy = FrontProxy(places.hub, certificate)
+    tasks = [asyncio.create_task(each.run()) for each in (front_proxy.informer, certificate.informer)]
     try:
         await front_proxy.informer.settled()
+        await certificate.informer.settled()
+        await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
+        tasks.append(asyncio.create_task(certificate.keep_published()))
         app = LogsServer(jobs, places, front_proxy).app
         async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_USER_HEADERS):
             yield
     finally:
-        watching.cancel()
-        await asyncio.wait([watching])
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
 
 @asynccontextmanager

@@ -22,3 +22,7 @@ LOG_OPTIONS = ("container", "follow", "sinceTime", "tailLines", "timestamps")
 def served_jobs(workload_namespace: str) -> Resource:
     """A group has one server, so each installation on a hub has a group of its own."""
     return Resource(f"{workload_namespace}.logs.fournos.dev/v1", JOBS.kind, JOBS.plural)
+
+
+def api_service(workload_namespace: str) -> str:
+    return f"v1.{served_jobs(workload_namespace).group}"

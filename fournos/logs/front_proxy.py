@@ -2,17 +2,15 @@
 
 import ssl
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
 from urllib.parse import unquote
 
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import TypeAdapter
 
+from fournos.logs.certificate import ServingCertificate
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Unauthorized
 from hearth.kube.informer import NameInformer
@@ -25,7 +23,7 @@ NAMESPACE, CONFIG_MAP = "kube-system", "extension-apiserver-authentication"
 
 @dataclass(frozen=True)
 class Trust:
-    context: ssl.SSLContext
+    authority: str
     # No name means any.
     names: list[str]
     user_headers: list[str]
@@ -34,24 +32,25 @@ class Trust:
     extra_prefixes: list[str]
 
     @classmethod
-    def of(cls, config_map: Json, identity: bytes) -> Self:
-        data, context = config_map["data"], _server_context(identity)
-        context.load_verify_locations(cadata=data["requestheader-client-ca-file"])
+    def of(cls, config_map: Json) -> Self:
+        data = config_map["data"]
         keys = ("allowed-names", "username-headers", "uid-headers", "group-headers", "extra-headers-prefix")
         lists = TypeAdapter[list[str] | None](list[str] | None)
-        return cls(context, *(lists.validate_json(data.get(f"requestheader-{key}", "[]")) or [] for key in keys))
+        return cls(
+            data["requestheader-client-ca-file"],
+            *(lists.validate_json(data.get(f"requestheader-{key}", "[]")) or [] for key in keys),
+        )
 
 
 class FrontProxy:
     """`context` demands a client certificate from the authority that the hub names at that moment."""
 
-    def __init__(self, hub: Client) -> None:
-        identity = _self_signed_identity()
+    def __init__(self, hub: Client, certificate: ServingCertificate) -> None:
         self._hub = hub
-        self.informer = NameInformer(
-            hub, CONFIG_MAPS, lambda obj: Trust.of(obj, identity), NAMESPACE, fields=f"metadata.name={CONFIG_MAP}"
-        )
-        self.context = _server_context(identity)  # By itself it trusts nobody.
+        self._certificate = certificate
+        self._current_context = lru_cache(1)(_server_context)
+        self.informer = NameInformer(hub, CONFIG_MAPS, Trust.of, NAMESPACE, fields=f"metadata.name={CONFIG_MAP}")
+        self.context = _server_context(certificate.with_key)  # By itself it trusts nobody.
         self.context.sni_callback = self._use_current_trust
 
     def user(self, request: web.Request) -> Json:
@@ -81,30 +80,18 @@ class FrontProxy:
 
     def _use_current_trust(self, connection: Any, *_: object) -> None:
         if trust := self.informer.get(CONFIG_MAP):
-            connection.context = trust.context
+            connection.context = self._current_context(self._certificate.with_key, trust.authority)
 
 
-def _server_context(identity: bytes) -> ssl.SSLContext:
+def _server_context(identity: bytes, authority: str = "") -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.verify_mode = ssl.CERT_REQUIRED
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As for Kubernetes, the authority need not be a root.
     context.num_tickets = 0  # A resumed session would outlive the trust in its authority.
+    if authority:
+        context.load_verify_locations(cadata=authority)
     with NamedTemporaryFile() as file:
         file.write(identity)
         file.flush()
         context.load_cert_chain(file.name)
     return context
-
-
-def _self_signed_identity() -> bytes:
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=fournos"),
-        datetime.now(UTC),
-    )
-    certificate = x509.CertificateBuilder(
-        name, name, key.public_key(), x509.random_serial_number(), now - timedelta(days=1), now + timedelta(days=3650)
-    ).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return private + certificate.public_bytes(pem)

@@ -2,14 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 
-from fournos.logs.api import served_jobs
+from fournos.logs.api import api_service, served_jobs
 from fournos.sandbox.names import NAMESPACE
 from fournos.sandbox.server import Server
 from hearth.kube.errors import KubeError
 from hearth.kube.resources import API_SERVICES, SERVICES
 
 SERVED = served_jobs(NAMESPACE)
-API_SERVICE = f"v1.{SERVED.group}"
+API_SERVICE = api_service(NAMESPACE)
 
 
 async def register(hub: Server, port: int) -> Callable[[], Awaitable[bool]]:
@@ -18,7 +18,7 @@ async def register(hub: Server, port: int) -> Callable[[], Awaitable[bool]]:
     external = {"type": "ExternalName", "externalName": "localhost"}
     await hub.client.apply(SERVICES, {"metadata": service, "spec": external})
     spec = {"group": SERVED.group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100}
-    spec |= {"service": service | {"port": port}, "insecureSkipTLSVerify": True}
+    spec |= {"service": service | {"port": port}}
     await hub.client.apply(API_SERVICES, {"metadata": {"name": API_SERVICE}, "spec": spec})
 
     async def is_served() -> bool:

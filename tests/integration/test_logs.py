@@ -24,7 +24,7 @@ from hearth.kube.errors import Forbidden, NotFound, Throttled
 from hearth.kube.resources import API_SERVICES
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
-from tests.integration.hub import IMPATIENT, tool
+from tests.integration.hub import IMPATIENT, Daemon, install_chart, tool
 from tests.integration.world import eventually
 
 SETTINGS = IMPATIENT | {"FOURNOS_LOGS_SAMPLE_SEC": "0.5"}
@@ -243,3 +243,33 @@ async def test_the_python_client_works_inside_an_event_loop(vision):
         research(vision.kubeconfig)
 
     await asyncio.to_thread(asyncio.run, cell())
+
+
+async def test_the_hub_trusts_each_replica_and_no_other_certificate(world):
+    async def spec():
+        return (await world.hub.get(API_SERVICES, logs_api.API_SERVICE))["spec"]
+
+    async def trust_only(authority):
+        bundle = base64.b64encode(authority.cert_pem.bytes()).decode()
+        await world.hub.patch(API_SERVICES, logs_api.API_SERVICE, None, {"spec": {"caBundle": bundle}})
+
+    standby = await Daemon.create(world.sandbox, "second-replica")
+    try:
+        is_served = await logs_api.register(world.sandbox.hub, world.daemon.logs_port)
+        await eventually(is_served)
+        await standby.start(world.daemon.env)
+        both = await eventually(spec, lambda seen: base64.b64decode(seen["caBundle"]).count(b"BEGIN") == 2)
+        assert not both.get("insecureSkipTLSVerify")
+        await eventually(is_served)
+        await world.daemon.stop()
+        await eventually(await logs_api.register(world.sandbox.hub, standby.logs_port))
+
+        # Without the right to publish its certificate, the replica is a stranger.
+        await install_chart(world.sandbox, "logs.enabled=false")
+        await eventually(lambda: trust_only(world.sandbox.ca), lambda _: "cannot publish" in standby.log)
+        await eventually(is_served, lambda served: not served)
+        await install_chart(world.sandbox)
+        await eventually(is_served)
+    finally:
+        await standby.stop()
+        await world.hub.delete(API_SERVICES, logs_api.API_SERVICE)

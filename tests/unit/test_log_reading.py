@@ -102,13 +102,13 @@ class Hub:
     def __init__(self, authority):
         self.authority, self.reviewed = authority, []
 
-    async def pages(self, *_, **__):
+    async def pages(self, resource, *_, **__):
         data = {
             "requestheader-client-ca-file": self.authority.cert_pem.bytes().decode(),
             "requestheader-group-headers": '["X-Remote-Group"]',
         }
         metadata = {"name": CONFIG_MAP, "resourceVersion": "1"}
-        yield {"metadata": metadata, "items": [{"metadata": metadata, "data": data}]}
+        yield {"metadata": metadata, "items": [{"metadata": metadata, "data": data}] * (resource.kind == "ConfigMap")}
 
     async def lines(self, *_):
         for each in ():

@@ -3,7 +3,7 @@
 {{- $name := include "fournos.name" . }}
 {{- $rights := .Files.Get "rights.yaml" | fromYaml }}
 {{- $daemon := dict "root" . "name" (printf "%s-logs" $name) "subjects" (list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace)) }}
-{{- include "fournos.role" (merge (dict "rules" (toYaml $rights.logsClusterWide)) $daemon) }}
+{{- include "fournos.role" (merge (dict "rules" (toYaml $rights.logsClusterWide | replace "$NAMESPACE" (include "fournos.workloadNamespace" .))) $daemon) }}
 {{- /* Named after our namespace too, because all installations share kube-system. */}}
 {{- $inKubeSystem := dict "name" (printf "%s-logs-%s" $name .Release.Namespace) "namespace" "kube-system" }}
 {{- include "fournos.role" (merge (dict "rules" (toYaml $rights.logsKubeSystem)) $inKubeSystem $daemon) }}
@@ -37,7 +37,6 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {name: {{ $name }}-logs, namespace: {{ .Release.Namespace | quote }}, port: 443}
-  # Each replica makes its own certificate when it starts.
-  insecureSkipTLSVerify: true
+  # No caBundle: each replica adds its own certificate to it.
 {{- end }}
 {{- end }}

@@ -10,7 +10,9 @@ metadata:
   {{- end }}
 {{- $daemon := dict "root" . "subjects" (list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace)) }}
 {{- $rights := .Files.Get "rights.yaml" | fromYaml }}
+{{- $withoutPipelines := $rights.workload }}
 {{- if .Values.tekton.enabled }}
+{{- $withoutPipelines = concat $rights.workload $rights.tektonCleanup }}
 {{- $_ := set $rights "workload" (concat $rights.workload $rights.tekton) }}
 {{- end }}
 {{- include "fournos.role" (merge (dict "name" $name "rules" (toYaml $rights.clusterWide)) $daemon) }}
@@ -20,6 +22,6 @@ metadata:
 {{- include "fournos.role" (merge (dict "name" (printf "%s-%s" $name $part) "namespace" $namespace "rules" $rules) $daemon) }}
 {{- end }}
 {{- range .Values.teams }}
-{{- $rules := toYaml $rights.workload | replace "$NAMESPACE" (quote .namespace) }}
+{{- $rules := empty (.allow).pipelines | ternary $withoutPipelines $rights.workload | toYaml | replace "$NAMESPACE" (quote .namespace) }}
 {{- include "fournos.role" (merge (dict "name" (printf "%s-workload" $name) "namespace" .namespace "rules" $rules) $daemon) }}
 {{- end }}

@@ -6,7 +6,7 @@ from fournos.backends.tekton.manifests import copy_name
 from fournos.backends.tekton.settings import TektonSettings
 from hearth.controller.credential_store import CredentialStore
 from hearth.kube.client import Client
-from hearth.kube.errors import Refused
+from hearth.kube.errors import Forbidden, Refused
 from hearth.kube.resources import SECRETS
 from hearth.objects import OBJECT_NAME, Json, Meta, dig, shorten
 
@@ -46,16 +46,15 @@ class SecretCopies:
         return keys
 
     async def remove(self, request: Request) -> None:
-        """By label, and by name for the copies that the openshift-psap operator made."""
+        """By label, and by name for the copies that have none or cannot be listed."""
         selector = f"{JOB_NAME_LABEL}={shorten(request.job.name)}"
-        copies = {
-            each["metadata"]["name"]: each
-            for each in await self._hub.list(SECRETS, request.job.namespace, labels=selector)
-        }
+        try:
+            labelled = await self._hub.list(SECRETS, request.job.namespace, labels=selector)
+        except Forbidden:  # The team is no longer allowed pipelines.
+            labelled = []
+        copies = {each["metadata"]["name"]: each for each in labelled}
         for name in {copy_name(request.job.name, ref) for ref in ("kubeconfig", *request.secret_refs)} - copies.keys():
-            if request.attempt_uid == request.job_uid and (
-                found := await self._hub.find(SECRETS, name, request.job.namespace)
-            ):
+            if found := await self._hub.find(SECRETS, name, request.job.namespace):
                 copies[name] = found
         for meta in map(Meta.of, copies.values()):
             if request.job_uid in meta.owners:
