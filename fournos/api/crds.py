@@ -145,7 +145,11 @@ def _manifest(resource: Resource, short_names: list[str], columns: list[Json]) -
     crd = {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "metadata": {
+            "name": f"{resource.plural}.{resource.group}",
+            # Helm never deletes a CRD, which would take all of its objects along. Argo CD must be told.
+            "annotations": {"argocd.argoproj.io/sync-options": "Prune=false,Delete=false"},
+        },
         "spec": spec | {"versions": [version]},
     }
     text = yaml.safe_dump(crd, sort_keys=False, default_flow_style=None, width=120)

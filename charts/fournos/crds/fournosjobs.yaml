@@ -1,7 +1,9 @@
 # Generated from the models by `make crds`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: fournosjobs.fournos.dev}
+metadata:
+  name: fournosjobs.fournos.dev
+  annotations: {argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
 spec:
   group: fournos.dev
   scope: Namespaced

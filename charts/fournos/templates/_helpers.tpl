@@ -14,6 +14,12 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Annotations for what must outlive its place in the chart. Argo CD would prune it in spite of Helm's. */}}
+{{- define "fournos.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
 {{- define "fournos.workloadNamespace" -}}
 {{ .Values.namespaces.workload | default .Release.Namespace }}
 {{- end }}

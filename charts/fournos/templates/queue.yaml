@@ -7,7 +7,7 @@ metadata:
   labels: {{- include "fournos.labels" . | nindent 4 }}
   annotations:
     # It holds running jobs' reservations, and the only copy of a quarantined cluster's quota.
-    helm.sh/resource-policy: keep
+    {{- include "fournos.keep" $ | nindent 4 }}
     {{- if .Values.teams }}
     # For the commands, which run without the daemon's environment.
     fournos.dev/teams: {{ include "fournos.teams" . | quote }}
@@ -36,7 +36,7 @@ metadata:
   namespace: {{ $namespace | quote }}
   labels: {{- include "fournos.labels" . | nindent 4 }}
   annotations:
-    helm.sh/resource-policy: keep
+    {{- include "fournos.keep" $ | nindent 4 }}
 spec:
   clusterQueue: {{ .Values.queue.clusterQueue | quote }}
 {{- end }}

@@ -18,7 +18,8 @@ metadata:
     fournos.dev/team: default
   annotations:
     # It holds the fleet's quota, until the daemon has moved that back to the ClusterQueue.
-    helm.sh/resource-policy: keep
+    {{- include "fournos.keep" $ | nindent 4 }}
+    argocd.argoproj.io/sync-wave: "-1"
 spec: {}
 {{- range $team := .Values.teams }}
 {{- with get $names .name }}{{ fail (printf "teams: the name %s %s" $team.name .) }}{{ end }}
@@ -29,7 +30,10 @@ spec: {}
 {{- if gt (len $long) 63 }}{{ fail (printf "team %s: the name is too long: %s has more than 63 characters" $team.name $long) }}{{ end }}
 {{- end }}
 {{- $own := printf "%s-%s" $queue .name }}
-{{- /* Either change would leave the team's running pods where the daemon no longer looks. */}}
+{{- /*
+Either change would leave the team's running pods where the daemon no longer looks. Under Argo CD `lookup` finds nothing.
+There a new name fails at the LocalQueue, whose clusterQueue cannot change, one sync wave before the daemon would get it.
+*/}}
 {{- $feeds := lookup "kueue.x-k8s.io/v1beta2" "LocalQueue" .namespace $.Values.queue.localQueue | dig "spec" "clusterQueue" $own }}
 {{- if ne $feeds $own }}
 {{- fail (printf "team %s: the namespace %s belongs to the ClusterQueue %s; to rename a team, delete its jobs and then its LocalQueue %s" .name .namespace $feeds $.Values.queue.localQueue) }}
@@ -46,7 +50,8 @@ kind: Namespace
 metadata:
   name: {{ .namespace | quote }}
   annotations:
-    helm.sh/resource-policy: keep
+    {{- include "fournos.keep" $ | nindent 4 }}
+    argocd.argoproj.io/sync-wave: "-1"
 {{- end }}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -58,7 +63,8 @@ metadata:
     fournos.dev/team: {{ .name | quote }}
   annotations:
     # It holds running jobs' reservations.
-    helm.sh/resource-policy: keep
+    {{- include "fournos.keep" $ | nindent 4 }}
+    argocd.argoproj.io/sync-wave: "-1"
 spec:
   # No resourceGroups: the daemon keeps them in step with the Cohort's.
   cohortName: {{ $queue | quote }}
@@ -80,7 +86,8 @@ metadata:
   namespace: {{ .namespace | quote }}
   labels: {{- include "fournos.labels" $ | nindent 4 }}
   annotations:
-    helm.sh/resource-policy: keep
+    {{- include "fournos.keep" $ | nindent 4 }}
+    argocd.argoproj.io/sync-wave: "-1"
 spec:
   clusterQueue: {{ $own }}
 {{- end }}
