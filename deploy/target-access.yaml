@@ -41,6 +41,19 @@ metadata: {name: fournos-discovery}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fournos-discovery}
 subjects: [{kind: ServiceAccount, name: fournos, namespace: fournos-access}]
 ---
+# Clusters that were cloned from one image of etcd share this UID. There, leave out this role and its binding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: fournos-identity}
+rules:
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]} # optional: a second name for the cluster counts its GPUs twice
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: fournos-identity}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fournos-identity}
+subjects: [{kind: ServiceAccount, name: fournos, namespace: fournos-access}]
+---
 # This shows every pod's spec to the hub, with the values in its `env`. To withhold that, leave out this role and its binding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -65,6 +78,7 @@ rules:
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
   - {apiGroups: [""], resources: [events], verbs: [list]} # optional: a job cannot say why a mount fails
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]} # optional: a missing claim is noticed late
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get]} # optional: nothing checks that teams are kept apart
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -229,6 +229,7 @@ class ClusterStatus(Model):
     recovered_at: Annotated[datetime | None, Doc("When it last came back from a quarantine.")] = None
     flaps: Annotated[int, Doc("Quarantines in a row soon after a recovery. Each lengthens the next recovery.")] = 0
     kubeconfig_status: Annotated[KubeconfigStatus | None, Doc("Valid if it worked at the last probe.")] = None
+    cluster_id: Annotated[str | None, Field(alias="clusterID"), Doc("The UID of its namespace kube-system.")] = None
     clock_offset_seconds: Annotated[
         int | None, Doc("How far its clock is ahead of the hub's, or behind if negative. Unset within the allowance.")
     ] = None

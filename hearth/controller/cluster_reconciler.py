@@ -27,7 +27,7 @@ from hearth.controller.metrics import HearthMetrics
 from hearth.controller.node_cache import NodeCache
 from hearth.controller.prober import Prober
 from hearth.controller.quota_reconciler import QuotaReconciler
-from hearth.core import avoidance, fencing, health, inventory, locks
+from hearth.core import avoidance, duplicates, fencing, health, inventory, locks
 from hearth.kube.errors import Conflict, NotFound
 from hearth.kube.events import Recorder
 from hearth.kube.informer_group import InformerGroup
@@ -102,7 +102,8 @@ class ClusterReconciler(Generic[J]):
 
     def _findings(self, cluster: Cluster, now: datetime) -> ClusterStatus:
         prober = self._probers[cluster.meta.name]
-        status = health.report(cluster, prober.liveness, prober.launch, now)
+        original = duplicates.original_of(cluster, prober.cluster_id, self._caches.clusters.values())
+        status = health.report(cluster, prober.liveness, prober.launch, now, original)
         status = fencing.report(status, prober.fencing, now)
         status = avoidance.report(status, self._fault_reports(cluster), cluster.forgiven, now)
         status = self._with_nodes(cluster, status, now)
@@ -111,7 +112,7 @@ class ClusterReconciler(Generic[J]):
             refusal = self._quota_reconciler.refusals[cluster.meta.name]
             reason = "Refused" if refusal else "Synced"
             conditions = with_condition(conditions, QUOTA_SYNCED, not refusal, reason, refusal or "", now)
-        return replace(status, conditions=conditions, closed_to=prober.teams.closed_to)
+        return replace(status, conditions=conditions, closed_to=prober.teams.closed_to, cluster_id=prober.cluster_id)
 
     def _fault_reports(self, cluster: Cluster) -> list[avoidance.Report]:
         """Without those of an earlier cluster of the same name."""

@@ -128,6 +128,9 @@ class Hearth(Generic[J]):
             return
         self._status_stored.set()
         self._quota.queue.add("fleet")
+        if (old and old.status.cluster_id) != (new and new.status.cluster_id):
+            for other in self._caches.clusters:  # It may have become a duplicate, or ceased to be one.
+                self._clusters.queue.add(other)
         if old and (new is None or new.meta.uid != old.meta.uid):
             self._probing.pop(name).cancel()
             del self._probers[name]

@@ -1,7 +1,9 @@
 """The loops of one cluster: its probes and its launch checks. They share nothing with any other cluster's."""
 
 import asyncio
+import math
 import random
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,12 +22,14 @@ from hearth.core.health import Cause, Launchability, Liveness, Probe, Thresholds
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError, KubeError, ServerError
+from hearth.kube.identity import cluster_id
 from hearth.settings import HearthSettings, SharedSettings
 
 log = structlog.get_logger()
 
 # Longer than the 10 s that the API server waits for a webhook, so that its answer can name the webhook.
 LAUNCH_CHECK_SECONDS = 15
+ID_RETRY_SECONDS = 30
 
 
 class Prober:
@@ -44,6 +48,7 @@ class Prober:
         self.liveness = Liveness.resumed(cluster.status)
         self.launch = Launchability.resumed(cluster.status)
         self.fencing = Fenceability.resumed(cluster.status)
+        self.cluster_id = cluster.status.cluster_id
         namespaces = {team.name: shared.target_namespace_of(team) for team in shared.teams}
         self.teams = TeamCheck(
             cluster.status,
@@ -67,6 +72,9 @@ class Prober:
         self._right_check_due = asyncio.Event()
         # The credentials that the right to renew leases was last checked with.
         self._right_checked_with: Credentials | None = None
+        # The credentials that the ID was last asked for with, and when to ask again.
+        self._identified_with: Credentials | None = None
+        self._id_due = 0.0
 
     def check_launch(self) -> None:
         self._launch_check_due.set()
@@ -107,7 +115,25 @@ class Prober:
             self._right_check_due.set()
         if result and not result.cause:
             self.teams.answered(credentials)
+            await self._identify(credentials)
         return result
+
+    async def _identify(self, credentials: Credentials) -> None:
+        """Before the probe counts, so that a second name is never Healthy for a moment."""
+        if credentials is self._identified_with and time.monotonic() < self._id_due:
+            return
+        self._identified_with, self._id_due = credentials, time.monotonic() + ID_RETRY_SECONDS
+        try:
+            async with Client(credentials, attempts=1, timeout=self._settings.probe_timeout_sec) as client:
+                found = await cluster_id(client)
+        except Exception as error:  # Whatever one server sends must not stop the others.
+            log.warning("cannot read the cluster's ID", cluster=self.cluster.meta.name, error=type(error).__name__)
+            return
+        if found:
+            self._id_due = math.inf
+        if found != self.cluster_id:
+            self.cluster_id = found
+            self._on_change()
 
     def _take(self, result: Probe) -> None:
         before = self.liveness.state, self.liveness.last, str(self.node_list_error), self.fencing

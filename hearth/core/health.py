@@ -32,6 +32,7 @@ class Cause(StrEnum):
     KUBECONFIG_MISSING = "KubeconfigMissing"
     KUBECONFIG_INVALID = "KubeconfigInvalid"
     CANNOT_LAUNCH = "CannotLaunch"
+    DUPLICATE = "Duplicate"
     CORDONED = "Cordoned"
     OFFBOARDING = "Offboarding"
 
@@ -138,8 +139,10 @@ def after_launch_check(old: Launchability, failure: str | None, limits: Threshol
     return Launchability(failure) if old.streak + 1 >= needed else replace(old, streak=old.streak + 1)
 
 
-def report(cluster: Cluster, liveness: Liveness, launch: Launchability, now: datetime) -> ClusterStatus:
-    """The status with the probes' verdict in it, overruled by a cordon, offboarding or failed launch checks."""
+def report(
+    cluster: Cluster, liveness: Liveness, launch: Launchability, now: datetime, duplicate_of: str | None = None
+) -> ClusterStatus:
+    """The status with the probes' verdict in it, overruled by offboarding, an older name, a cordon or launch checks."""
     status, probe = cluster.status, liveness.last
     conditions = status.conditions
     if probe:
@@ -152,7 +155,7 @@ def report(cluster: Cluster, liveness: Liveness, launch: Launchability, now: dat
         conditions = with_condition(conditions, CAN_LAUNCH, False, Cause.CANNOT_LAUNCH, launch.failure, now)
     elif status.cannot_launch:
         conditions = with_condition(conditions, CAN_LAUNCH, True, "CanLaunch", "Our dry run passes again", now)
-    if verdict := _verdict(cluster, liveness, launch):
+    if verdict := _verdict(cluster, liveness, launch, duplicate_of):
         health, reason, message = verdict
         status = replace(status, health=health)
         conditions = with_condition(conditions, HEALTHY, health is Health.HEALTHY, reason, message, now)
@@ -166,9 +169,13 @@ def report(cluster: Cluster, liveness: Liveness, launch: Launchability, now: dat
     )
 
 
-def _verdict(cluster: Cluster, liveness: Liveness, launch: Launchability) -> tuple[Health, str, str] | None:
+def _verdict(
+    cluster: Cluster, liveness: Liveness, launch: Launchability, duplicate_of: str | None
+) -> tuple[Health, str, str] | None:
     if cluster.meta.deleting:
         return Health.QUARANTINED, Cause.OFFBOARDING, "The cluster is being removed"
+    if duplicate_of:
+        return Health.QUARANTINED, Cause.DUPLICATE, f"It is the same cluster as {duplicate_of}, which has its quota"
     if cluster.spec.cordoned:
         return Health.QUARANTINED, Cause.CORDONED, "The cluster is cordoned"
     if launch.failure is not None and not liveness.state.in_quarantine:

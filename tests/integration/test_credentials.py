@@ -40,7 +40,7 @@ async def gateway(world):
 
 
 async def test_kubeconfigs_in_every_usual_form_work(world, gateway):
-    clean = await world.kubeconfig("east")
+    clean = await world.kubeconfig("north")
     certificate = world.sandbox.ca.issue_cert("client", common_name="system:serviceaccount:fournos-access:fournos")
     pair = {
         "client-certificate-data": b64(certificate.cert_chain_pems[0].bytes()),

@@ -1,13 +1,14 @@
 """Onboarding, discovery, locks and offboarding, through Kueue's real webhooks."""
 
 import asyncio
-from datetime import datetime, timedelta
+import json
+from datetime import UTC, datetime, timedelta
 
 from fournos.sandbox.nodes import add_nodes
-from hearth.objects import dig
+from hearth.objects import dig, timestamp
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, group
-from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, WORKLOAD
+from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, WORKLOAD, token_for
 from tests.integration.world import condition, eventually
 
 A100 = "fournos/gpu-a100"
@@ -195,3 +196,23 @@ async def test_the_secret_decides_whether_a_cluster_stays(fleet):
         lambda: fleet.hub.find(r.CLUSTERS, "west", CLUSTERS_NS), lambda seen: seen and seen["metadata"]["uid"] != uid
     )
     await has_quota(fleet, "west", {SLOT: "100", H100: "8"})
+
+
+async def test_a_second_name_for_a_cluster_gets_no_quota_until_the_first_has_gone(fleet, cli, tmp_path):
+    # Another address and another token.
+    again = await fleet.kubeconfig("again", await token_for(fleet.server("east"), "fournos-access"))
+    (tmp_path / "again").write_text(json.dumps(again))
+    for name, *flags in (("again",), ("west", "--replace")):
+        refused = await cli("cluster", "add", name, "--from", tmp_path / "again", *flags, code=1)
+        assert "already in the fleet as east" in refused.stderr
+
+    created = (await fleet.hub.get(r.CLUSTERS, "east", CLUSTERS_NS))["metadata"]["creationTimestamp"]
+    await eventually(lambda: timestamp(datetime.now(UTC)) > created)
+    await fleet.put_secret("again", again)
+    await fleet.cluster_condition("again", "Healthy", reason="Duplicate", message=lambda text: "as east" in text)
+    await has_quota(fleet, "again", {SLOT: "0", H100: "0"})
+    assert await fleet.quota("east") == {SLOT: "100", H100: "8"}
+    assert "fournos cluster remove again" in (await cli("doctor", code=1)).stdout
+
+    await cli("cluster", "remove", "east")
+    await has_quota(fleet, "again", {SLOT: "100", H100: "8"})

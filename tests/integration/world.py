@@ -17,6 +17,7 @@ from tests.builders import job_spec
 from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, SECRETS_NS, TARGET_NS, WORKLOAD, token_for, tool
 
 HOLD = "example.com/hold"
+CLUSTER_ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings")
 RESOURCE_QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
 
 
@@ -58,8 +59,22 @@ class World:
     async def kubeconfig(self, cluster, token=None):
         if cluster not in self.links:
             self.links[cluster] = await self.sandbox.link(self.server(cluster))
-        self.tokens[cluster] = token or await token_for(self.server(cluster), "fournos-access")
+        account = "fournos" if token or cluster in self.sandbox.targets else await self._unidentified_account(cluster)
+        self.tokens[cluster] = token or await token_for(self.server(cluster), "fournos-access", account)
         return self.server(cluster).kubeconfig_for(self.tokens[cluster], self.links[cluster].url)
+
+    async def _unidentified_account(self, cluster):
+        """It may not read the cluster's ID, so that one server can stand for many clusters."""
+        client, account = self.server(cluster).client, {"name": "unidentified", "namespace": "fournos-access"}
+        await client.apply(r.SERVICE_ACCOUNTS, {"metadata": account})
+        for role in ("fournos-discovery", "fournos-outside-pods", "fournos-jobs"):
+            binding = {
+                "metadata": {"name": f"{role}-unidentified"},
+                "roleRef": {"apiGroup": CLUSTER_ROLE_BINDINGS.group, "kind": "ClusterRole", "name": role},
+                "subjects": [{"kind": "ServiceAccount"} | account],
+            }
+            await client.apply(CLUSTER_ROLE_BINDINGS, binding)
+        return account["name"]
 
     async def account(self, cluster, name):
         """The token of a ServiceAccount that may do nothing."""

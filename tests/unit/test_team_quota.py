@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fournos.api import JobStatus, Phase
-from fournos.cli.doctor.teams import on_target, queue_faults
+from fournos.cli.doctor.teams import network_policies, on_target, queue_faults
 from hearth.core import handover
 from hearth.core.holds import true_groups
 from hearth.core.quota import DesiredQuota, plan
@@ -166,3 +166,13 @@ async def test_doctor_tells_pod_security_from_other_refusals(answer, warns):
 
     found = await on_target(Target(), [DEFAULT, VISION], "fournos-jobs")
     assert ["above baseline" in each.message for each in found] == [True, True] * warns
+
+
+async def test_doctor_names_the_namespaces_without_a_network_policy():
+    class Target:
+        async def find(self, resource, name, namespace):
+            return {"kind": resource.kind} if namespace == "fournos-jobs-vision" else None
+
+    [found] = await network_policies(Target(), [DEFAULT, VISION], "fournos-jobs")
+    assert "the pods in fournos-jobs:" in found.message
+    assert await network_policies(Target(), [DEFAULT], "fournos-jobs") == []

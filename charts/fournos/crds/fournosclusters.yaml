@@ -1,7 +1,9 @@
 # Generated from the models by `make crds`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: fournosclusters.fournos.dev}
+metadata:
+  name: fournosclusters.fournos.dev
+  annotations: {argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
 spec:
   group: fournos.dev
   scope: Namespaced
@@ -90,6 +92,7 @@ spec:
                 type: string
                 enum: [Valid, Missing, Invalid, Unreachable]
                 description: Valid if it worked at the last probe.
+              clusterID: {type: string, description: The UID of its namespace kube-system.}
               clockOffsetSeconds: {type: integer, description: 'How far its clock is ahead of the hub''s, or behind if negative.
                   Unset within the allowance.'}
               hardware:

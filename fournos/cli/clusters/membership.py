@@ -26,6 +26,7 @@ from hearth.controller.caches import Secret
 from hearth.documents.scalars import Dumper
 from hearth.kube import kubeconfig
 from hearth.kube.errors import AlreadyExists, KubeconfigError, NotFound, Unauthorized
+from hearth.kube.identity import cluster_id
 from hearth.kube.informer import NameInformer
 from hearth.kube.resources import SECRETS
 from hearth.kueue import FLAVORS
@@ -69,6 +70,7 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
                 raise Failure(
                     f"context {chosen.name}: {rights.may_not('its credentials', missing)}; {rights.TARGET_FIX}"
                 )
+            await _refuse_second_name(hub, name, await cluster_id(client))
     except Unauthorized:
         raise Failure(f"context {chosen.name}: {credentials.server} refused the credentials") from None
     say(f"context {chosen.name} reaches {credentials.server}, with the rights that Fournos needs")
@@ -76,6 +78,15 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
         warn("the kubeconfig does not verify the cluster's certificate (insecure-skip-tls-verify)")
     if not dry_run:
         await _store(hub, await hub.secret_name(name), content, replace)
+
+
+async def _refuse_second_name(hub: Hub, name: str, identity: str | None) -> None:
+    if identity is None:
+        warn(f"these credentials cannot tell whether the cluster is in the fleet already; {rights.TARGET_FIX}")
+        return
+    known = await hub.read(CLUSTERS, lambda obj: dig(obj, "status", "clusterID"))
+    if known.get(name) != identity and (others := [other for other in known if known[other] == identity]):
+        raise Failure(f"this cluster is already in the fleet as {others[0]}; a second name would count its GPUs twice")
 
 
 async def _store(hub: Hub, name: str, content: bytes, replace: bool) -> None:

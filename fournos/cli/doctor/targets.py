@@ -9,7 +9,8 @@ from fournos.core import patches
 from fournos.hub.connection import Hub, probe_failure, target_client
 from fournos.hub.failure import Failure
 from fournos.views.clusters import health_message
-from hearth.api import GPU_DISCOVERED, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
+from hearth.api import GPU_DISCOVERED, HEALTHY, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
+from hearth.core.health import Cause
 from hearth.kube.errors import KubeconfigError, KubeError
 from hearth.objects import listing
 
@@ -39,6 +40,8 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(Level.PROBLEM, f"{status.health}: {status.condition(KUBECONFIG_VALID).message}", fix)
     elif cluster.meta.deleting:
         yield Finding(Level.WARNING, said, f"let its jobs end or stop them, then: fournos cluster remove {name}")
+    elif status.condition(HEALTHY).reason == Cause.DUPLICATE:
+        yield Finding(Level.PROBLEM, said, f"fournos cluster remove {name}")
     elif status.liveness is Health.UNKNOWN:
         yield Finding(Level.WARNING, "it has not been probed", "see that the daemon runs, and reads this namespace")
     elif status.liveness in (Health.SUSPECT, Health.QUARANTINED):
@@ -87,7 +90,8 @@ async def _try_from_here(hub: Hub, cluster: Cluster) -> list[Finding]:
         found.append(Finding(Level.WARNING, "it passes the probe from this machine", fix))
     async with target_client(credentials) as client:
         missing = await rights.missing(client, rights.on_target(hub.settings.target_namespace))
-        found += await teams.on_target(client, await hub.teams(), hub.settings.target_namespace)
+        for check_teams in (teams.on_target, teams.network_policies):
+            found += await check_teams(client, await hub.teams(), hub.settings.target_namespace)
     if required := [right for right in missing if not right.without_it]:
         return [*found, Finding(Level.PROBLEM, rights.may_not("its credentials", required), rights.TARGET_FIX)]
     losses = [f"{rights.may_not('its credentials', [right])}, so {right.without_it}" for right in missing]

@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from fournos.cli import rights
+from fournos.cli.clusters.access import NETWORK_POLICY
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.hub.connection import Hub
 from hearth.core.holds import true_groups
 from hearth.kube.client import Client
-from hearth.kube.errors import NotFound, Refused
+from hearth.kube.errors import Forbidden, NotFound, Refused
 from hearth.kube.resources import PODS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, TEAM_LABEL, Queue, entries
-from hearth.objects import Json, dig, listing
+from hearth.objects import Json, Resource, dig, listing
 from hearth.teams import Team
 
+_NETWORK_POLICIES = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 _UPGRADE = "run `helm upgrade` with the chart of this version"
 _APPLY_ACCESS = "fournos cluster access | kubectl --context TARGET apply -f -"
 _NO_FAIR_SHARING = Finding(
@@ -111,6 +114,19 @@ async def on_target(client: Client, teams: Sequence[Team], target_namespace: str
         return None
 
     return list(filter(None, await asyncio.gather(*map(check, teams)))) if len(teams) > 1 else []
+
+
+async def network_policies(client: Client, teams: Sequence[Team], target_namespace: str) -> list[Finding]:
+    """Whether the network plugin enforces them, only running pods could show."""
+    if len(teams) == 1:
+        return []
+    unprotected = []
+    for namespace in (team.qualify(target_namespace) for team in teams):
+        with suppress(Forbidden):  # The missing right has a finding of its own.
+            if not await client.find(_NETWORK_POLICIES, NETWORK_POLICY, namespace):
+                unprotected.append(namespace)
+    message = f"other teams can reach the pods in {listing(unprotected)}: there is no NetworkPolicy {NETWORK_POLICY}"
+    return [Finding(Level.PROBLEM, message, _APPLY_ACCESS)] if unprotected else []
 
 
 async def _admits_host_access(client: Client, namespace: str) -> bool:
