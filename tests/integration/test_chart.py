@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tomllib
 
 import pytest
 import yaml
@@ -121,6 +122,34 @@ def test_optional_parts_come_only_when_asked_for():
     assert {'job="fournos", namespace="system"' in rule["expr"] for rule in group["rules"]} == {True}
     wanted = most["ServiceMonitor", "fournos"]["spec"]["selector"]["matchLabels"]
     assert wanted.items() <= most["Service", "fournos"]["metadata"]["labels"].items()
+
+
+def test_what_helm_keeps_argo_cd_keeps_too():
+    """Argo CD renders as `helm template` does, and prunes what a later rendering lacks."""
+    objects = render(teams=[VISION])
+    for kind, name in objects:
+        notes = objects[kind, name]["metadata"].get("annotations", {})
+        holds_state = kind in ("Namespace", "Cohort", "ClusterQueue", "LocalQueue")
+        assert (notes.get("helm.sh/resource-policy") == "keep") == holds_state, (kind, name)
+        assert (notes.get("argocd.argoproj.io/sync-options") == "Prune=false,Delete=false") == holds_state, (kind, name)
+    assert {("Namespace", "vision"), ("Cohort", "fournos-queue")} <= objects.keys()
+
+
+def test_the_chart_and_its_image_have_the_version_of_the_package():
+    version = tomllib.loads((hub.ROOT / "pyproject.toml").read_text())["project"]["version"]
+    [container] = render()["Deployment", "fournos"]["spec"]["template"]["spec"]["containers"]
+    assert container["image"] == f"fournos:{version}"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["version"] == version
+
+
+def test_the_daemon_lists_and_creates_secrets_only_where_pipelines_are_allowed():
+    trusted = {"name": "perf", "namespace": "perf", "allow": {"pipelines": True}}
+    objects = yaml.safe_load_all(template(tekton={"enabled": True}, teams=[VISION, trusted]).stdout)
+    roles = [obj for obj in objects if obj and (obj["kind"], obj["metadata"]["name"]) == ("Role", "fournos-workload")]
+    rules = [(role["metadata"]["namespace"], rule) for role in roles for rule in role["rules"]]
+    for verb in ("list", "create"):
+        places = {place for place, rule in rules if "secrets" in rule["resources"] and verb in rule["verbs"]}
+        assert places == {"system", "perf"}
 
 
 async def upgrade(sandbox, *flags):
