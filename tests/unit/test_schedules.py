@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from fournos.api import JOBS, Job, JobSpec, JobStatus, Phase, crds
-from fournos.core import recurring, validation
+from fournos.api import JOBS, RECURRING_PARENT_LABEL, Job, JobSpec, JobStatus, Phase, crds
+from fournos.core import cron, recurring, validation
 from fournos.core.decide import decide
 from fournos.views.usage import JobCounts
 from hearth.objects import DNS_LABEL, timestamp
@@ -175,6 +175,51 @@ def test_which_time_gets_a_run(s, run_for, next_in):
     assert decision.status.starting_run == (run_for and recurring.run_name("train", run_for))
     assert decision.status.next_scheduled_time == ago(-next_in)
     assert kinds(decision) == []
+
+
+@pytest.mark.parametrize(
+    ("expression", "times"),
+    cases(
+        range_of_one=("0 9-9 * * *", ["01 09:00", "02 09:00"]),
+        range_of_one_name=("0 0 * * fri-fri", ["04 00:00", "11 00:00"]),
+        step_from_the_last=("59/5 0 * * *", ["01 00:59", "02 00:59"]),
+        step_of_one_is_a_star=("0 2 */1 * 1", ["07 02:00", "14 02:00"]),
+        the_same_for_weekdays=("0 2 5 * */1", ["05 02:00", "05 02:00"]),
+        question_mark=("0 2 ? * 1", ["07 02:00", "14 02:00"]),
+        either_day=("0 2 */5 * 1", ["01 02:00", "06 02:00", "07 02:00"]),
+        all_days_spelled_out_is_no_star=("0 2 1-31 * 1", ["01 02:00", "02 02:00"]),
+        one_of_the_days_never_comes=("0 2 30 2 1", ["04 02:00", "11 02:00"]),
+        sunday_as_seven=("0 0 * * 6-7", ["05 00:00", "06 00:00", "12 00:00"]),
+        last_day=("0 0 L * *", ["31 00:00", "28 00:00"]),
+    ),
+)
+def test_a_schedule_means_what_it_does_in_a_cronjob(expression, times):
+    moment = NOW
+    for expected in times:
+        moment = cron.first_after(expression, moment)
+        assert f"{moment:%d %H:%M}" == expected
+        assert cron.last_until(expression, moment + timedelta(seconds=30)) == moment
+
+
+def test_a_schedule_skips_its_times_while_too_many_runs_have_not_ended():
+    def decided(open_runs, **more):
+        return decide(schedule(status={"next_scheduled_time": NOW}, more={"open_runs": open_runs}, **more))
+
+    full = decided(10)
+    assert (full.status.starting_run, full.status.next_scheduled_time) == (None, ago(-3600))
+    assert "10 of its runs have not ended" in full.status.message
+    assert [event.reason for event in full.events] == ["RunSkipped"]
+    assert decided(9).status.starting_run
+    assert decided(10, triggered=True).status.starting_run
+
+
+def test_only_a_schedules_own_runs_that_have_not_ended_count():
+    def run_of(parent, phase=None, namespace="fournos"):
+        job = snapshot(status=JobStatus(phase)).job
+        return replace(job, meta=replace(job.meta, namespace=namespace, labels={RECURRING_PARENT_LABEL: parent}))
+
+    runs = [run_of("train"), run_of("train", Phase.FAILED), run_of("other"), run_of("train", namespace="vision")]
+    assert recurring.open_runs(schedule().job, runs) == 1
 
 
 def test_runs_that_a_long_outage_has_cost_are_reported():
