@@ -50,3 +50,23 @@ async def test_a_drain_moves_the_jobs_that_allow_it_and_names_the_others(fleet, 
     assert status["attempt"]["workloadUID"] == first["attempt"]["workloadUID"]
     assert await previous(fleet, "west", "moves") == ("Drained", "east")
     await fleet.job("stays", "Running", "being drained", attempt=lambda attempt: attempt["number"] == 1)
+
+
+async def test_a_drains_plan_knows_the_daemons_default_and_the_other_clusters_nodes(fleet, cli, settings):
+    await fleet.daemon.restart(settings | {"FOURNOS_DEFAULT_DISRUPTION_LIMIT": "3"})
+    await fleet.edit_cluster("west", cordoned=True)
+    await fleet.label("west", "false")
+    await fleet.submit("moves", hardware=gpus(1), run=run(SAVES))
+    await fleet.submit(
+        "stays", hardware=gpus(1), run=run(template("forever", nodeSelector={"kubernetes.io/hostname": "east-0"}))
+    )
+    for name in ("moves", "stays"):
+        await fleet.job(name, "Running", cluster="east")
+    await fleet.edit_cluster("west", cordoned=False)
+    await fleet.label("west", "true")
+
+    plan = (await cli("cluster", "drain", "east", "--dry-run")).output
+    assert "but for the jobs that stay: stays" in (await cli("cluster", "drain", "east")).output
+    await fleet.job("moves", "Running", cluster="west")
+    assert "job moves would move" in plan
+    assert f"job stays stays, because {(await fleet.job('stays'))['attempt']['staysBecause']}" in plan
