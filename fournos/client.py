@@ -45,7 +45,7 @@ class AlreadyExists(Error):
 
 
 class Invalid(Error):
-    """The manifest is wrong."""
+    """The manifest is wrong, or its job could not run."""
 
 
 class Forbidden(Error):
@@ -107,13 +107,16 @@ class Client:
             self._thread.join()
             self._loop.close()
 
-    def submit(self, manifest: Manifest, *, gpu_type: str | None = None) -> Job:
-        """A FournosJob, PyTorchJob, MPIJob or batch Job. `gpu_type` is for one that names none."""
+    def submit(self, manifest: Manifest, *, gpu_type: str | None = None, check: bool = True) -> Job:
+        """A FournosJob, PyTorchJob, MPIJob or batch Job. `gpu_type` is for one that names none.
+
+        With `check`, a job that could not run raises Invalid and is not created.
+        """
         with _typed_errors(Invalid):
             document = _document(manifest)
             if convert.to_jobs(document, gpu_type).sweep:
                 raise Invalid("the manifest makes several jobs; use submit_sweep")
-        return self._submit(document, gpu_type, None)[0]
+        return self._submit(document, gpu_type, None, check)[0]
 
     def submit_sweep(
         self,
@@ -122,11 +125,12 @@ class Client:
         *,
         max_running: int | None = None,
         gpu_type: str | None = None,
+        check: bool = True,
     ) -> list[Job]:
         """A job for each combination of the variables' values. Those that exist already are returned as they are."""
         with _typed_errors(Invalid):
             document, sweep = _document(manifest), Sweep.of(values or {}, max_running)
-        return self._submit(document, gpu_type, sweep)
+        return self._submit(document, gpu_type, sweep, check)
 
     def get(self, name: str) -> Job:
         return _public(self._load(name))
@@ -171,8 +175,10 @@ class Client:
         job = self._load(name)
         return _public(self._run(lambda: changes.stop(self._hub, job)))
 
-    def _submit(self, document: Json, gpu_type: str | None, sweep: Sweep | None) -> list[Job]:
-        done = self._run(lambda: submission.submit(self._hub, document, gpu_type=gpu_type, sweep=sweep), Invalid)
+    def _submit(self, document: Json, gpu_type: str | None, sweep: Sweep | None, check: bool) -> list[Job]:
+        done = self._run(
+            lambda: submission.submit(self._hub, document, gpu_type=gpu_type, sweep=sweep, check=check), Invalid
+        )
         return [_public(api.Job.of(each)) for each in done.jobs]
 
     def _wait(self, what: str, jobs: list[api.Job], timeout: float | None) -> list[api.Job]:

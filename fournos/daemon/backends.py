@@ -1,12 +1,10 @@
-"""Puts the backends together. No other module knows their insides."""
+"""Puts the backends together."""
 
 from collections.abc import Callable
 
 from fournos.api import BackendName
-from fournos.backends.base import Backend, Listener, Request
-from fournos.backends.native import trial
+from fournos.backends.base import Backend, Listener
 from fournos.backends.native.backend import NativeBackend
-from fournos.backends.native.gang import Gang
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
 from fournos.backends.needs import HubObjects
@@ -14,7 +12,6 @@ from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
-from fournos.controller.settings import FournosSettings
 from fournos.daemon.settings import Settings
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
@@ -23,7 +20,6 @@ from hearth.controller.probe import probe
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Unreachable
-from hearth.teams import Team
 
 
 def make_backends(
@@ -58,14 +54,3 @@ def make_backends(
         ),
         BackendName.TEKTON: TektonBackend(runs, copies, resolver, reach, settings.tekton),
     }
-
-
-async def try_out(
-    settings: FournosSettings, team: Team | None, target: Client, request: Request, hub_objects: HubObjects
-) -> str | None:
-    """For `submit --dry-run`: why the cluster would not take the attempt's pods."""
-    if request.run is None:
-        return None
-    namespace = settings.target_namespace_of(team) if team else settings.target_namespace
-    gang = Gang(request, request.run, namespace, "dry-run", settings.target_cluster_domain)
-    return await trial.try_out(target, gang, hub_objects)

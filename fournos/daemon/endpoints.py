@@ -16,6 +16,7 @@ from fournos.logs.api import api_service
 from fournos.logs.certificate import ServingCertificate
 from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.places import Places
+from fournos.logs.reviews import Reviews
 from fournos.logs.server import LogsServer
 from hearth.kube.informer_group import InformerGroup
 
@@ -36,7 +37,9 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
 
 
 @asynccontextmanager
-async def serving_logs(host: str, port: int, jobs: InformerGroup[Job], places: Places) -> AsyncIterator[None]:
+async def serving_logs(
+    host: str, port: int, jobs: InformerGroup[Job], places: Places, reviews: Reviews
+) -> AsyncIterator[None]:
     """On every replica, leader or not."""
     certificate = ServingCertificate(places.hub, api_service(jobs.main_namespace))
     front_proxy = FrontProxy(places.hub, certificate)
@@ -46,7 +49,7 @@ async def serving_logs(host: str, port: int, jobs: InformerGroup[Job], places: P
         await certificate.informer.settled()
         await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
         tasks.append(asyncio.create_task(certificate.keep_published()))
-        app = LogsServer(jobs, places, front_proxy).app
+        app = LogsServer(jobs, places, reviews, front_proxy).app
         async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_USER_HEADERS):
             yield
     finally:

@@ -24,6 +24,7 @@ from fournos.daemon.endpoints import serving, serving_logs
 from fournos.daemon.settings import LEASE, Settings, StartupError
 from fournos.logs.keeper import Keeper
 from fournos.logs.places import Places
+from fournos.logs.reviews import Reviews
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
 from hearth.controller.manager import Hearth
@@ -129,9 +130,12 @@ class Daemon:
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
         places = await stack.enter_async_context(Places(fleet, credential_store, settings.fournos))
         keeper = Keeper(caches.jobs, places, settings.fournos)
-        if port := settings.fournos.logs_port:
-            await stack.enter_async_context(serving_logs(settings.fournos.http_host, port, caches.jobs, places))
         node_cache = NodeCache(fleet, credential_store, outside_labels=f"{HUB_LABEL}!={hub_id}")
+        if port := settings.fournos.logs_port:
+            reviews = Reviews(fleet, caches, node_cache, places, settings.fournos)
+            await stack.enter_async_context(
+                serving_logs(settings.fournos.http_host, port, caches.jobs, places, reviews)
+            )
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)
         connect = partial(Client, attempts=2, watches=watches, on_error=self._error_counter("target"))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from fournos.api import JOBS, crds
-from fournos.backends.tekton.manifests import PIPELINE_RUNS
 from hearth.api import CLUSTERS
 from hearth.kube.client import Client
 from hearth.kube.errors import NotFound
@@ -16,22 +15,15 @@ APPLY_CRDS = "kubectl apply --server-side --force-conflicts -f charts/fournos/cr
 
 
 async def kueue_problem(hub: Client) -> str:
-    served = await _served(hub, WORKLOADS.api_version)
+    served = await hub.served(WORKLOADS.api_version)
     if WORKLOADS.plural in served:
         return ""
     return f"Kueue is missing or too old: the hub does not serve {WORKLOADS.api_version}; install Kueue v0.17 or newer"
 
 
-async def tekton_problem(hub: Client) -> str | None:
-    """Only pipeline jobs need it."""
-    if PIPELINE_RUNS.plural in await _served(hub, PIPELINE_RUNS.api_version):
-        return None
-    return f"Tekton is not installed: the hub does not serve {PIPELINE_RUNS.api_version}; install Tekton Pipelines"
-
-
 async def crd_problem(hub: Client) -> str:
     """Reads discovery and OpenAPI, which every client may, so no right to read CRDs is needed."""
-    served, wanted = await _served(hub, JOBS.api_version), crds.schemas()
+    served, wanted = await hub.served(JOBS.api_version), crds.schemas()
     if missing := [f"{resource.plural}.{resource.group}" for resource in wanted if resource.plural not in served]:
         return f"the CRD {' and '.join(missing)} is not installed; run: {APPLY_CRDS}"
     schemas = await _schemas(hub)
@@ -57,13 +49,6 @@ async def _schemas(hub: Client) -> dict[Resource, Json] | None:
             return {resource: published[f"dev.fournos.v1.{resource.kind}"] for resource in (JOBS, CLUSTERS)}
         await asyncio.sleep(0.5)
     return None
-
-
-async def _served(hub: Client, api_version: str) -> set[str]:
-    try:
-        return {resource["name"] for resource in (await hub.request("GET", f"/apis/{api_version}"))["resources"]}
-    except NotFound:
-        return set()
 
 
 def _lacking(wanted: Json, served: Json, path: str) -> Iterator[str]:

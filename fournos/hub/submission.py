@@ -10,10 +10,13 @@ from fournos import convert
 from fournos.api import JOBS, RECORD_ANNOTATION, Job
 from fournos.convert.sweeps import Sweep
 from fournos.core import permissions, validation
+from fournos.core.ledger import MAX_OWNER
 from fournos.hub import sweeps
 from fournos.hub.connection import Hub, parse_or_fail
 from fournos.hub.failure import Failure
-from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound, Refused, ServerError
+from fournos.hub.review import review
+from hearth.kube.errors import AlreadyExists, Conflict, NotFound, Refused, ServerError
+from hearth.kube.resources import SELF_REVIEWS
 from hearth.objects import Json, dig
 
 # What the API server says around the cause.
@@ -41,11 +44,13 @@ async def submit(
     gpu_type: str | None = None,
     sweep: Sweep | None = None,
     dry_run: bool = False,
+    check: bool = True,
     on_created: Callable[[Json], None] = lambda stored: None,
 ) -> Submitted:
     """Takes a FournosJob, PyTorchJob, MPIJob or batch Job.
 
-    A document that is wrong raises Failure; the hub's refusals keep their type.
+    A document that is wrong raises Failure, and with `check` so does a job that would not run;
+    the hub's refusals keep their type.
     `hub.warn` hears of each field that is not carried over. A sweep stops at the first job that cannot be created,
     and a second call goes on from there.
     """
@@ -53,8 +58,11 @@ async def submit(
     for warning in conversion.warnings:
         hub.warn(warning)
     if conversion.sweep:
-        return await _submit_sweep(hub, conversion.sweep, conversion.jobs, dry_run, on_created)
-    stored = await _create(hub, conversion.jobs[0], dry_run=dry_run)
+        return await _submit_sweep(hub, conversion.sweep, conversion.jobs, dry_run, check, on_created)
+    job = _owned(conversion.jobs[0], await _submitter(hub))
+    if check:
+        await _check(hub, job, "", dry_run)
+    stored = await _create(hub, job, dry_run=dry_run)
     on_created(stored)
     return Submitted(None, [stored], [])
 
@@ -114,20 +122,23 @@ async def _in_known_namespace(hub: Hub, document: Json) -> Json:
 
 
 async def _submit_sweep(
-    hub: Hub, name: str, jobs: list[Json], dry_run: bool, on_created: Callable[[Json], None]
+    hub: Hub, name: str, jobs: list[Json], dry_run: bool, check: bool, on_created: Callable[[Json], None]
 ) -> Submitted:
     first = with_namespace(jobs[0], hub.namespaces.jobs, insist=bool(hub.options.namespace))
     hub = hub.in_namespace(first["metadata"]["namespace"])
     stored = await sweeps.stored_jobs(hub, name)
     missing, existing = sweeps.compare(name, jobs, stored)
-    if missing:
-        await _refuse_what_would_fail(hub, missing[0])
+    if missing and check:
+        # The jobs differ only in their values, so the first stands for all.
+        with suppress(AlreadyExists):
+            await _check(hub, missing[0], "every job of the sweep", dry_run)
+    submitter = await _submitter(hub)
     if not dry_run:
         await sweeps.update(hub, jobs, stored)
     submitted = Submitted(name, [], existing)
     for job in missing:
         try:
-            submitted.created.append(await _create(hub, job, dry_run=dry_run))
+            submitted.created.append(await _create(hub, _owned(job, submitter), dry_run=dry_run))
         except AlreadyExists:  # Someone else may be submitting the same sweep.
             namesake = await hub.get(JOBS, job["metadata"]["name"])
             submitted.existing.extend(sweeps.compare(name, [job], [namesake])[1])
@@ -136,12 +147,39 @@ async def _submit_sweep(
     return submitted
 
 
-async def _refuse_what_would_fail(hub: Hub, document: Json) -> None:
-    """A single job may fail and say why. A thousand of them would only have to be deleted."""
-    unnamed = {key: value for key, value in document["metadata"].items() if key != "name"} | {"generateName": "trial-"}
-    job = parse_or_fail(JOBS, await _create(hub, document | {"metadata": unnamed}, dry_run=True), Job.of)
-    fleet, team = None, await hub.team()
-    with suppress(Forbidden):
-        fleet = await hub.fleet()
-    if problem := validation.check(replace(job, status=permissions.with_sharing(job, team)), fleet, team):
-        raise Failure(f"every job of the sweep would fail, so none is made: {problem.message}")
+async def _check(hub: Hub, document: Json, subject: str, dry_run: bool) -> None:
+    """Raises Failure for a job that would not run. What cannot be checked just now is only a warning."""
+    manifest = with_namespace(document, hub.namespaces.jobs, insist=bool(hub.options.namespace))
+    job = parse_or_fail(JOBS, await _create(hub, manifest, dry_run=True), Job.of)
+    hub = hub.in_namespace(job.meta.namespace)
+    subject, team = subject or f"job {job.meta.name if dry_run else _given_name(manifest)}", await hub.team()
+    job = replace(job, status=permissions.with_sharing(job, team))
+    if mistake := validation.check(job, None, team):
+        raise Failure(f"{subject} would fail: {mistake.message}")
+    if job.kind.takes_cluster and job.spec.exclusive is None and not job.kind.locks:
+        hub.warn(f"{subject} takes all of cluster {job.spec.cluster}, being pinned; exclusive: false shares it")
+    found = await review(hub, manifest, job, dry_run=dry_run)
+    # What such a job lacks today may exist by the time that it starts.
+    starts_later = job.spec.suspend or job.spec.schedule or job.due > job.meta.created
+    if found.problem and (dry_run or not starts_later):
+        raise Failure(f"{subject} {found.problem}")
+    for warning in filter(None, (found.problem, *found.warnings)):
+        hub.warn(f"{subject} {warning}")
+
+
+def _given_name(manifest: Json) -> str:
+    return str(manifest["metadata"].get("name") or f"{manifest['metadata']['generateName']}*")
+
+
+async def _submitter(hub: Hub) -> str | None:
+    """The user's name as the hub knows it. A hub before Kubernetes 1.28 does not tell."""
+    with suppress(Refused, NotFound):
+        return str(dig(await hub.client.create(SELF_REVIEWS, {}), "status", "userInfo", "username") or "")[:MAX_OWNER]
+    return None
+
+
+def _owned(document: Json, submitter: str | None) -> Json:
+    spec = document.get("spec")
+    if submitter and isinstance(spec, dict) and spec.get("owner") in (None, ""):
+        return document | {"spec": spec | {"owner": submitter}}
+    return document

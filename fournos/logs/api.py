@@ -24,5 +24,10 @@ def served_jobs(workload_namespace: str) -> Resource:
     return Resource(f"{workload_namespace}.logs.fournos.dev/v1", JOBS.kind, JOBS.plural)
 
 
+def job_reviews(workload_namespace: str) -> Resource:
+    """Like an access review, it is not stored: `spec.job` is a FournosJob, and `status` says if it would run."""
+    return Resource(served_jobs(workload_namespace).api_version, "JobReview", "jobreviews")
+
+
 def api_service(workload_namespace: str) -> str:
     return f"v1.{served_jobs(workload_namespace).group}"

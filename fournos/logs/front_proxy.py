@@ -75,8 +75,10 @@ class FrontProxy:
     async def authorize(self, user: Json, attributes: Json) -> None:
         review = await self._hub.create(ACCESS_REVIEWS, {"spec": user | {"resourceAttributes": attributes}})
         if not review["status"]["allowed"]:
-            what = f"{attributes['resource']}/{attributes['subresource']} in namespace {attributes['namespace']}"
-            raise Forbidden(f"{user['user']} may not get {what}")
+            what = "/".join(filter(None, (attributes["resource"], attributes.get("subresource"))))
+            raise Forbidden(
+                f"{user['user']} may not {attributes['verb']} {what} in namespace {attributes['namespace']}"
+            )
 
     def _use_current_trust(self, connection: Any, *_: object) -> None:
         if trust := self.informer.get(CONFIG_MAP):

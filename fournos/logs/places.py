@@ -40,7 +40,7 @@ class Places:
             return Place.of(self.hub, job.meta.namespace, job, attempt)
         if not (team and attempt):
             raise NotFound(f"job {job.meta.name} has launched nothing")
-        return Place.of(self._target(attempt.cluster), self._settings.target_namespace_of(team), job, attempt)
+        return Place.of(self.target(attempt.cluster), self._settings.target_namespace_of(team), job, attempt)
 
     async def pace(self, size: int) -> None:
         """After each piece of a log. All readers together get only a bounded share of the event loop."""
@@ -48,7 +48,7 @@ class Places:
         self._busy_until = max(self._busy_until, now) + size / _BYTES_PER_SECOND
         await asyncio.sleep(max(self._busy_until - now, _LEAST_PAUSE_SECONDS))
 
-    def _target(self, name: str) -> Client:
+    def target(self, name: str) -> Client:
         if name in self._clusters and _is_gone(self._clusters[name]):
             raise Unreachable("it is quarantined")
         credentials = self._credential_store.credentials(name)

@@ -11,13 +11,14 @@ from aiohttp.typedefs import Handler
 
 from fournos.api import JOBS, Attempt, Job, Role
 from fournos.logs import tails
-from fournos.logs.api import LOG_OPTIONS, Subresource, served_jobs
+from fournos.logs.api import LOG_OPTIONS, Subresource, job_reviews, served_jobs
 from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.place import Place
 from fournos.logs.places import MOST_STREAMS, Places
+from fournos.logs.reviews import Reviews
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
-from hearth.objects import Key
+from hearth.objects import Key, dig
 
 MOST_STREAMS_PER_USER = 100
 STALL_SECONDS = 60
@@ -26,15 +27,17 @@ _CODES = {NotFound: 404, Forbidden: 403, Refused: 400, Throttled: 429, Unauthori
 
 
 class LogsServer:
-    def __init__(self, jobs: InformerGroup[Job], places: Places, front_proxy: FrontProxy) -> None:
+    def __init__(self, jobs: InformerGroup[Job], places: Places, reviews: Reviews, front_proxy: FrontProxy) -> None:
         self._jobs, self._places, self._front_proxy = jobs, places, front_proxy
         self._served = served_jobs(jobs.main_namespace)
+        self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
         self._streams = Counter[str]()
         self.app = web.Application(middlewares=[_errors_as_status])
         root = f"/apis/{self._served.api_version}"
         job = f"{root}/namespaces/{{namespace}}/{self._served.plural}/{{name}}"
         self.app.router.add_get(root, self._discovery)
         self.app.router.add_get(f"{job}/{{subresource:{'|'.join(Subresource)}}}", self._get, allow_head=False)
+        self.app.router.add_post(f"{root}/namespaces/{{namespace}}/{self._job_reviews.plural}", self._review)
 
     async def _discovery(self, request: web.Request) -> web.Response:
         self._front_proxy.user(request)
@@ -42,8 +45,24 @@ class LogsServer:
         # kubectl takes a group without a resource for a fault. This one has no verb, so nothing tries to list it.
         resources = [{"name": "logs", "verbs": []} | shared | {"kind": "FournosLogs"}]
         resources += [{"name": f"{JOBS.plural}/{each}", "verbs": ["get"]} | shared for each in Subresource]
+        resources += [
+            {"name": self._job_reviews.plural, "verbs": ["create"]} | shared | {"kind": self._job_reviews.kind}
+        ]
         listed = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": self._served.api_version}
         return web.json_response(listed | {"resources": resources})
+
+    async def _review(self, request: web.Request) -> web.Response:
+        user, namespace, served = self._front_proxy.user(request), request.match_info["namespace"], self._job_reviews
+        attributes = {"verb": "create", "group": served.group, "resource": served.plural, "namespace": namespace}
+        await self._front_proxy.authorize(user, attributes)
+        try:
+            body = await request.json()
+        except (ValueError, RecursionError):
+            raise Refused("the request is not JSON") from None
+        with self._counted(user["user"]), _not_the_users_fault():
+            review = await self._reviews.review(namespace, dig(body, "spec", "job"))
+        answer = {"apiVersion": served.api_version, "kind": served.kind, "status": review.to_json()}
+        return web.json_response(answer, status=201)
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
         user, path, query = self._front_proxy.user(request), request.match_info, request.query

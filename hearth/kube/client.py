@@ -82,6 +82,12 @@ class Client:
             return await self.get(resource, name, namespace)
         return None
 
+    async def served(self, api_version: str) -> set[str]:
+        """The names of a group's resources and subresources."""
+        with suppress(NotFound):
+            return {each["name"] for each in (await self.request("GET", f"/apis/{api_version}"))["resources"]}
+        return set()
+
     async def pages(
         self,
         resource: Resource,

@@ -137,7 +137,7 @@ async def test_a_new_leader_serves_a_user_of_many_groups_behind_an_intermediate_
     groups = [f"group-{index}" for index in range(300)]
     path = served_jobs("fournos").path("fournos", "train", "tail")
     async with (
-        serving_logs(LOOPBACK, port, jobs, SimpleNamespace(hub=hub)),
+        serving_logs(LOOPBACK, port, jobs, SimpleNamespace(hub=hub), reviews=None),
         httpx.AsyncClient(verify=context, trust_env=False) as http,
     ):
         answer = await http.get(

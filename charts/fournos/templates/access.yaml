@@ -10,6 +10,7 @@
 {{- define "fournos.rules.submitter" }}
 {{- include "fournos.rules.viewer" . }}
 - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [create, patch, delete]}
+- {apiGroups: [{{ include "fournos.logsGroup" . }}], resources: [jobreviews], verbs: [create]}
 {{- end }}
 
 {{- define "fournos.rules.cluster-viewer" }}

@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 from fournos.api import JOBS, Job
+from fournos.backends.review import list_nodes
 from fournos.cli.terminal import say, warn
 from fournos.core import drain as policy
 from fournos.core.fleet import Fleet
@@ -12,10 +13,8 @@ from fournos.hub.connection import Hub, target_client
 from fournos.hub.failure import Failure
 from fournos.views.cells import counted
 from hearth.api import CLUSTERS
-from hearth.core.nodes import NodeParser
 from hearth.kube.errors import KubeError
 from hearth.kube.informer import Informer
-from hearth.kube.resources import NODES
 from hearth.objects import Key, listing
 
 
@@ -76,7 +75,7 @@ async def _other_rooms(hub: Hub, fleet: Fleet, drained: str) -> dict[str, Room]:
     async def read(name: str) -> None:
         try:
             async with target_client(await hub.credentials(name)) as target:
-                nodes = {node.name: node for node in map(NodeParser(), await target.list(NODES))}
+                nodes = await list_nodes(target)
             rooms[name] = Room(Nodes(nodes, frozenset(fleet.cluster(name).avoided_nodes)))
         except (Failure, KubeError) as error:
             warn(f"the plan does not know whether the jobs fit the nodes of cluster {name}: {error}")

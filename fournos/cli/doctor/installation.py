@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from fournos.backends.review import tekton_problem
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.core.ledger import ledger_name
@@ -107,7 +108,7 @@ async def rbac(hub: Hub, account: str | None) -> list[Finding]:
 
 async def tekton(hub: Hub, account: str | None) -> list[Finding]:
     """Tekton is optional. The chart has enabled it if the daemon has any right to its kinds."""
-    absence = await preflight.tekton_problem(hub.client)
+    absence = await tekton_problem(hub.client)
     if account is None:
         return [] if absence else [_NO_ACCOUNT]
     needed = rights.of_chart("tekton", hub.namespaces.jobs)

@@ -30,6 +30,7 @@ MaxRunning = Annotated[
     int | None, typer.Option(min=1, max=2**31 - 1, metavar="N", help="Run at most this many of the sweep at once.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")]
+Check = Annotated[bool, typer.Option(help="First see whether it could run, and refuse it if not.")]
 WaitForEnd = Annotated[bool, typer.Option("--wait", help="Wait, and exit with 3 unless every job succeeds.")]
 
 
@@ -83,6 +84,7 @@ def submit(
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     dry_run: DryRun = False,
+    check: Check = True,
     wait: WaitForEnd = False,
     timeout: Timeout = None,
     output: Output = None,
@@ -100,7 +102,7 @@ def submit(
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    options = submit.Options(gpu_type, values, dry_run, wait, timeout, output)
+    options = submit.Options(gpu_type, values, dry_run, check, wait, timeout, output)
     session.run(flags, lambda hub: submit.submit(hub, documents, options, all_read=all_read))
 
 
@@ -150,6 +152,7 @@ def launch(
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     dry_run: DryRun = False,
+    check: Check = True,
     wait: WaitForEnd = False,
     timeout: Timeout = None,
     output: Output = None,
@@ -185,7 +188,7 @@ def launch(
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    options = submit.Options(None, values, dry_run, wait, timeout, output)
+    options = submit.Options(None, values, dry_run, check, wait, timeout, output)
     session.run(flags, lambda hub: submit.submit(hub, [("launch", job)], options))
 
 

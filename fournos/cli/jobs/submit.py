@@ -1,24 +1,20 @@
 """`fournos submit` and `launch`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fournos.api import JOBS, Job
 from fournos.cli.flags import Format
-from fournos.cli.jobs.dry_run import DryRun
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
 from fournos.convert.sweeps import Sweep
-from fournos.core import permissions, validation
 from fournos.hub import submission
 from fournos.hub.connection import Hub, parse_or_fail
 from fournos.hub.failure import Exit, Failure
 from fournos.views.cells import counted
-from hearth.kube.errors import Conflict, KubeError, Refused, ServerError, Unreachable
+from hearth.kube.errors import Conflict, Refused, ServerError, Unreachable
 from hearth.objects import Json
-from hearth.teams import Team
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,7 @@ class Options:
     gpu_type: str | None
     sweep: Sweep
     dry_run: bool
+    check: bool
     wait: bool
     timeout: str | None
     output: Format | None
@@ -53,8 +50,6 @@ class Batch:
         self.refused = False
         self._hub, self._options = hub, options
         self._is_for_people = options.output in (None, Format.WIDE)
-        self._checks = DryRun(hub)
-        self._teams: dict[str, Team | None] = {}
 
     async def add(self, title: str, document: Json) -> None:
         try:
@@ -65,23 +60,17 @@ class Batch:
             raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
 
     async def _submit(self, hub: Hub, document: Json) -> None:
-        options, tried = self._options, list[Json]()
+        options = self._options
         submitted = await submission.submit(
             hub,
             document,
             gpu_type=options.gpu_type,
             sweep=options.sweep,
             dry_run=options.dry_run,
-            on_created=tried.append if options.dry_run else self._announce,
+            check=options.check,
+            on_created=self._announce,
         )
-        # The jobs of a sweep differ only in their values, so the first stands for all.
-        if tried:
-            await self._checks.check(_parse(tried[0]))
-        for stored in tried:
-            self._announce(stored)
         self.jobs += map(_parse, submitted.existing)
-        if submitted.created:
-            await self._warn_of_mistakes(_parse(submitted.created[0]))
         if submitted.sweep:
             made = f"{counted(len(submitted.created), 'job')} {'to submit' if options.dry_run else 'submitted'}"
             there = f", {len(submitted.existing)} already there" if submitted.existing else ""
@@ -93,24 +82,6 @@ class Batch:
             say(f"job {job.meta.name} {'is valid (dry run)' if self._options.dry_run else 'submitted'}")
         elif self._options.output:
             print_object(stored, self._options.output)
-
-    async def _warn_of_mistakes(self, job: Job) -> None:
-        team = await self._team_of(job.meta.namespace)
-        job = replace(job, status=permissions.with_sharing(job, team))
-        if mistakes := validation.check(job, None, team):
-            warn(f"job {job.meta.name} will fail: {mistakes.message}")
-        elif job.kind.takes_cluster and job.spec.exclusive is None and not job.kind.locks:
-            warn(
-                f"job {job.meta.name} takes all of cluster {job.spec.cluster}, being pinned; exclusive: false shares it"
-            )
-
-    async def _team_of(self, namespace: str) -> Team | None:
-        if namespace not in self._teams:
-            hub = self._hub.in_namespace(namespace)
-            self._teams[namespace] = None
-            with suppress(KubeError):  # It is only for a warning, and the job has been created.
-                self._teams[namespace] = await hub.team()
-        return self._teams[namespace]
 
     def _refuse(self, problem: str) -> None:
         self.refused = True

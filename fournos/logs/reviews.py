@@ -1,0 +1,44 @@
+"""Checks a job for a user who cannot reach the clusters. It tells what the job's own status would, only sooner."""
+
+from contextlib import nullcontext
+
+from fournos.api import JOBS, Job
+from fournos.backends.needs import HubObjects
+from fournos.backends.review import Review, Reviewer
+from fournos.controller.caches import JobCaches
+from fournos.controller.settings import FournosSettings
+from fournos.logs.places import Places
+from hearth.controller.caches import FleetCaches
+from hearth.controller.node_cache import NodeCache
+from hearth.kube.errors import NotFound, Refused
+from hearth.objects import dig
+
+
+class Reviews:
+    def __init__(
+        self, fleet: FleetCaches, caches: JobCaches, node_cache: NodeCache, places: Places, settings: FournosSettings
+    ) -> None:
+        self._caches, self._hub = caches, places.hub
+        self._reviewer = Reviewer(
+            places.hub,
+            HubObjects(places.hub, settings, fleet.clusters),
+            settings,
+            settings.target_cluster_domain,
+            lambda cluster: nullcontext(places.target(cluster)),
+            node_cache.nodes,
+        )
+
+    async def review(self, namespace: str, manifest: object) -> Review:
+        if not self._caches.jobs.is_listed(namespace):
+            raise NotFound(f"Fournos runs no jobs from namespace {namespace}")
+        if not isinstance(metadata := dig(manifest, "metadata"), dict):
+            raise Refused("spec.job must be a FournosJob")
+        # The hub holds it to the CRD first, as it does every job that the daemon sees.
+        body = {"metadata": metadata | {"namespace": namespace}, "spec": dig(manifest, "spec")}
+        stored = await self._hub.create(JOBS, body, dry_run=True, strict=True)
+        stored["metadata"].setdefault("resourceVersion", "")
+        try:
+            job = Job.of(stored)
+        except ValueError:
+            raise Refused("the job cannot be read") from None
+        return await self._reviewer.review(job, self._caches.fleet(namespace))
