@@ -122,10 +122,10 @@ def _result(pod: Json, deciding: dict[str, Json], who: str) -> tuple[State, Fail
         # Only its device plugins make a kubelet refuse a pod unexpectedly. Any other refusal is of the pod's making.
         at_fault = cause in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN) or words.startswith("UnexpectedAdmissionError")
         failure = _failure(pod, cause, message, node_at_fault=at_fault, needs_room=cause is Cause.NODE_REJECTED)
-        # A pod whose lease expired before its start stays Pending.
+        # A pod whose lease expired during an init container stays Pending.
         return State.FAILED if succeeded or failed or cause is Cause.LEASE_EXPIRED else ongoing, failure
     if failed:
-        return State.FAILED, _failure(pod, Cause.PROGRAM_FAILED, f"{who} failed{_exit(pod, deciding)}")
+        return State.FAILED, _refusal(pod) or _failure(pod, Cause.PROGRAM_FAILED, f"{who} failed{_exit(pod, deciding)}")
     return (State.SUCCEEDED, None) if succeeded else (ongoing, _blocker(pod))
 
 
@@ -161,13 +161,19 @@ def _outlasted_its_lease(pod: Json, ends: list[Json]) -> bool:
     reported = guard.reported_expiry(pod)
     if not (expiry := reported or guard.lease_of(pod)):
         return False
-    inits = [_end(each) for each in _statuses(pod, "initContainerStatuses") if each["name"] not in guard.CONTAINERS]
+    inits = map(_end, _init_steps(pod))
     timed = [end for end in (*inits, *ends) if end.get("finishedAt")]
     early = [end for end in timed if datetime.fromisoformat(end["finishedAt"]) < expiry]
     if all(end in early for end in ends) or any(end["exitCode"] for end in early):
         return False
     # The kubelet may show a program's exit a moment before the guard's report.
     return reported is not None or early != timed
+
+
+def _init_steps(pod: Json) -> list[Json]:
+    """The statuses of the template's init containers. A native sidecar is restarted, so its end decides nothing."""
+    sidecars = [each["name"] for each in pod["spec"].get("initContainers") or () if guard.is_sidecar(each)]
+    return [each for each in _statuses(pod, "initContainerStatuses") if each["name"] not in (*guard.NAMES, *sidecars)]
 
 
 def _ended_before_deletion(pod: Json, ends: list[Json]) -> bool:
@@ -182,8 +188,8 @@ def _ended_before_deletion(pod: Json, ends: list[Json]) -> bool:
 
 def _exit(pod: Json, deciding: dict[str, Json]) -> str:
     """The first container that failed, with its last lines."""
-    for status in (*deciding.values(), *_statuses(pod, "initContainerStatuses")):
-        if _was_seen_to_end(status) and (end := _end(status))["exitCode"] and status["name"] not in guard.CONTAINERS:
+    for status in (*deciding.values(), *_init_steps(pod)):
+        if _was_seen_to_end(status) and (end := _end(status))["exitCode"]:
             # Redacted before it is cut, or half a key would no longer look like one.
             lines = "\n".join(redact_text(end.get("message") or "").strip().splitlines()[-LAST_LINES:])
             text = f": container {status['name']} ended with exit code {end['exitCode']} ({end.get('reason', 'Error')})"
@@ -205,7 +211,11 @@ def _blocker(pod: Json) -> Failure | None:
     for reason, words in _waits(pod):
         if reason in _BLOCKERS:
             return _failure(pod, _BLOCKERS[reason], words)
-    if dig(pod, "status", "phase") == "Pending" and (complaint := guard.complaint(pod)):
+    return _refusal(pod)
+
+
+def _refusal(pod: Json) -> Failure | None:
+    if complaint := guard.complaint(pod):
         return _failure(pod, Cause.TARGET_REFUSED, f"The guard cannot run: {complaint[:MAX_DETAIL]}")
     return None
 
@@ -229,7 +239,12 @@ def _waits(pod: Json) -> list[tuple[str, str]]:
         dig(each, "state", "waiting") or {} for each in _statuses(pod, "initContainerStatuses", "containerStatuses")
     ]
     unusual = [wait for wait in waits if wait.get("reason") not in _ROUTINE_WAITS]
-    return [(wait["reason"], f"{wait['reason']}: {wait.get('message', '')}"[:MAX_DETAIL]) for wait in unusual]
+    return [
+        ("", "the guard holds its start until the lease is renewed")
+        if guard.holds_back(wait)
+        else (wait["reason"], f"{wait['reason']}: {wait.get('message', '')}"[:MAX_DETAIL])
+        for wait in unusual
+    ]
 
 
 def _failure(

@@ -105,7 +105,7 @@ class PodWorker:
             return None
         backing_off = (now - self._admitted_at) % _PULL_EVERY_SECONDS >= 1
         error = start_error(self.pod, container, available, backing_off=backing_off)
-        if error := error or self._guard.start_error(name, now):
+        if error := error or self._guard.start(name, Script.of(self.pod, name), now):
             self.states[name] = {"waiting": {"reason": error.reason, "message": error.message}}
         else:
             self.started_at[name] = now

@@ -72,7 +72,7 @@ class ReachableServer(Server):
             "--bind-address": "0.0.0.0",  # of this network namespace
             "--advertise-address": ADDRESS,
             "--kubelet-preferred-address-types": "InternalIP",
-            "--allow-privileged": "false",
+            "--allow-privileged": "true",  # Pod Security still refuses it, unless a test relabels the namespace.
         }
         keys = ("tls-cert-file", "tls-private-key-file", "kubelet-client-certificate", "kubelet-client-key")
         flags |= {f"--{key}": self.certificate for key in keys}

@@ -1,12 +1,14 @@
 """Real programs on two real nodes write to one folder, while the first node's cluster fails under them."""
 
 import json
+import subprocess
+import sys
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import pytest
 
-from tests.e2e import host, node
+from tests.e2e import host, node, slow_registry
 from tests.e2e.cluster import eventually
 from tests.e2e.fleet import two_clusters
 from tests.e2e.jobs import TARGET_NS, Jobs, container, example
@@ -40,15 +42,23 @@ def fleet(clusters):
 
 
 def on_east(name, script=None, *, fence=True, **pod_spec):
-    """The training example, or this script in its place."""
+    """The training example, or this script in its place. With `fence=None` it has no such field."""
     job = example("checkpoint", node.PAUSE_IMAGE)
     job["metadata"]["name"] = name
     job["spec"] |= {"cluster": "east", "exclusive": False}
-    job["spec"]["failover"] |= {"fence": fence, "lostAfterSeconds": LEASE}
+    job["spec"]["failover"] = {"policy": "Always", "lostAfterSeconds": LEASE}
+    if fence is not None:
+        job["spec"]["failover"]["fence"] = fence
     job["spec"]["run"]["launcher"]["template"]["spec"] |= {"terminationGracePeriodSeconds": GRACE} | pod_spec
     if script:
         user = {"runAsUser": 1234}
         container(job, "launcher").update(command=["sh", "-c", script], args=[], securityContext=user)
+    return job
+
+
+def with_init(job, script, **fields):
+    init = container(job, "launcher") | {"name": "setup", "command": ["sh", "-c", script]} | fields
+    job["spec"]["run"]["launcher"]["template"]["spec"]["initContainers"] = [init]
     return job
 
 
@@ -128,9 +138,7 @@ def test_a_stopped_job_gets_its_grace_period_although_that_outlasts_a_lease(flee
 
 def test_after_the_expiry_no_container_starts_and_exit_0_is_no_success(fleet):
     setup = "trap 'exit 0' TERM; echo setup >> /checkpoints/gated; sleep infinity & wait"
-    job = on_east("gated", "echo main >> /checkpoints/gated")
-    init = container(job, "launcher") | {"name": "setup", "command": ["sh", "-c", setup]}
-    job["spec"]["run"]["launcher"]["template"]["spec"]["initContainers"] = [init]
+    job = with_init(on_east("gated", "echo main >> /checkpoints/gated"), setup)
     job["spec"]["failover"]["policy"] = "Never"
     job["spec"]["run"]["disruptionLimit"] = 0
     name, east = Jobs(fleet.hub).submit(job), Jobs(fleet.east)
@@ -146,6 +154,77 @@ def test_after_the_expiry_no_container_starts_and_exit_0_is_no_success(fleet):
     assert "subPath" in main["waiting"]["message"]
     assert Jobs(fleet.hub).reaches(name, "Failed")["attempt"]["cause"] == "LeaseExpired"
     assert lines(fleet, name) == ["setup"]
+
+
+@contextmanager
+def slow_image(cluster, seconds):
+    """An image whose first pull takes this long."""
+    argv = (sys.executable, "-m", slow_registry.__name__, str(seconds))
+    with cluster.spawn(*argv, env={}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as registry:
+        yield registry.stdout.readline().strip()
+
+
+@pytest.mark.parametrize("has_sidecar", [False, True], ids=["alone", "behind a native sidecar"])
+def test_a_pull_that_is_slower_than_the_lease_only_delays_the_start(fleet, has_sidecar):
+    job, jobs = on_east("late", "echo $FOURNOS_ATTEMPT >> /checkpoints/late"), Jobs(fleet.hub)
+    if has_sidecar:
+        with_init(job, "while true; do date +%s >> /checkpoints/beats; sleep 0.2; done", restartPolicy="Always")
+    with slow_image(fleet.east, LEASE + 15) as image:
+        container(job, "launcher").update(image=image, imagePullPolicy="IfNotPresent")
+        ended = jobs.reaches(jobs.submit(job), "Succeeded")
+    assert lines(fleet, "late") == ["1"]
+    assert "LeaseExpired" not in json.dumps(ended)
+    pod = Jobs(fleet.east).pods("late")["launcher"]
+    assert "subPath" in fleet.east.kubectl("events", "-n", TARGET_NS, f"--for=pod/{pod['metadata']['name']}")
+    if has_sidecar:  # It did not run while the lease was stale.
+        beats = list(map(int, lines(fleet, "beats")))
+        assert max(later - earlier for earlier, later in pairwise(beats)) >= 10
+
+
+@contextmanager
+def privileged_pods_allowed(fleet):
+    def enforce(level):
+        for cluster in (fleet.east, fleet.west):
+            cluster.kubectl("label", "--overwrite", "ns", TARGET_NS, f"pod-security.kubernetes.io/enforce={level}")
+
+    enforce("privileged")
+    try:
+        yield
+    finally:
+        enforce("baseline")
+
+
+def test_a_native_sidecar_and_a_privileged_container_are_stopped_before_the_next_attempt(fleet):
+    sidecar = with_init(on_east("sidecar", "exec sleep infinity"), WRITER, restartPolicy="Always")
+    privileged = on_east("privileged", WRITER)
+    container(privileged, "launcher")["securityContext"] = {"privileged": True}
+    east = Jobs(fleet.east)
+    with privileged_pods_allowed(fleet):
+        names = [Jobs(fleet.hub).submit(job) for job in (sidecar, privileged)]
+        eventually(lambda: all(lines(fleet, name) and status(fleet, name)["phase"] == "Running" for name in names))
+        with frozen_api_server(fleet):
+            eventually(lambda: [lines(fleet, name).count("2 west") for name in names], lambda counts: min(counts) >= 50)
+        eventually(lambda: [east.pods(name) for name in names], lambda pods: not any(pods))
+    assert [turns(fleet, name) for name in names] == [["1 east", "2 west"]] * 2
+
+
+def test_the_kubelet_cannot_restart_a_native_sidecar_after_the_expiry(fleet):
+    """The sidecar exits at the expiry, while the program is in its grace period and the pod still counts as running."""
+    program = "trap 'touch /checkpoints/quit' TERM; until [ -e /checkpoints/done ]; do sleep 0.1; done"
+    sidecar = "echo up >> /checkpoints/starts; until [ -e /checkpoints/quit ]; do sleep 0.1; done"
+    job = with_init(on_east("back", program, terminationGracePeriodSeconds=600), sidecar, restartPolicy="Always")
+    name = Jobs(fleet.hub).submit(job)
+    Jobs(fleet.hub).reaches(name, "Running")
+    fleet.kill_daemon()
+    try:
+        eventually(
+            lambda: Jobs(fleet.east).pods(name)["launcher"]["status"]["initContainerStatuses"][-1]["state"],
+            lambda state: "subPath" in str(state),
+        )
+        assert lines(fleet, "starts") == ["up"]
+    finally:
+        (fleet.shared / "done").touch()
+        fleet.start_daemon()
 
 
 def test_a_program_that_kills_the_guard_is_still_stopped(fleet):

@@ -9,10 +9,10 @@ from signal import SIGKILL, SIGTERM
 import psutil
 import pytest
 
-from fournos.core.guard import CONTAINERS, EXPIRED_EXIT_CODE, FIRST, REPORT, SPARE
+from fournos.core.guard import CHECK, CONTAINERS, EXPIRED_EXIT_CODE, FIRST, REPORT, SPARE
 from tests.e2e import host
 from tests.e2e.cluster import eventually
-from tests.unit.test_guard import fenced
+from tests.unit.test_guard import MAIN, PRIVILEGED, fenced
 
 GRACE, KILLED = 2, -SIGKILL
 STUBBORN = "trap '' TERM; while true; do sleep 0.1; done"
@@ -44,7 +44,7 @@ class Pod:
         return self.containers[-1]
 
     def guard(self, name, *wrapper, capabilities="-all,+kill"):
-        inits = fenced(terminationGracePeriodSeconds=GRACE)["spec"]["initContainers"]
+        inits = fenced(terminationGracePeriodSeconds=GRACE, containers=[MAIN | PRIVILEGED])["spec"]["initContainers"]
         [container] = (each for each in inits if each["name"] == name)
         env = {each["name"]: each["value"].replace("$$", "$") for each in container["env"]}
         env |= {"STATE": self.folder, "LEASE": self.folder / "lease", "REPORT": self.folder / f"{name}.report"}
@@ -58,6 +58,7 @@ class Pod:
 
     def program(self, script, *wrapper):
         """Returns once the script has printed a line."""
+        (self.folder / "gate-main-main/open").mkdir(parents=True, exist_ok=True)
         program = self.start(*wrapper, "sh", "-c", script, stdout=subprocess.PIPE, text=True)
         program.stdout.readline()
         return program
@@ -120,17 +121,31 @@ def test_a_program_that_keeps_changing_its_pid_is_stopped(pod):
 
 @pytest.mark.parametrize("lease", [None, "", "soon", "-5", "9" * 30], ids=["gone", "empty", "text", "negative", "huge"])
 def test_an_unreadable_lease_has_expired(pod, lease):
+    first, _ = pod.arm()
+    program = pod.program("echo; exec sleep 600")
     (pod.folder / "lease").unlink()
     if lease is not None:
         (pod.folder / "lease").write_text(lease)
-    assert pod.guard(FIRST).wait(30) == EXPIRED_EXIT_CODE
-    assert not (pod.folder / f"{FIRST}.armed").exists()
-    with pytest.raises(NotADirectoryError):
-        (pod.folder / "gate-main/open").mkdir(parents=True)
+    assert first.wait(30) == EXPIRED_EXIT_CODE
+    assert program.wait(30) == -SIGTERM
+
+
+@pytest.mark.parametrize("left", [-60, 5], ids=["stale", "nearly stale"])
+def test_before_the_start_a_stale_lease_closes_the_gate_until_it_is_renewed(pod, left):
+    gate = pod.folder / "gate-main-main"
+    pod.lease(left)
+    guards = [pod.guard(name) for name in CONTAINERS]
+    for _ in ("before it is armed", "and after"):
+        pod.lease(left)
+        eventually(gate.is_file, timeout=30)
+        pod.lease(600)
+        eventually(lambda: not gate.exists() and (pod.folder / f"{SPARE}.armed").exists(), timeout=30)
+    assert [guard.poll() for guard in guards] == [None, None]
 
 
 def test_neither_a_restart_nor_a_late_renewal_undoes_the_expiry(pod):
     first, spare = pod.arm()
+    pod.program("echo").wait(30)
     expiry = pod.lease(0)
     first.wait(30)
     send(spare, SIGKILL)
@@ -177,6 +192,13 @@ def test_when_the_pod_ends_it_waits_for_the_program_and_no_longer(pod):
 def test_it_refuses_to_act_where_it_could_not_keep_its_promise(pod):
     assert pod.guard(FIRST, capabilities="-all").wait(30) == 78
     assert "KILL" in pod.report()
+
+
+@pytest.mark.parametrize(("is_guarded", "code"), [(True, 0), (False, 78)])
+def test_the_check_passes_only_if_a_signal_reaches_it(pod, is_guarded, code):
+    if is_guarded:
+        pod.arm()
+    assert pod.guard(CHECK).wait(60) == code
 
 
 def test_it_refuses_to_act_outside_a_pod(pod):

@@ -61,8 +61,7 @@ class GuardedCluster(Cluster):
     def _start(self, pod):
         name, lease = pod["metadata"]["name"], guard.lease_of(pod)
         if lease and self._clock.now() >= lease:
-            self._report_expiry(pod)
-            return
+            return  # It waits for a renewal.
         self.before_start(name)
         super()._start(pod)
         if lease and name in self.programs:
