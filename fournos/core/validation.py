@@ -209,5 +209,5 @@ def _unguardable(run: Run) -> Iterator[str]:
     for role, field in zip((Role.LAUNCHER, Role.WORKER), run.templates, strict=False):
         for cluster in ("", *(run.overrides or ())):
             patched = f" with run.overrides.{cluster[:63]}" if cluster else ""
-            for obstacle in guard.obstacles(pod_specs.template_on(run, role, cluster, None)):
+            for obstacle in guard.obstacles(pod_specs.template_on(run, role, cluster, None), insisted=True):
                 yield f"failover.fence cannot guard {field}{patched}: {obstacle}"
