@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from fournos.api.kinds import Kind, kind_of
-from fournos.api.labels import EXCLUSIVE_LABEL, RECORD_ANNOTATION, TRIGGER_ANNOTATION
+from fournos.api.labels import EXCLUSIVE_LABEL, RECORD_ANNOTATION, RELEASE_ANNOTATION, TRIGGER_ANNOTATION
 from fournos.api.spec import JobSpec
 from fournos.api.status import JobStatus, Phase
 from hearth.api import JobSummary, NodeFault
@@ -23,6 +23,8 @@ class Job:
     triggered: bool = False
     # The part of its status that a backup keeps.
     record: str | None = None
+    # The attempt whose pods its owner knows to be off.
+    released_attempt: str | None = None
     kind: Kind = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -33,7 +35,10 @@ class Job:
         spec, status = JobSpec.parse(obj.get("spec") or {}), JobStatus.parse(obj.get("status") or {})
         trigger = dig(obj, "metadata", "annotations", TRIGGER_ANNOTATION) or ""
         record = dig(obj, "metadata", "annotations", RECORD_ANNOTATION)
-        return cls(Meta.of(obj), spec, status, triggered=trigger.lower() == "true", record=record)
+        released = dig(obj, "metadata", "annotations", RELEASE_ANNOTATION)
+        return cls(
+            Meta.of(obj), spec, status, triggered=trigger.lower() == "true", record=record, released_attempt=released
+        )
 
     @property
     def due(self) -> datetime:
@@ -73,6 +78,6 @@ class Job:
         return JobSummary(
             runs_on=cluster,
             node_faults=faults,
-            fenced=self.kind.fenced and not status.ended,
+            fenced=(self.kind.fenced or self.kind.prefers_guard) and not status.ended,
             takes_whole=cluster if self.kind.takes_cluster else None,
         )

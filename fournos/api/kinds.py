@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from fournos.api.spec import CreationPolicy, Framework, Hardware, JobSpec, Run
+from fournos.api.spec import CreationPolicy, Framework, Hardware, JobSpec, Policy, Run
 from hearth.objects import dig
 
 # A fenced job is stopped by every long outage of the hub, and must get over that.
@@ -40,7 +40,11 @@ class Kind:
     # Whether a template names a node, so that the node is not to blame for refusing the pod.
     names_node: bool = False
     restartable: bool = False
+    # Its owner insists on a guard.
     fenced: bool = False
+    # Its owner has allowed restarts, so it gets a guard wherever it can have one.
+    prefers_guard: bool = False
+    waits_for_workers: bool = False
     backoff_limit: int = 0
     disruption_limit: int | None = None
     startup_timeout: int | None = None
@@ -63,7 +67,10 @@ def kind_of(spec: JobSpec, gpu_type: str | None, shares_pin: bool = False) -> Ki
     )
     if spec.execution_engine is not None:
         return replace(kind, summary=f"the pipeline {spec.pipeline}", backend=BackendName.TEKTON, resolves=True)
-    return _pods(replace(kind, fenced=bool(spec.failover.fence)), spec.run) if spec.run else kind
+    if spec.run is None:
+        return kind
+    fence, allows_restarts = spec.failover.fence, spec.failover.policy is Policy.ALWAYS or spec.run.disruption_limit
+    return _pods(replace(kind, fenced=bool(fence), prefers_guard=fence is None and bool(allows_restarts)), spec.run)
 
 
 def _pods(kind: Kind, run: Run) -> Kind:
@@ -75,6 +82,7 @@ def _pods(kind: Kind, run: Run) -> Kind:
         pods=run,
         workers=run.worker_count,
         launcher_waits=run.launcher_creation_policy is CreationPolicy.WAIT_FOR_WORKERS,
+        waits_for_workers=run.wait_for_workers,
         starts_together=run.framework is not Framework.PLAIN and run.worker_count > 0,
         names_node=any(
             dig(each, "spec", "nodeName") or each.get("nodeName") for each in (run.templates | run.patches).values()

@@ -10,6 +10,8 @@ HUB_LABEL = "fournos.dev/hub"
 EXCLUSIVE_LABEL = "fournos.dev/exclusive-cluster"
 # On a pod that takes only a part of its node's GPUs.
 PACKED_LABEL = "fournos.dev/packed"
+# On a pod whose job would not survive an eviction. A PodDisruptionBudget on the target selects it.
+HOLD_DRAIN_LABEL = "fournos.dev/hold-drain"
 # On a user's Secret or ConfigMap that may be copied to the cluster where a job runs.
 PROPAGATE_LABEL = "fournos.dev/propagate"
 # On every job of a sweep: its name.
@@ -22,6 +24,8 @@ RECURRING_PARENT_LABEL = "fournos.dev/recurring-parent"
 TRIGGER_ANNOTATION = "fournos.dev/trigger-now"
 # On a job that has launched or ended: what a restore from a backup must not forget.
 RECORD_ANNOTATION = "fournos.dev/record"
+# On a job that awaits proof: the UID of the attempt whose pods its owner knows to be off.
+RELEASE_ANNOTATION = "fournos.dev/release-attempt"
 # A label value is cut to 63 characters, so the whole name travels as an annotation with the same key.
 JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"

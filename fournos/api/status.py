@@ -5,9 +5,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from fournos.api.causes import Cause
+from fournos.api.limits import MAX_NUMBER
 from hearth.objects import Condition, Doc, Model, find_condition, with_condition
 
 CLUSTERLESS = "[clusterless]"
@@ -55,15 +56,44 @@ class Redirect(Model):
     undone: bool | None = None
 
 
+class FenceMode(StrEnum):
+    """What the next attempt waits for."""
+
+    # With `fence: true`: the kubelet's word, or else the end of the guard's lease.
+    STRICT = "Strict"
+    LEASE_OR_PROOF = "LeaseOrProof"
+    # It has no guard.
+    PROOF = "Proof"
+    OFF = "Off"
+
+
+@dataclass(frozen=True, slots=True)
+class PodHost(Model):
+    node: str
+    boot_id: Annotated[str | None, Field(alias="bootID")] = None
+
+
 @dataclass(frozen=True, slots=True)
 class Fence(Model):
     lease_seconds: Annotated[int, Doc("How far ahead the pods' lease is set.")]
-    grace_seconds: Annotated[int, Doc("The longest that a pod's guard lets pass between SIGTERM and SIGKILL.")]
+    grace_seconds: Annotated[
+        int,
+        AfterValidator(lambda seconds: min(seconds, MAX_NUMBER)),  # Or no date could hold the end of the wait.
+        Doc("The longest that may pass between SIGTERM and SIGKILL."),
+    ]
+    mode: Annotated[FenceMode, Doc("What the next attempt waits for. Default Strict.")] = FenceMode.STRICT
+    no_guard_reason: Annotated[str | None, Doc("Why a job that allows restarts has no guard here.")] = None
+    guard_failure: Annotated[str | None, Doc("Why its guard did not start. Later attempts here have none.")] = None
     clock_lag_seconds: Annotated[int, Doc("Added to the wait, because a clock was found to be this far behind.")] = 0
     requested: Annotated[
         tuple[Role, ...], Doc("The roles whose pods may have been created.", items={"type": "string"})
     ] = ()
     requested_by: Annotated[str | None, Doc("The daemon that was to create the last of them.")] = None
+    requested_at_version: Annotated[str | None, Doc("The pods' resourceVersion before they were asked for.")] = None
+    hosts: Annotated[tuple[PodHost, ...] | None, Doc("Where the launcher and each worker run.")] = None
+    deleted_at: Annotated[datetime | None, Doc("Since when each pod has been deleted, or has ended.")] = None
+    unconfirmed_nodes: Annotated[tuple[str, ...] | None, Doc("Where a program without a guard may still run.")] = None
+    awaits_proof: Annotated[str | None, Doc("The same in words, while the job waits because of it.")] = None
     revoked: Annotated[bool | None, Doc("The lease may not be renewed.")] = None
     expires_by: Annotated[datetime | None, Doc("No pod's lease is later than this. Set while it is revoked.")] = None
 
@@ -82,7 +112,7 @@ class Attempt(Model):
     workload_uid: Annotated[str | None, Field(alias="workloadUID")] = None
     admitted_at: datetime | None = None
     launched_at: datetime | None = None
-    fence: Annotated[Fence | None, Doc("Set at the launch of a fenced job. No edit changes it.")] = None
+    fence: Annotated[Fence | None, Doc("Set at the launch of pods. No edit changes it.")] = None
     active_since: Annotated[datetime | None, Doc("What activeDeadlineSeconds counts from.")] = None
     created: Annotated[
         tuple[Role, ...],
@@ -91,6 +121,7 @@ class Attempt(Model):
     blocked_since: Annotated[datetime | None, Doc("Since when something has kept a pod from starting.")] = None
     began: Annotated[bool | None, Doc("The program may have begun its work.")] = None
     started_at: Annotated[datetime | None, Doc("When all of its pods had started.")] = None
+    launcher_succeeded: Annotated[bool | None, Doc("Under waitForWorkers: the launcher's pod may go.")] = None
     succeeded_workers: Annotated[tuple[int, ...] | None, Doc("The workers whose pods may go.")] = None
     stays_because: Annotated[str | None, Doc("Why the drain of its cluster leaves it there.")] = None
     default_disruption_limit: Annotated[int | None, Doc("The daemon's, for a job that sets none.")] = None
@@ -101,8 +132,14 @@ class Attempt(Model):
     node: Annotated[str | None, Doc("The node of the pod that ended it.")] = None
     node_at_fault: Annotated[bool | None, Doc("No user could have brought that about.")] = None
     finished_at: datetime | None = None
+    closed_at: Annotated[datetime | None, Doc("When finishedAt was stored, if that was later.")] = None
     abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
     gpus: Annotated[Gpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
+
+    @property
+    def lease(self) -> Fence | None:
+        """Its fence, if its pods have a guard."""
+        return self.fence if self.fence and self.fence.mode in (FenceMode.STRICT, FenceMode.LEASE_OR_PROOF) else None
 
     @property
     def could_not_start(self) -> bool:
@@ -212,6 +249,12 @@ class JobStatus(Model):
     @property
     def open_attempt(self) -> Attempt | None:
         return self.attempt if self.attempt and not self.attempt.finished_at else None
+
+    @property
+    def awaits_proof(self) -> str | None:
+        """Where its last attempt, which had no guard, may still run, while no other starts because of that."""
+        fence = self.attempt.fence if self.attempt and not self.ended else None
+        return fence.awaits_proof if fence else None
 
     @property
     def holds_quota(self) -> bool:

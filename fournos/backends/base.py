@@ -33,8 +33,18 @@ class Request:
     pod_patch: Json | None = None
     # The last attempt that ran.
     previous: Attempt | None = None
-    fence_wanted: bool = False
-    # Both are set once a fenced attempt has launched. A pod that is created now carries this expiry, and its guard
+    # The cluster boots nodes as pods need them.
+    autoscales: bool = False
+    # The node that last sent one of the job's pods away, or saw it end.
+    last_node: str | None = None
+    # The job would not survive an eviction, so a drain of its nodes has to wait.
+    holds_drain: bool = False
+    wants_guard: bool = False
+    needs_guard: bool = False
+    # The pods' resourceVersion before any of them was asked for, and whether that was by another daemon.
+    requested_at_version: str | None = None
+    is_inherited: bool = False
+    # Both are set once a guarded attempt has launched. A pod that is created now carries this expiry, and its guard
     # may not wait longer than `fence.grace_seconds`, whatever its template says by now.
     fence: Fence | None = None
     lease_expires: datetime | None = None
@@ -59,8 +69,11 @@ class Request:
             previous=next(
                 (each for each in reversed(job.status.past_attempts or ()) if not each.could_not_start), None
             ),
-            fence_wanted=job.kind.fenced,
-            fence=attempt.fence,
+            autoscales=bool(cluster.autoscaled),
+            last_node=job.status.past_attempts[-1].node if job.status.past_attempts else None,
+            needs_guard=job.kind.fenced,
+            requested_at_version=attempt.fence.requested_at_version if attempt.fence else None,
+            fence=attempt.lease,
             run=spec.run,
             pipeline=spec.pipeline,
             secret_refs=spec.secret_refs,
@@ -111,8 +124,8 @@ class Backend(ABC):
         """Every attempt under this name that has left something to remove, in places that answer."""
 
     @abstractmethod
-    async def prepare(self, request: Request) -> None:
-        """Return once the cluster has answered. Runs nothing."""
+    async def prepare(self, request: Request) -> str | None:
+        """Return once the cluster has answered, with its reason if it would not take a guard. Runs nothing."""
 
     @abstractmethod
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:

@@ -40,6 +40,7 @@ class Operation:
     asked_again: bool = False
     failures: int = 0
     prepared: bool = False
+    guard_refusal: str | None = None
     released: bool = False
     read_at: datetime | None = None
     refusal: Failure | None = None
@@ -86,6 +87,7 @@ class Dispatcher:
             seen,
             read_at=read.read_at,
             prepared=write.prepared,
+            guard_refusal=write.guard_refusal,
             released=write.released,
             refusal=write.refusal,
             error=write.error or read.error or seen.error,
@@ -97,7 +99,7 @@ class Dispatcher:
             match effect:
                 case Prepare():
                     if not operation.prepared:
-                        await _noting_refusal(operation, backend.prepare(request))
+                        operation.guard_refusal = await _noting_refusal(operation, backend.prepare(request))
                         operation.prepared = operation.refusal is None
                 case Launch(roles):
                     await _noting_refusal(operation, backend.launch(await self._with_lease(request), roles))
@@ -175,10 +177,12 @@ class Dispatcher:
         await asyncio.sleep(max(pause, error.retry_after if isinstance(error, Throttled) else 0))
 
 
-async def _noting_refusal(operation: Operation, creation: Awaitable[None]) -> None:
+async def _noting_refusal(operation: Operation, creation: Awaitable[str | None]) -> str | None:
     """A refused object is the attempt's end, whereas a refused teardown has to be tried again."""
     try:
-        await creation
-        operation.refusal = None
+        answer = await creation
     except Refused as error:
         operation.refusal = Failure(Cause.INVALID, str(error))
+        return None
+    operation.refusal = None
+    return answer

@@ -43,7 +43,7 @@ class JobIndex:
 def _topics(job: Job, fleet: Fleet) -> Iterator[str]:
     status, gpus = job.status, job.kind.gpus
     home = status.cluster or (None if status.redirected_from else job.spec.cluster)
-    yield from filter(None, (home, status.redirected_from))
+    yield from filter(None, (home, status.redirected_from, status.awaits_proof and status.attempts[-1].cluster))
     is_blocked = (
         status.avoided_clusters or status.excluded_clusters or (status.attempt and status.attempt.blocked_since)
     )

@@ -82,6 +82,13 @@ class FournosMetrics(Collector):
         for name, cluster in fleet.clusters.items():
             stranded.add_metric([name], self._jobs.stranded(cluster))
         yield stranded
+        awaiting = GaugeMetricFamily(
+            "fournos_jobs_awaiting_proof", "Jobs whose last attempt may still run there.", labels=["cluster"]
+        )
+        waits = [job.status.attempts[-1].cluster for job in self._caches.jobs.values() if job.status.awaits_proof]
+        for name in {*fleet.clusters, *waits}:
+            awaiting.add_metric([name], waits.count(name))
+        yield awaiting
         endings = CounterMetricFamily(
             "fournos_attempts_ended", "Attempts that have ended.", labels=["cluster", "cause"]
         )

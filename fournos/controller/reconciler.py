@@ -14,7 +14,7 @@ from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.placer import Placer
 from fournos.controller.writer import Writer
-from fournos.core import effects, fence, nodes, recurring, takeover
+from fournos.core import consequences, effects, fence, recurring, takeover
 from fournos.core.decide import decide, decide_orphan, is_current
 from fournos.core.observation import Observation, Resolution
 from fournos.core.snapshot import Decision, Patience, Snapshot
@@ -63,7 +63,7 @@ class JobReconciler:
         if job is None:
             self.placer.note(key, None)
             fenced_until = await self._clean_up(key, leftovers)
-            return self._seconds_until(fenced_until or nodes.next_write_off(leftovers, self.clock()))
+            return self._seconds_until(fenced_until)
 
         snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
         decision = decide(snapshot)
@@ -109,7 +109,7 @@ class JobReconciler:
         attempt = job.status.attempt if job else None
         in_use = (
             job and attempt and is_current(job, attempt.uid) and (not attempt.finished_at or self._remains(job).live)
-        )
+        ) or (job and job.status.awaits_proof)
         self.dispatcher.retain(key, attempt.uid if attempt and in_use else None, leftovers)
         for backend in () if in_use else self.backends.values():
             backend.forget(key)
@@ -148,7 +148,7 @@ class JobReconciler:
             open_runs=recurring.open_runs(job, self.caches.jobs.values()) if job.spec.schedule else 0,
             awaits_schedule=job.meta.key in self.caches.starting_runs,
         )
-        if job.status.open_attempt:
+        if job.status.open_attempt or (job.status.awaits_proof and job.kind.pods):
             return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), self._request(snapshot)))
         return replace(snapshot, observation=self._remains(job)) if job.status.attempt else snapshot
 
@@ -218,7 +218,13 @@ class JobReconciler:
         self.dispatcher.discard(backend, key, leftover)
 
     def _request(self, s: Snapshot) -> Request:
-        return Request.of(s.job, s.attempt, s.fleet.cluster(s.attempt.cluster), self.placer.barred(s.job.meta.key))
+        request = Request.of(s.job, s.attempt, s.fleet.cluster(s.attempt.cluster), self.placer.barred(s.job.meta.key))
+        return replace(
+            request,
+            holds_drain=not consequences.survives_disruption(s),
+            wants_guard=not s.attempt.launched_at and fence.wants_guard(s),
+            is_inherited=bool(s.attempt.fence and s.attempt.fence.requested_by not in (None, self.daemon_id)),
+        )
 
     def _seconds_until(self, due: datetime | None) -> float | None:
         return (due - self.clock()).total_seconds() if due else None

@@ -13,6 +13,7 @@ from hearth.settings import Seconds, SharedSettings
 class FournosSettings(SharedSettings):
     target_cluster_domain: str = "cluster.local"
     guard_image: str = Field(guard.DEFAULT_IMAGE, min_length=1)
+    default_guard: bool = True
     hub_id: str = Field("", pattern=r"^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$")
     kueue_local_queue_name: str = "fournos-queue"
     http_host: str = "0.0.0.0"
@@ -25,6 +26,7 @@ class FournosSettings(SharedSettings):
     unschedulable_after_sec: Seconds = 30
     cannot_start_after_sec: Seconds = 120
     node_lost_after_sec: Seconds = 30
+    kubelet_margin_sec: Seconds = 60
     node_boot_sec: Seconds = 600
     reserve_after_sec: Seconds = 900
     default_disruption_limit: int | None = Field(None, ge=0)
@@ -45,5 +47,7 @@ class FournosSettings(SharedSettings):
             node_boot=timedelta(seconds=self.node_boot_sec),
             reserve=timedelta(seconds=self.reserve_after_sec),
             clock_skew=timedelta(seconds=self.clock_skew_sec),
+            kubelet_margin=timedelta(seconds=self.kubelet_margin_sec),
+            default_guard=self.default_guard,
             default_disruption_limit=self.default_disruption_limit,
         )

@@ -1,13 +1,14 @@
 """Steering a pod to some nodes and away from others, within whatever its template demands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fournos.api import PACKED_LABEL
 from fournos.core.shapes import REQUIRED
 from hearth.api import Gpus
-from hearth.core.nodes import HOSTNAME_LABEL
+from hearth.core.nodes import HOSTNAME_LABEL, Node
 from hearth.objects import Json, dig
 
+_KARPENTER_LABEL = "karpenter.sh/nodepool"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -18,13 +19,23 @@ def on_gpu_nodes(spec: Json, resource: str, gpus: Gpus | None) -> Json:
     return _require(spec, "matchExpressions", choices) if choices else spec
 
 
-def away_from(spec: Json, barred: Sequence[str], suspect: str | None) -> Json:
-    if barred:
+def away_from(spec: Json, barred: Sequence[str], suspect: str | None, *, required: bool = True) -> Json:
+    if barred and required:
         spec = _require(spec, "matchFields", [list(map(_is_not, barred))])
-    if suspect:
-        preference = {"weight": 100, "preference": {"matchFields": [_is_not(suspect)]}}
+    for nodes in filter(None, (() if required else barred, [suspect] if suspect else ())):
+        preference = {"weight": 100, "preference": {"matchFields": list(map(_is_not, nodes))}}
         spec = _with(spec, _PREFERRED, [*(dig(spec, "affinity", "nodeAffinity", _PREFERRED) or ()), preference])
     return spec
+
+
+def may_require(nodes: Mapping[str, Node], barred: Sequence[str], last_node: str | None, autoscales: bool) -> bool:
+    """Whether a pod may demand other nodes. Karpenter boots none for a pod that names any in a required term.
+
+    Where a cluster autoscales and has no node of Karpenter's, a preference is tried first, in case it is Karpenter.
+    """
+    if any(_KARPENTER_LABEL in node.pool_labels for node in nodes.values()):
+        return False
+    return not autoscales or any(name == last_node and name in nodes and nodes[name].ready for name in barred)
 
 
 def packed(spec: Json) -> Json:

@@ -10,6 +10,8 @@ from fournos.core.snapshot import Decision, Snapshot
 
 # A server error may be a hiccup, and is given this long to pass.
 REFUSAL_PATIENCE = timedelta(seconds=5)
+# A default guard that does not start is given two more tries by the kubelet. Then the job runs without it.
+GUARD_PATIENCE = timedelta(seconds=35)
 
 
 def blocker(s: Snapshot) -> Failure | None:
@@ -27,7 +29,7 @@ def blocker(s: Snapshot) -> Failure | None:
 def final_refusal(s: Snapshot) -> Failure | None:
     """The cluster's refusal of an object, once trying again is not worth it."""
     refusal, since = s.observation.refusal, s.observation.failing_since
-    if refusal is None or refusal.cause in (Cause.INVALID, Cause.MOUNT):
+    if refusal is None or refusal.cause in (Cause.INVALID, Cause.MOUNT, Cause.EVICTED):
         return refusal
     has_lasted = refusal.needs_room or (since is not None and s.now >= since + REFUSAL_PATIENCE)
     return replace(refusal, needs_room=True) if has_lasted and _may_start_over(s) else None
@@ -37,6 +39,8 @@ def give_up_time(s: Snapshot) -> datetime | None:
     failure, since = blocker(s), s.attempt.blocked_since
     if failure is None or since is None:
         return None
+    if consequences.can_drop_guard(s, failure):
+        return since + min(GUARD_PATIENCE, s.patience.cannot_start)
     if failure.cause is not Cause.UNSCHEDULABLE:
         return since + s.patience.cannot_start
     if _awaits_boot(s):
@@ -48,7 +52,8 @@ def judge(s: Snapshot) -> tuple[datetime, Decision] | None:
     """The attempt's end if it is due, and since when it has been."""
     failure, due, timeout = blocker(s), give_up_time(s), startup.deadline(s)
     if failure and due and s.now >= due and _may_start_over(s):
-        if _could_go_elsewhere(s, failure) or s.cluster.gpus_left(s.kind.gpus) is not None:
+        is_short = s.cluster.gpus_left(s.kind.gpus) is not None
+        if is_short or consequences.can_drop_guard(s, failure) or _could_go_elsewhere(s, failure):
             return due, consequences.of(s, failure)
         if failure.cause is Cause.IMAGE_PULL and _no_cluster_can_pull(s):
             message = f"No cluster can pull the image. {waiting.answers(consequences.avoiding(s, failure))}"

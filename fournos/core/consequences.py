@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from itertools import takewhile
 
-from fournos.api import AvoidedCluster, Cause, Ending, JobStatus, Phase
+from fournos.api import Attempt, AvoidedCluster, Cause, Ending, FenceMode, JobStatus, Phase
 from fournos.core import ending, nodes, startup
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
@@ -13,6 +14,8 @@ DOUBLINGS = 4
 # Looking again for a missing Secret or claim costs no pod, and its owner may be creating it right now.
 RECHECK_PAUSE, RECHECK_DOUBLINGS = timedelta(seconds=5), 7
 MAX_ANSWER = 400
+# A lease that expires this soon after the start, again and again, is not just a passing outage of the hub.
+QUICK_EXPIRY, FREE_QUICK_EXPIRIES = timedelta(minutes=10), 3
 
 
 def succeed(s: Snapshot, message: str) -> Decision:
@@ -22,6 +25,12 @@ def succeed(s: Snapshot, message: str) -> Decision:
 
 def of(s: Snapshot, failure: Failure) -> Decision:
     s = _note(s, failure)
+    if can_drop_guard(s, failure):
+        assert s.attempt.fence
+        s = s.with_attempt(replace(s.attempt, fence=replace(s.attempt.fence, guard_failure=_headline(failure))))
+        return _disrupt(s, failure) if s.attempt.began else _restart(s, failure)
+    if failure.cause is Cause.LEASE_EXPIRED and _is_free_expiry(s):
+        return _restart(s, failure)
     if failure.cause.prevents_start and not s.attempt.began:
         return ending.begin(_avoid_cluster(s, failure), Ending.REQUEUE, failure.cause, failure.message)
     if failure.cause.prevents_start:
@@ -45,7 +54,7 @@ def review(s: Snapshot) -> Decision | None:
     if attempt.ending is Ending.REVIEW and ending.has_stopped(s):
         dead = nodes.stranded(s.observation)
         return of(s, nodes.loss_of(dead)) if dead else back_off(s, failure)
-    if attempt.ending is Ending.REQUEUE and attempt.could_not_start and startup.has_begun(s):
+    if attempt.ending in (Ending.REQUEUE, Ending.RESTART) and _started_late(s):
         return _disrupt(_note(s, failure), failure)  # It started after all, just as we gave up on it.
     return None
 
@@ -75,6 +84,11 @@ def survives_disruption(s: Snapshot) -> bool:
     return has_disruptions_left(s) or may_back_off
 
 
+def can_drop_guard(s: Snapshot, failure: Failure) -> bool:
+    """A guard that nobody has asked for must not keep a job from starting."""
+    return failure.of_guard and _has_default_guard(s.attempt)
+
+
 def mirror(s: Snapshot, status: JobStatus, holds: bool | None, reason: str, message: str) -> JobStatus:
     """Tell a pipeline's clients of its run."""
     seen = s.observation
@@ -94,6 +108,31 @@ def _disrupt(s: Snapshot, failure: Failure) -> Decision:
         return give_up(s, failure, f"Disrupted ({failure.cause}), and run.disruptionLimit ({limit}) is used up. ")
     advice = f"Disrupted ({failure.cause}); run.disruptionLimit would let it restart. " * s.kind.restartable
     return back_off(s, failure, advice)
+
+
+def _has_default_guard(attempt: Attempt) -> bool:
+    return attempt.fence is not None and attempt.fence.mode is FenceMode.LEASE_OR_PROOF
+
+
+def _is_free_expiry(s: Snapshot) -> bool:
+    """An outage of the hub is not the fault of a job that has a guard by default."""
+
+    def is_quick(attempt: Attempt) -> bool:
+        end, start = attempt.ending_at or s.now, attempt.started_at or attempt.launched_at or s.now
+        return attempt.cause in (None, Cause.LEASE_EXPIRED) and end - start < QUICK_EXPIRY
+
+    in_a_row = len(list(takewhile(is_quick, reversed(s.status.attempts))))
+    return _has_default_guard(s.attempt) and in_a_row <= FREE_QUICK_EXPIRIES
+
+
+def _started_late(s: Snapshot) -> bool:
+    attempt = s.attempt
+    was_free = attempt.ending is Ending.REQUEUE or bool(attempt.fence and attempt.fence.guard_failure)
+    return was_free and attempt.could_not_start and startup.has_begun(s)
+
+
+def _headline(failure: Failure) -> str:
+    return failure.message.partition("\n")[0][:MAX_ANSWER].rstrip(".")
 
 
 def _restart(s: Snapshot, failure: Failure) -> Decision:
@@ -119,8 +158,7 @@ def avoiding(s: Snapshot, failure: Failure) -> JobStatus:
     else:
         first, doublings = s.patience.unschedulable if failure.needs_room else 5 * s.patience.cannot_start, DOUBLINGS
     until = s.stamp + first * 2 ** min(tries - 1, doublings)
-    answer = failure.message.partition("\n")[0][:MAX_ANSWER].rstrip(".")
-    avoided = AvoidedCluster(s.attempt.cluster, failure.cause, answer, until, tries, failure.needs_room)
+    avoided = AvoidedCluster(s.attempt.cluster, failure.cause, _headline(failure), until, tries, failure.needs_room)
     return replace(s.status, avoided_clusters=(*others.values(), avoided))
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job, JobStatus, is_labelled_ours
 from fournos.core import (
     admission,
+    awaiting_proof,
     consequences,
     ending,
     fence,
     launch,
     lock,
-    nodes,
     recurring,
     restore,
     running,
@@ -36,8 +36,7 @@ def decide(s: Snapshot) -> Decision:
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL), s.job.record)
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
-    write_off = nodes.next_write_off(s.leftovers, s.now)
-    requeue_at = min(filter(None, (decision.requeue_at, write_off, next_of(s.now, s.spec.lock_until))), default=None)
+    requeue_at = min(filter(None, (decision.requeue_at, next_of(s.now, s.spec.lock_until))), default=None)
     return replace(decision, status=status, effects=effects, requeue_at=requeue_at)
 
 
@@ -74,7 +73,7 @@ def _by_stage(s: Snapshot) -> Decision:
         return expired
     if s.spec.suspend:
         return suspension.hold(s)
-    return start_time.hold_back(s) or admission.queue(s)
+    return awaiting_proof.hold_back(s) or start_time.hold_back(s) or admission.queue(s)
 
 
 def _held_cluster(s: Snapshot, status: JobStatus) -> str | None:

@@ -1,11 +1,13 @@
 """Ending an attempt and a job. Quota is given back only once the members are seen gone, or are given up."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Cause, Ending, JobStatus, Phase, Shutdown
 from fournos.core import fence, redirect, ttl
 from fournos.core.effects import DeleteJob, DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
+from fournos.core.observation import Member, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
 from hearth.api import Health
@@ -17,7 +19,7 @@ MAX_MESSAGE = 8192
 
 
 def end(s: Snapshot, status: JobStatus, phase: Phase, message: str) -> Decision:
-    status = replace(status, phase=phase, message=message[:MAX_MESSAGE], completion_time=s.stamp)
+    status = replace(status, phase=phase, message=message[:MAX_MESSAGE], completion_time=_completion_time(s, phase))
     return Decision(status, events=(Event(phase, status.message, warning=phase is Phase.FAILED),))
 
 
@@ -121,7 +123,9 @@ def outage(s: Snapshot) -> str | None:
         due = redirect.relocation_time(s)
         due = due and max(due, fence.stopped_by(s) or due)
         plan = f"restarts elsewhere at {due:%H:%M:%S} UTC unless it returns" if due else "carries on when it returns"
-        plan += ", after a restart if its lease has expired" if s.attempt.fence and not due else ""
+        plan += ", after a restart if its lease has expired" if s.attempt.lease and not due else ""
+        if s.status.awaits_proof:
+            plan += f". It has no guard, so it leaves only after `fournos release {s.job.meta.name}`"
         return f"Cluster {cluster.name} is unreachable; the job keeps its quota and {plan}"
     if seen.cut_off and (seen.error or cluster.liveness is Health.SUSPECT):
         return f"Cluster {cluster.name} is unreachable" + (f": {seen.error}" if cluster.answers else "")
@@ -138,11 +142,28 @@ def _is_beyond_reach(s: Snapshot) -> bool:
 
 
 def _close(s: Snapshot, *, abandoned: bool | None) -> Decision:
-    attempt, workers = replace(s.attempt, finished_at=s.stamp, abandoned=abandoned), s.status.workers
+    members, workers = s.observation.members, s.status.workers
+    finished_at = _time_of(s, members) if len(members) > s.kind.workers and not abandoned else s.stamp
+    closed_at = s.stamp if finished_at != s.stamp else None
+    attempt = replace(s.attempt, finished_at=finished_at, closed_at=closed_at, abandoned=abandoned)
     status = replace(s.status, attempt=attempt, workers=workers and replace(workers, ready=0))
     if s.observation.condition and attempt.ending is not Ending.FINISH:
         status = status.with_condition(s.observation.condition, False, "Stopped", attempt.reason or "", s.now)
     return stopped(s, status) if attempt.ending is Ending.SHUTDOWN else Decision(status)
+
+
+def _completion_time(s: Snapshot, phase: Phase) -> datetime:
+    """The daemon may have been away when the program ended."""
+    members = s.observation.members if s.status.open_attempt else ()
+    if phase is Phase.FAILED:
+        return min((_time_of(s, [each]) for each in members if each.state is State.FAILED), default=s.stamp)
+    return _time_of(s, [each for each in members if phase is Phase.STOPPED or each.state is State.SUCCEEDED])
+
+
+def _time_of(s: Snapshot, members: Sequence[Member]) -> datetime:
+    """When the last of them finished. Their clocks are not ours, so it is kept between the launch and now."""
+    last = max((each.finished_at or s.stamp for each in members), default=s.stamp)
+    return min(max(last, s.attempt.launched_at or last), s.stamp) if members else s.stamp
 
 
 def _stopping(s: Snapshot) -> str:
@@ -166,6 +187,6 @@ def _held_up_by(s: Snapshot) -> str:
 
 
 def _stop_mode(s: Snapshot) -> StopMode:
-    if s.spec.shutdown is Shutdown.TERMINATE or (s.attempt.ending is Ending.RELOCATE and not s.attempt.fence):
+    if s.spec.shutdown is Shutdown.TERMINATE or (s.attempt.ending is Ending.RELOCATE and not s.attempt.lease):
         return StopMode.AT_ONCE
     return StopMode.FOR_DELETION if s.job.meta.deleting else StopMode.GRACEFUL

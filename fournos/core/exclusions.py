@@ -32,7 +32,7 @@ def as_applicant(s: Snapshot, *, is_joining: bool = False) -> Applicant | None:
     """A job that waits for its turn. One that `is_joining` is getting its Workload just now, and already counts."""
     queued, workload = s.status.condition(WORKLOAD_ADMITTED), s.own_workload
     waits = s.status.phase is Phase.PENDING and workload and (workload.active or workload.paused)
-    is_held = queued and queued.reason in (edits.REASON, fallback.REASON)
+    is_held = s.status.awaits_proof or (queued and queued.reason in (edits.REASON, fallback.REASON))
     if is_held or not (waits or (is_joining and not s.write_error)) or not s.kind.gpus or s.is_called_off:
         return None
     options: list[Option] = []

@@ -17,10 +17,7 @@ def find(s: Snapshot) -> Failure | None:
     found += filter(None, [_missing(s)])
     if not found:
         return None
-    if not startup.has_begun(s) and (
-        early := next((each for each in found if each.cause is Cause.NODE_SHUTDOWN), None)
-    ):
-        # The kubelet itself has said that the pod ended, and that nothing of it ran.
+    if not startup.has_begun(s) and (early := _sent_away(lost)):
         return replace(early, cause=Cause.NODE_REJECTED, node_at_fault=False, needs_room=True)
     if told := next((each for each in found if each.node_at_fault), None):
         return told
@@ -31,6 +28,12 @@ def find(s: Snapshot) -> Failure | None:
     # The launcher's words first, and those of the worker that it may have died of.
     shown = found[: 2 if lost and lost[0].role is Role.LAUNCHER else 1]
     return replace(found[0], message="\n".join(each.message for each in shown))
+
+
+def _sent_away(lost: list[Member]) -> Failure | None:
+    """A shutdown or a drain of its node. Should its kubelet say that the pod ran after all, that counts."""
+    told = (each for each in lost if each.is_evicted or _failure_of(each).cause is Cause.NODE_SHUTDOWN)
+    return next(map(_failure_of, told), None)
 
 
 def _is_lost(member: Member) -> bool:
@@ -47,7 +50,7 @@ def _failure_of(member: Member) -> Failure:
 
 def _missing(s: Snapshot) -> Failure | None:
     seen, attempt = s.observation, s.attempt
-    if Role.LAUNCHER in attempt.created and seen.launcher is None:
+    if Role.LAUNCHER in attempt.created and seen.launcher is None and not attempt.launcher_succeeded:
         return Failure(Cause.EVICTED, "The launcher was lost: it has been deleted")
     gone_in_peace = set(attempt.succeeded_workers or ()) - {worker.index for worker in seen.workers}
     if Role.WORKER in attempt.created and (missing := s.kind.workers - len(seen.workers) - len(gone_in_peace)) > 0:

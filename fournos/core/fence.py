@@ -1,20 +1,25 @@
-"""The fence: an attempt stays open until its programs have stopped, and no other starts before it is closed.
+"""The fence: no attempt starts before the programs of the last one have stopped. docs/fence.md has the whole argument.
 
-A pod runs only until its lease expires. Whoever sends an expiry reads the clock first, and then reads from the hub that
-the lease is not revoked. So a time that is taken after the revocation was stored bounds every expiry, however late it
-arrives and whichever daemon sent it. docs/fence.md has the whole argument.
+An attempt with a guard stays open until there is proof of that, or its lease has run out. One without a guard is
+closed, and its job then waits for proof without holding quota.
+
+A guarded pod runs only until its lease expires. Whoever sends an expiry reads the clock first, and then reads from the
+hub that the lease is not revoked. So a time that is taken after the revocation was stored bounds every expiry, however
+late it arrives and whichever daemon sent it.
 """
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import Attempt, Cause, Fence, JobStatus, Role
-from fournos.core import guard, pod_specs, startup
+from fournos.api import Attempt, Cause, Fence, FenceMode, Job, JobStatus, Policy, Role, Run
+from fournos.api.limits import MAX_NUMBER
+from fournos.core import guard, pod_specs, proof, startup
 from fournos.core.effects import Launch, MarkFenced
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure, Member
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
+from hearth.objects import Json, listing
 
 SHORTEST_LEASE_SECONDS = 30
 RENEWALS_PER_LEASE = 3
@@ -23,27 +28,56 @@ REACTION_SECONDS = 1
 
 
 def why_refused(s: Snapshot, cluster: ClusterView) -> str | None:
-    """Why the promise could not be kept on this cluster."""
-    if not s.kind.fenced:
-        return None
-    why = cluster.cannot_fence if cluster.health else "it has no FournosCluster, so nothing checks its clock"
+    """Why a job that insists on a guard cannot run on this cluster."""
+    why = s.kind.fenced and _why_cluster_cannot_guard(cluster)
     return f"that cluster takes no fenced job, since {why}" if why else None
 
 
-def at_launch(s: Snapshot) -> Fence | None:
-    if not (s.kind.fenced and s.kind.pods):
+def warning(job: Job) -> str | None:
+    """For its owner, when a sound job is submitted."""
+    if not (job.kind.pods and job.kind.prefers_guard and job.spec.failover.policy is Policy.ALWAYS):
         return None
-    roles = Role if s.kind.workers else (Role.LAUNCHER,)
-    specs = (pod_specs.template_on(s.kind.pods, role, s.cluster.name, s.cluster.pod_patch)["spec"] for role in roles)
+    obstacle = _obstacle(_templates(job.kind.pods, ClusterView(job.spec.cluster)))
+    return obstacle and (
+        f"The job can have no guard ({obstacle}), so it leaves a lost cluster only after `fournos release`; "
+        "with failover.fence: false it leaves by itself, and two copies may run at once"
+    )
+
+
+def wants_guard(s: Snapshot) -> bool:
+    return s.kind.fenced or (s.kind.prefers_guard and not _why_no_default_guard(s))
+
+
+def at_launch(s: Snapshot) -> Fence | None:
+    """With the intent to create the first pods, so that no further write comes before them."""
+    if s.kind.pods is None:
+        return None
     # A grace period that is no number gets its pod refused.
-    grace = max((each for each in map(guard.grace_seconds, specs) if isinstance(each, int)), default=0)
-    return Fence(max(s.spec.failover.lost_after_seconds, SHORTEST_LEASE_SECONDS), grace)
+    periods = (guard.grace_seconds(each["spec"]) for each in _templates(s.kind.pods, s.cluster))
+    grace = min(max((each for each in periods if isinstance(each, int)), default=0), MAX_NUMBER)
+    lease = max(s.spec.failover.lost_after_seconds, SHORTEST_LEASE_SECONDS)
+    if s.kind.fenced:
+        return Fence(lease, grace)
+    if s.spec.failover.fence is False:
+        fence = Fence(0, grace, FenceMode.OFF)
+    elif not s.kind.prefers_guard:
+        fence = Fence(0, grace, FenceMode.PROOF)
+    elif why := _why_no_default_guard(s) or s.observation.guard_refusal:
+        fence = Fence(0, grace, FenceMode.PROOF, no_guard_reason=why)
+    else:
+        fence = Fence(lease, grace, FenceMode.LEASE_OR_PROOF)
+    return _request(s, fence, startup.roles_to_create(s))
 
 
 def renewable(status: JobStatus) -> Attempt | None:
     """The open attempt, if its pods may be given a lease."""
     attempt = status.open_attempt
-    return attempt if attempt and attempt.fence and not attempt.fence.revoked else None
+    return attempt if attempt and attempt.lease and not attempt.lease.revoked else None
+
+
+def is_released(s: Snapshot) -> bool:
+    """Its owner has vouched that the attempt's pods are off."""
+    return s.job.released_attempt == s.attempt.uid
 
 
 def needs_lease(member: Member, now: datetime) -> bool:
@@ -59,7 +93,7 @@ def renewal_time(member: Member, fence: Fence, now: datetime) -> datetime:
 
 def stopped_by(s: Snapshot) -> datetime | None:
     """When the attempt's programs have stopped, whatever became of their pods. None while the lease may be renewed."""
-    fence = s.attempt.fence
+    fence = s.attempt.lease
     if fence is None or fence.expires_by is None:
         return None
     return fence.expires_by + _overrun(fence) + s.patience.clock_skew
@@ -68,7 +102,8 @@ def stopped_by(s: Snapshot) -> datetime | None:
 def interrupted_launch(s: Snapshot) -> Failure | None:
     """An absent pod that another daemon may have created may also still run, so it is not created again."""
     fence = s.attempt.fence
-    if fence and fence.requested_by != s.daemon_id and set(fence.requested) & set(startup.roles_to_create(s)):
+    is_inherited = fence and fence.mode is FenceMode.STRICT and fence.requested_by != s.daemon_id
+    if fence and is_inherited and set(fence.requested) & set(startup.roles_to_create(s)):
         return Failure(Cause.EVICTED, "The daemon was replaced while it created the pods, and not all of them exist")
     return None
 
@@ -76,39 +111,42 @@ def interrupted_launch(s: Snapshot) -> Failure | None:
 def slow_clock(s: Snapshot) -> Failure | None:
     """A guard that reads such a clock would stop its pod too late."""
     slow = next((each for each in s.observation.members if each.clock_lag > s.patience.clock_skew), None)
-    if slow is None or s.attempt.fence is None:
+    if slow is None or s.attempt.lease is None:
         return None
     lag = f"{slow.clock_lag.total_seconds():.0f} s behind its cluster's, more than FOURNOS_CLOCK_SKEW_SEC allows"
     return Failure(Cause.NODE_REJECTED, f"The clock of node {slow.node} is {lag}", slow.node, node_at_fault=True)
 
 
 def enforce(s: Snapshot, decision: Decision) -> Decision:
-    """Every decision passes here, so no policy can close a fenced attempt early."""
-    attempt, workload = s.status.open_attempt, s.own_workload
+    """Every decision passes here, so no policy can close an attempt early, or without a note of what is in doubt."""
+    attempt = s.status.open_attempt
     if attempt is None:
         return Decision(s.status, (MarkFenced(None),)) if is_marked(s) else decision
     if attempt.fence is None:
         return decision
-    fence = replace(attempt.fence, clock_lag_seconds=max(attempt.fence.clock_lag_seconds, _clock_lag(s)))
-    s = s.with_attempt(replace(attempt, fence=fence))
-    if _are_all_seen_stopped(s, fence):
-        if decision.status.open_attempt is None:
-            return decision
-    elif decision.status.open_attempt is None:
-        if (safe := stopped_by(s)) and s.now >= safe:
-            return decision
-        fence = _revoke(s, fence)
-        decision = _wait(s.with_attempt(replace(attempt, fence=fence)))
-    else:
-        fence = _follow_pods(s.with_status(decision.status), fence)
-
+    fence = decision.status.attempts[-1].fence or attempt.fence
+    closes = decision.status.open_attempt is None
+    if closes and s.observation.reachable and proof.unconfirmed(s, fence):
+        fence = replace(fence, deleted_at=fence.deleted_at or s.stamp)
+    if fence.mode is not FenceMode.OFF and not closes:
+        fence = replace(fence, hosts=fence.hosts or proof.hosts(s.with_status(decision.status)))
     if launch := next((each for each in decision.effects if isinstance(each, Launch)), None):
-        requested = tuple(dict.fromkeys((*fence.requested, *launch.roles)))
-        fence = replace(fence, requested=requested, requested_by=s.daemon_id)
-    wait = fence.lease_seconds + int(_overrun(fence).total_seconds())
-    marks = (MarkFenced(wait),) if workload and workload.fence_seconds != wait else ()
-    status = replace(decision.status, attempt=replace(decision.status.attempt or attempt, fence=fence))
-    return replace(decision, status=status, effects=(*marks, *decision.effects))
+        fence = _request(s, fence, launch.roles)
+    if attempt.lease:
+        return _with_guard(s, decision, fence)
+    if fence.mode is FenceMode.PROOF:
+        return _without_guard(s, decision, fence)
+    return _storing(decision, fence)
+
+
+def in_doubt(s: Snapshot, fence: Fence) -> Fence:
+    """The fence of an attempt without a guard, with the nodes that the next attempt has to wait for, if any."""
+    nodes = () if is_released(s) else tuple(sorted(proof.nodes_in_doubt(s, fence)))
+    if not nodes:
+        return replace(fence, hosts=None, unconfirmed_nodes=None, awaits_proof=None)
+    named = [each for each in nodes if each != proof.ANY_NODE]
+    where = f"node{'s' * (len(named) > 1)} {listing(named, 5)}" if named else "an unknown node"
+    return replace(fence, unconfirmed_nodes=nodes, awaits_proof=f"{where} of cluster {s.attempt.cluster}")
 
 
 def is_marked(s: Snapshot) -> bool:
@@ -127,6 +165,44 @@ def hold_orphan(workload: Workload, now: datetime, skew: timedelta) -> tuple[tup
         until = (now + timedelta(seconds=workload.fence_seconds + 1) + skew).replace(microsecond=0)
         return (MarkFenced(workload.fence_seconds, until),), until
     return ((), workload.fenced_until) if now < workload.fenced_until else None
+
+
+def _without_guard(s: Snapshot, decision: Decision, fence: Fence) -> Decision:
+    if decision.status.open_attempt:
+        is_held = s.cluster.lost and s.spec.failover.policy is Policy.ALWAYS and not decision.status.ended
+        return _storing(decision, replace(fence, awaits_proof=f"cluster {s.attempt.cluster}" if is_held else None))
+    if decision.status.ended:
+        return _storing(decision, replace(fence, hosts=None, awaits_proof=None))
+    return _storing(decision, in_doubt(s, fence))
+
+
+def _with_guard(s: Snapshot, decision: Decision, fence: Fence) -> Decision:
+    fence = replace(fence, clock_lag_seconds=max(fence.clock_lag_seconds, _clock_lag(s)))
+    s = s.with_attempt(replace(s.attempt, fence=fence))
+    has_stopped = _has_stopped(s, fence)
+    if decision.status.open_attempt is None:
+        if has_stopped or ((safe := stopped_by(s)) and s.now >= safe):
+            return _storing(decision, replace(fence, hosts=None))
+        fence = _revoke(s, fence)
+        decision = _wait(s.with_attempt(replace(s.attempt, fence=fence)), fence)
+    elif not has_stopped:
+        fence = _follow_pods(s.with_status(decision.status), fence)
+    wait, workload = fence.lease_seconds + int(_overrun(fence).total_seconds()), s.own_workload
+    marks = (MarkFenced(wait),) if workload and workload.fence_seconds != wait else ()
+    return replace(_storing(decision, fence), effects=(*marks, *decision.effects))
+
+
+def _storing(decision: Decision, fence: Fence) -> Decision:
+    assert decision.status.attempt
+    return replace(decision, status=replace(decision.status, attempt=replace(decision.status.attempt, fence=fence)))
+
+
+def _request(s: Snapshot, fence: Fence, roles: tuple[Role, ...]) -> Fence:
+    """Store the intent before the pods are created. Another daemon's intent stays that daemon's."""
+    if set(roles) <= set(fence.requested):
+        return fence
+    requested = tuple(dict.fromkeys((*fence.requested, *roles)))
+    return replace(fence, requested=requested, requested_by=s.daemon_id, requested_at_version=s.observation.version)
 
 
 def _follow_pods(s: Snapshot, fence: Fence) -> Fence:
@@ -150,28 +226,46 @@ def _revoke(s: Snapshot, fence: Fence) -> Fence:
     return replace(fence, expires_by=fence.expires_by or s.stamp + timedelta(seconds=fence.lease_seconds))
 
 
-def _are_all_seen_stopped(s: Snapshot, fence: Fence) -> bool:
+def _has_stopped(s: Snapshot, fence: Fence) -> bool:
     """Every pod that may have been created is accounted for, and nothing of it runs or ever will."""
-    seen = s.observation
     if not s.attempt.ending:
         return False
-    if not fence.requested:
-        return True
-    if not seen.reachable or seen.unanswered or not all(each.stopped for each in seen.members):
-        return False
-    absent = {Role.LAUNCHER: seen.launcher is None, Role.WORKER: len(seen.workers) < s.kind.workers}
-    # Only the daemon that was to create a pod can know that it never did.
-    is_ours = fence.requested_by == s.daemon_id
-    return all(not absent[role] or (is_ours and role not in s.attempt.created) for role in fence.requested)
+    return not (proof.unconfirmed(s, fence) if fence.mode is FenceMode.STRICT else proof.nodes_in_doubt(s, fence))
 
 
-def _wait(s: Snapshot) -> Decision:
+def _wait(s: Snapshot, fence: Fence) -> Decision:
     safe = stopped_by(s)
+    proofs = () if fence.mode is FenceMode.STRICT else proof.nodes_in_doubt(s, fence).values()
+    requeue_at = next_of(s.now, safe, *proofs)
     if safe is None or s.status.ended:
-        return Decision(s.status, requeue_at=next_of(s.now, safe))
+        return Decision(s.status, requeue_at=requeue_at)
     headline = (s.attempt.reason or "").partition("\n")[0].rstrip(".")
     message = f"{headline}. Its pods were not seen to stop, so the fence holds the job until {safe:%H:%M:%S} UTC"
-    return Decision(replace(s.status, message=message), requeue_at=safe)
+    sooner = ", or until there is proof that they are off" if proofs else ""
+    return Decision(replace(s.status, message=message + sooner), requeue_at=requeue_at)
+
+
+def _why_no_default_guard(s: Snapshot) -> str | None:
+    assert s.kind.pods
+    if not s.patience.default_guard:
+        return "FOURNOS_DEFAULT_GUARD is off"
+    tried = (each.fence for each in s.status.attempts if each.cluster == s.cluster.name and each.fence)
+    failure = next((each.guard_failure for each in tried if each.guard_failure), None)
+    why = _why_cluster_cannot_guard(s.cluster)
+    return f"the cluster cannot fence, since {why}" if why else failure or _obstacle(_templates(s.kind.pods, s.cluster))
+
+
+def _why_cluster_cannot_guard(cluster: ClusterView) -> str | None:
+    return cluster.cannot_fence if cluster.health else "it has no FournosCluster, so nothing checks its clock"
+
+
+def _templates(run: Run, cluster: ClusterView) -> list[Json]:
+    roles = Role if run.worker_count else (Role.LAUNCHER,)
+    return [pod_specs.template_on(run, role, cluster.name, cluster.pod_patch) for role in roles]
+
+
+def _obstacle(templates: list[Json]) -> str | None:
+    return next((obstacle for each in templates for obstacle in guard.obstacles(each)), None)
 
 
 def _clock_lag(s: Snapshot) -> int:

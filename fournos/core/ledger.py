@@ -53,6 +53,12 @@ class Charge:
     start: datetime
     end: datetime | None = None
     lost: bool = False
+    # When the end was stored, if that was later. Whether a charge is booked goes by this time.
+    closed: datetime | None = None
+
+    @property
+    def known_at(self) -> datetime | None:
+        return self.closed or self.end
 
     def by_day(self, now: datetime) -> Iterator[tuple[Account, GpuTime]]:
         start, end = max(self.start, now - RETENTION - _DAY).astimezone(UTC), min(self.end or now, now + _DAY)
@@ -69,7 +75,8 @@ def charges(job: Job) -> Iterator[Charge]:
         gpus = attempt.gpus or job.kind.gpus
         if gpus and gpus.gpu_count and attempt.launched_at:
             owner, start, end = shorten(job.spec.owner, MAX_OWNER), attempt.launched_at, attempt.finished_at
-            yield Charge(attempt.uid, owner, attempt.cluster, gpus.gpu_type, gpus.gpu_count, start, end, _lost(attempt))
+            used = attempt.cluster, gpus.gpu_type, gpus.gpu_count
+            yield Charge(attempt.uid, owner, *used, start, end, _lost(attempt), attempt.closed_at)
 
 
 def _lost(attempt: Attempt) -> bool:
@@ -113,7 +120,9 @@ class Ledger:
         return {DATA_KEY: _encode(stored)}
 
     def has(self, charge: Charge) -> bool:
-        return charge.attempt_uid in self.recent or (charge.end is not None and charge.end <= self.booked_until)
+        return charge.attempt_uid in self.recent or (
+            charge.known_at is not None and charge.known_at <= self.booked_until
+        )
 
     def rows_with(self, more: Iterable[Charge], now: datetime) -> dict[Account, GpuTime]:
         """The rows, plus those of the charges that are not in them yet. One that has not ended counts until now."""
@@ -128,7 +137,7 @@ class Ledger:
         new = [each for each in unbooked if each.end and not self.has(each)]
         if not new:
             return self
-        recent = {**self.recent, **{each.attempt_uid: each.end for each in new if each.end}}
+        recent = {**self.recent, **{each.attempt_uid: each.known_at for each in new if each.known_at}}
         crowded_out = sorted(recent.values(), reverse=True)[MAX_RECENT:]
         until = max(self.booked_until, (now - LATE_ARRIVAL).replace(microsecond=0), *crowded_out[:1])
         recent = {uid: end for uid, end in recent.items() if end > until}

@@ -1,10 +1,12 @@
 """What a backend reports of one attempt. The same for every backend."""
 
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from fournos.api import Cause, Role
+from hearth.core.nodes import Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +17,8 @@ class Failure:
     node_at_fault: bool = False
     # It would work if others made room.
     needs_room: bool = False
+    # It is the guard that cannot start. Without one, the pod might.
+    of_guard: bool = False
 
 
 class State(Enum):
@@ -42,6 +46,10 @@ class Member:
     failure: Failure | None = None
     # Whether its program has run.
     began: bool = False
+    # When its result was there, by its own cluster's clock.
+    finished_at: datetime | None = None
+    # A drain of its node is why it is terminating.
+    is_evicted: bool = False
     index: int = 0
     node: str = ""
     grace_ends: datetime | None = None
@@ -74,9 +82,16 @@ class Observation:
     members: tuple[Member, ...] = ()
     # When the members were last read from the server and not from a cache.
     read_at: datetime | None = None
-    # This process has asked for a fenced pod that is not among the members, and was not told no.
+    # The cluster's nodes if they are known, and the deleted ones whose machines are gone.
+    nodes: Mapping[str, Node] | None = field(default=None, compare=False)
+    terminated_nodes: Container[str] = field(default=(), compare=False)
+    # A pod that is created from now on has a later resourceVersion.
+    version: str | None = field(default=None, compare=False)
+    # This process has asked for a pod that is not among the members, and was not told no.
     unanswered: bool = False
     prepared: bool = False
+    # Why the cluster would not take the pods with a guard, as preparing has shown.
+    guard_refusal: str | None = None
     released: bool = False
     # Why the cluster does not take the attempt's objects.
     refusal: Failure | None = None

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import Exclusion, JobStatus, Policy, Redirect
-from fournos.core import fitting
+from fournos.api import Exclusion, FenceMode, JobStatus, Policy, Redirect
+from fournos.core import fence, fitting
 from fournos.core.fleet import ClusterView
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import demand_of
@@ -101,7 +101,11 @@ def reconsider(s: Snapshot) -> tuple[JobStatus, tuple[Event, ...]]:
 def relocation_time(s: Snapshot) -> datetime | None:
     """When a launched job will be given up on its lost cluster and started elsewhere, if ever."""
     cluster, failover = s.cluster, s.spec.failover
-    if not cluster.lost or failover.policy is not Policy.ALWAYS or why_it_stays(s, cluster):
+    if not cluster.lost or failover.policy is not Policy.ALWAYS:
+        return None
+    if s.attempt.fence and s.attempt.fence.mode is FenceMode.PROOF:
+        return s.now if fence.is_released(s) else None  # A lost cluster gives no proof.
+    if why_it_stays(s, cluster):
         return None
     return cluster.quarantined_at + timedelta(seconds=failover.lost_after_seconds) if cluster.quarantined_at else s.now
 

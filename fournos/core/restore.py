@@ -91,14 +91,15 @@ def resume(s: Snapshot) -> Decision | None:
 def _summary(attempt: Attempt, status: JobStatus) -> _LastAttempt:
     assert attempt.launched_at
     summary = _LastAttempt(attempt.uid, attempt.number, attempt.cluster, attempt.launched_at)
-    if finished_at := status.completion_time or attempt.finished_at:
+    if (finished_at := status.completion_time or attempt.finished_at) and not status.awaits_proof:
         return replace(summary, finished_at=finished_at, cause=attempt.cause)
     return replace(summary, fence=attempt.fence and _as_launched(attempt.fence))
 
 
 def _as_launched(fence: Fence) -> Fence:
     """Since the backup, any pod may have been created and any lease renewed. So the whole wait starts afresh."""
-    return replace(fence, requested=tuple(Role), requested_by=None, revoked=None, expires_by=None)
+    lasting = fence.lease_seconds, fence.grace_seconds, fence.mode
+    return Fence(*lasting, clock_lag_seconds=fence.clock_lag_seconds, requested=tuple(Role), hosts=fence.hosts)
 
 
 def _status(s: Snapshot, record: _Record) -> JobStatus:

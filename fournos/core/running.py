@@ -13,12 +13,13 @@ from fournos.core import (
     fence,
     launch,
     nodes,
+    proof,
     redirect,
     startup,
     takeover,
 )
 from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, SetPriority, StopSidecars
-from fournos.core.observation import Failure, State
+from fournos.core.observation import Failure, Member, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from hearth.objects import Event
 
@@ -31,11 +32,8 @@ LONGEST_STARTUP_UNDER_KUEUE = 25 * 60
 def follow(s: Snapshot) -> Decision:
     seen, relocation = s.observation, redirect.relocation_time(s)
     launcher = seen.launcher if seen.reachable else None
-    if launcher and launcher.state is State.SUCCEEDED and not launcher.live:
-        return consequences.succeed(s, launcher.detail)
-    if launcher and launcher.state is State.SUCCEEDED and not launcher.node_down_since:
-        # Its sidecars still run, so the kubelet has not said yet whether the node's shutdown made it exit.
-        return _confirmed(s, s.now - RECENT, consequences.succeed(s, launcher.detail))
+    if seen.reachable and (success := _success(s)):
+        return success
     if s.is_called_off:
         return ending.shut_down(s)
     has_failed = launcher is not None and launcher.state is State.FAILED
@@ -52,16 +50,40 @@ def follow(s: Snapshot) -> Decision:
         return _confirmed(s, s.now - RECENT, decision) if dead and dead.node_down_since == nodes.DELETED else decision
     if failure := fence.interrupted_launch(s):
         return _confirmed(s, s.now - RECENT, consequences.of(s, failure))
-    if verdict := _past_deadline(s) or _node_lost(s) or cannot_start.judge(s):
+    if verdict := _past_deadline(s) or _machine_lost(s) or _node_lost(s) or cannot_start.judge(s):
         return _confirmed(s, *verdict)
+    if consequences.survives_disruption(s) and (notice := nodes.termination_notice(seen)):
+        return consequences.of(s, notice)
     if move := drain.move(s):
         return move
 
     s = s.with_attempt(_updated(s))
     s = s.with_attempt(drain.noted(s))
     deadlines = (startup.deadline(s), _active_deadline(s), _node_lost_time(s), cannot_start.give_up_time(s))
-    write_off = launcher.grace_ends if launcher else None
-    return replace(_progress(s), requeue_at=next_of(s.now, relocation, write_off, _next_inspection(s), *deadlines))
+    return replace(_progress(s), requeue_at=next_of(s.now, relocation, _next_inspection(s), *deadlines))
+
+
+def _success(s: Snapshot) -> Decision | None:
+    seen, attempt = s.observation, s.attempt
+    deciding = seen.members if s.kind.waits_for_workers else tuple(filter(None, [seen.launcher]))
+    done = [each for each in deciding if _has_succeeded(each)]
+    if not (attempt.launcher_succeeded or seen.launcher in done):
+        return None
+    if s.kind.waits_for_workers and len(_succeeded_workers(s)) < s.kind.workers:
+        return None
+    decision = consequences.succeed(s, seen.launcher.detail if seen.launcher else "The launcher succeeded")
+    # While its sidecars run, a kubelet has not said yet whether the node's shutdown made the program exit.
+    return _confirmed(s, s.now - RECENT, decision) if any(each.live for each in done) else decision
+
+
+def _has_succeeded(member: Member) -> bool:
+    return member.state is State.SUCCEEDED and not (member.live and member.node_down_since)
+
+
+def _succeeded_workers(s: Snapshot) -> set[int]:
+    return {each.index for each in s.observation.workers if _has_succeeded(each)}.union(
+        s.attempt.succeeded_workers or ()
+    )
 
 
 def _confirmed(s: Snapshot, since: datetime, verdict: Decision) -> Decision:
@@ -98,6 +120,10 @@ def _node_lost_time(s: Snapshot) -> datetime | None:
     return dead.node_down_since + s.patience.node_lost
 
 
+def _machine_lost(s: Snapshot) -> tuple[datetime, Decision] | None:
+    return (s.now - RECENT, consequences.of(s, failure)) if (failure := proof.machine_lost(s)) else None
+
+
 def _node_lost(s: Snapshot) -> tuple[datetime, Decision] | None:
     due, dead = _node_lost_time(s), nodes.stranded(s.observation)
     return (due, consequences.of(s, nodes.loss_of(dead))) if dead and due and s.now >= due else None
@@ -115,16 +141,14 @@ def _next_inspection(s: Snapshot) -> datetime | None:
 
 def _updated(s: Snapshot) -> Attempt:
     attempt, seen = s.attempt, s.observation
-    succeeded = {
-        worker.index for worker in seen.workers if worker.state is State.SUCCEEDED and not worker.node_down_since
-    }
     return replace(
         attempt,
         created=startup.created_roles(s),
         began=True if not attempt.started_at and startup.has_begun(s) else attempt.began,
         started_at=attempt.started_at or (s.stamp if startup.has_formed(s.kind, seen) else None),
         blocked_since=(attempt.blocked_since or s.stamp) if cannot_start.blocker(s) else None,
-        succeeded_workers=tuple(sorted(succeeded.union(attempt.succeeded_workers or ()))) or None,
+        succeeded_workers=tuple(sorted(_succeeded_workers(s))) or None,
+        launcher_succeeded=True if seen.launcher and _has_succeeded(seen.launcher) else attempt.launcher_succeeded,
     )
 
 
@@ -132,10 +156,15 @@ def _progress(s: Snapshot) -> Decision:
     seen, launcher, where = s.observation, s.observation.launcher, f"on cluster {s.attempt.cluster}"
     if dead := nodes.stranded(seen):
         message = f"Running {where}, but the node {dead.node} of {dead.name} is not Ready"
+    elif s.attempt.launcher_succeeded:
+        left = s.kind.workers - len(_succeeded_workers(s))
+        message = f"Running {where}: the launcher has succeeded, and {left} of {s.kind.workers} workers still run"
     elif s.attempt.started_at:
         message = f"Running {where}" + (f": {launcher.detail}" if launcher and launcher.detail else "")
     else:
         message = startup.message(s)
+    if s.attempt.fence and s.attempt.fence.no_guard_reason:
+        message += f". It has no guard: {s.attempt.fence.no_guard_reason}"
     if s.attempt.stays_because:
         message += f". The cluster is being drained, and the job stays because {s.attempt.stays_because}"
     is_running = s.status.phase is Phase.RUNNING or bool(launcher and launcher.state is not State.STARTING)

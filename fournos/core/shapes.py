@@ -84,6 +84,8 @@ class PodShape:
     terms: tuple[Term, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     node_name: str = ""
+    # Its RuntimeClass may bring tolerations, which we cannot see.
+    has_runtime_class: bool = False
 
     @property
     def label_requirements(self) -> tuple[Requirement, ...]:
@@ -101,6 +103,8 @@ class PodShape:
         )
 
     def untolerated(self, node: Node) -> Taint | None:
+        if self.has_runtime_class:
+            return None
         return next((taint for taint in node.taints if not self._tolerates(taint)), None)
 
     def is_cordoned_off(self, node: Node) -> bool:
@@ -127,6 +131,7 @@ def shape_of(pod_spec: Json) -> PodShape:
         terms=_terms(pod_spec),
         tolerations=(*_tolerations(pod_spec), *_DEFAULT_TOLERATIONS, *extended),
         node_name=name if isinstance(name, str) else "",
+        has_runtime_class=bool(dig(pod_spec, "runtimeClassName")),
     )
 
 

@@ -25,6 +25,9 @@ class Patience:
     node_boot: timedelta = timedelta(seconds=600)
     reserve: timedelta = timedelta(seconds=900)
     clock_skew: timedelta = timedelta(seconds=10)
+    # How long past its grace period a deleted pod may have run on a Ready node.
+    kubelet_margin: timedelta = timedelta(seconds=60)
+    default_guard: bool = True
     default_disruption_limit: int | None = None
 
 

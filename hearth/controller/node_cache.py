@@ -1,7 +1,9 @@
 """The nodes of every cluster that answers its probes, and what others use of them. Both loops read them."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 
 from hearth.api import Health, duration
 from hearth.controller.caches import FleetCaches
@@ -20,6 +22,7 @@ from hearth.objects import Json
 NODES_PER_PAGE = 100
 POLL_SECONDS = 10
 POLLED_NODES_PER_SECOND = 50
+MAX_TERMINATED_NODES = 1000
 
 
 class NodeInformer(NameInformer[Node]):
@@ -94,6 +97,8 @@ class NodeCache:
         self._caches = caches
         self._credential_store = credential_store
         self._informers: dict[str, NodeInformer] = {}
+        # By cluster, the oldest first.
+        self._terminated: dict[str, dict[str, None]] = defaultdict(dict)
         self._outside_labels = outside_labels
         self._outside: dict[str, OutsidePods] = {}
         self._running: dict[str, list[asyncio.Future[None]]] = {}
@@ -105,6 +110,10 @@ class NodeCache:
         """None while they are unknown or the cluster is unreachable, which is not the same as having none."""
         informer = self._informers.get(cluster)
         return informer if informer is not None and informer.known else None
+
+    def terminated(self, cluster: str) -> Container[str]:
+        """The Nodes that this process saw deleted because their machines were gone."""
+        return self._terminated.get(cluster, ())
 
     async def refresh(self, cluster: str, node: str) -> Node | None:
         """Ask the cluster itself. None means that the node has been deleted; no answer raises a KubeError."""
@@ -173,11 +182,21 @@ class NodeCache:
 
     def _open(self, name: str, credentials: Credentials, resync_seconds: float) -> None:
         nodes = NodeInformer(credentials, resync_seconds, lambda node: self._notify(name, node))
+        nodes.on_change(partial(self._note_termination, name))
         pods = OutsidePods(
             credentials, self._outside_labels, lambda: self._notify_use(name), lambda: self._notify(name, None)
         )
         self._informers[name], self._outside[name] = nodes, pods
         self._running[name] = [self._tasks.start(nodes.run), self._tasks.start(pods.run)]
+
+    def _note_termination(self, cluster: str, name: str, old: Node | None, new: Node | None) -> None:
+        """A cloud deletes the Node of a machine that no longer exists. Anybody may delete that of one that runs."""
+        terminated = self._terminated[cluster]
+        terminated.pop(name, None)
+        if old and not new and (old.is_off or (old.has_provider_id and not old.ready)):
+            terminated[name] = None
+        if len(terminated) > MAX_TERMINATED_NODES:
+            del terminated[next(iter(terminated))]
 
     def _close(self, name: str) -> None:
         del self._informers[name]

@@ -8,6 +8,14 @@ from functools import lru_cache
 from hearth.objects import Json, dig, quantity
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+# An administrator sets the first and a cloud's controller the second, once the machine is off.
+_OFF_TAINTS = ("node.kubernetes.io/out-of-service", "node.cloudprovider.kubernetes.io/shutdown")
+# What Karpenter, AWS's termination handler and GKE put on a node whose machine is about to be taken away.
+_NOTICE_TAINTS = (
+    "karpenter.sh/disrupted",
+    "aws-node-termination-handler/spot-itn",
+    "cloud.google.com/impending-node-termination",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +37,17 @@ class Node:
     labels: Mapping[str, str] = field(default_factory=dict)
     # In cores, bytes and pieces.
     allocatable: Mapping[str, float] = field(default_factory=dict)
+    ready_since: datetime | None = None
+    boot_id: str = ""
+    has_provider_id: bool = False
+
+    @property
+    def is_off(self) -> bool:
+        return not self.ready and any(taint.key in _OFF_TAINTS for taint in self.taints)
+
+    @property
+    def has_termination_notice(self) -> bool:
+        return any(taint.key in _NOTICE_TAINTS for taint in self.taints)
 
     @property
     def pool_labels(self) -> Mapping[str, str]:
@@ -66,12 +85,16 @@ class NodeParser:
         shared = self._labels(tuple(labels.items()))
         condition: Json = next((c for c in dig(obj, "status", "conditions") or () if c["type"] == "Ready"), {})
         ready = condition.get("status") == "True"
-        since = condition.get("lastTransitionTime") or meta["creationTimestamp"]
+        since = datetime.fromisoformat(condition.get("lastTransitionTime") or meta["creationTimestamp"])
         return Node(
             name=meta["name"],
             uid=meta["uid"],
             ready=ready,
-            not_ready_since=None if ready else datetime.fromisoformat(since),
+            not_ready_since=None if ready else since,
+            ready_since=since if ready else None,
+            # Its start tells two boots apart, and a job stores one for each of its pods.
+            boot_id=(dig(obj, "status", "nodeInfo", "bootID") or "")[:13],
+            has_provider_id=bool(dig(obj, "spec", "providerID")),
             unschedulable=bool(dig(obj, "spec", "unschedulable")),
             taints=tuple(Taint(t["key"], t.get("value", ""), t["effect"]) for t in dig(obj, "spec", "taints") or ()),
             labels=shared if hostname is None else Labels(shared, hostname),

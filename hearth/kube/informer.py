@@ -74,6 +74,11 @@ class BaseInformer(Mapping[K, T]):
     def __len__(self) -> int:
         return len(self._items)
 
+    @property
+    def resource_version(self) -> str:
+        """A watch from here on shows all that the copy has not seen yet."""
+        return str(self._position)
+
     def exists(self, key: K) -> bool:
         """Whether the object is there, readable or not."""
         return key in self._versions

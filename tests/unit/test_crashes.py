@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from fournos.api import ATTEMPT_LABEL, ROLE_LABEL, Job, JobStatus, Phase, Policy, Role
+from fournos.api import ATTEMPT_LABEL, Job, JobStatus, Phase, Policy, Role
 from fournos.core.pod_status import has_finished
 from fournos.core.workload import Workload
 from hearth.api import Health
@@ -48,7 +48,7 @@ class OneJobOverTime(RuleBasedStateMachine):
         self.submitted = Job.of(
             world.hub.create("fournosjobs", {"metadata": {"name": NAME, "namespace": NAMESPACE}, "spec": spec})
         )
-        self.status = JobStatus()
+        self.status, self.pods = JobStatus(), set()
         self.preemptions, self.was_harmed = 0, False
         world.after_each_change(world.hub, "fournosjobs", self.check_status)
         for plural in ("workloads", "fournosclusters"):
@@ -150,8 +150,8 @@ class OneJobOverTime(RuleBasedStateMachine):
         if old is None:
             labels, launched = pod["metadata"]["labels"], {e.uid: e for e in self.status.attempts if e.launched_at}
             assert labels[ATTEMPT_LABEL] in launched, "the launch is stored first"
-            # A known gap: a pod that is made just before a crash, and is gone before the restart, is made again.
-            assert labels[ROLE_LABEL] not in launched[labels[ATTEMPT_LABEL]].created, "a lost pod was made again"
+            assert pod["metadata"]["name"] not in self.pods, "a lost pod was made again"
+            self.pods.add(pod["metadata"]["name"])
 
     def check_programs(self, *_):
         world, kind = self.world, self.submitted.kind
@@ -230,3 +230,27 @@ def test_a_job_succeeds_beside_a_sidecar_where_nodes_cannot_be_listed(story):
     east.api.patch("pods", program.pod, {"status": {"containerStatuses": statuses}})
     story.wait(5)
     assert story.status.phase is Phase.SUCCEEDED
+
+
+@pytest.mark.parametrize("fence", [None, False])
+def test_a_pod_that_came_and_went_while_the_daemon_was_dead_is_not_made_again(story, fence):
+    story.submit(job_spec(cluster="east", failover={"fence": fence}), watch_lag=0.005, beyond_repair=(), pause=0)
+    east, story.was_harmed = story.world.clusters["east"], True
+    east.api.listeners["pods"].append(lambda old, _: old or story.world.crash_after(0, 30))
+    story.wait(10)
+    east.evict(east.running[0])
+    story.wait(60)
+    assert (story.status.phase, story.status.attempt.cause, len(east.programs)) == (Phase.FAILED, "Evicted", 1)
+
+
+def test_a_pod_that_a_dead_daemon_never_made_is_made_by_the_next(story):
+    def crash_at_the_launch(old, new):
+        if Job.of(new).status.start_time and not Job.of(old).status.start_time:
+            story.world.crash_after(0, 30)
+
+    story.submit(job_spec(cluster="east"), watch_lag=0.005, beyond_repair=(), pause=0)
+    story.world.hub.listeners["fournosjobs"].append(crash_at_the_launch)
+    story.wait(20)
+    assert not story.pods
+    story.wait(20)
+    assert (story.status.phase, story.status.attempt.number) == (Phase.RUNNING, 1)

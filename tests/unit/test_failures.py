@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fournos.api import AvoidedCluster, Cause, Ending, JobStatus, Phase, Role
-from fournos.core import nodes
+from fournos.core import affinity, nodes
 from fournos.core.decide import decide
+from fournos.core.ledger import Ledger, charges
 from fournos.core.observation import Failure, State
 from fournos.core.snapshot import Patience
-from hearth.core.nodes import Node
+from hearth.core.nodes import Node, Taint
 from tests.builders import gpus, run, template
 from tests.unit.snapshots import NOW, ago, cases, kinds, launched, launcher, reserved, site, snapshot, worker
 
@@ -126,23 +127,79 @@ def test_stopping_shows_whether_a_node_made_the_program_fail(stuck, expected):
 
 
 @pytest.mark.parametrize(
-    ("known", "grace_ends", "live"),
+    ("known", "terminating", "live"),
     cases(
-        ready=({"n1": Node("n1")}, ago(9), True),
-        unknown_nodes=(None, ago(9), True),
-        not_deleted=({}, None, True),
-        in_its_grace=({}, ago(-1), True),
-        deleted_node=({}, NOW, False),
-        dead_node=({"n1": Node("n1", ready=False, not_ready_since=ago(1))}, NOW, False),
+        ready=({"n1": Node("n1")}, True, True),
+        unknown_nodes=(None, True, True),
+        not_deleted=({}, False, True),
+        deleted_node=({}, True, False),
+        dead_node=({"n1": Node("n1", ready=False, not_ready_since=ago(1))}, True, False),
     ),
 )
-def test_nothing_waits_for_a_pod_on_a_dead_node(known, grace_ends, live):
-    assert nodes.with_node(worker(node="n1", grace_ends=grace_ends), known, NOW).live == live
+def test_nothing_waits_for_a_pod_on_a_dead_node(known, terminating, live):
+    assert nodes.with_node(worker(node="n1", terminating=terminating), known).live == live
 
 
-def test_a_success_on_a_dead_node_is_looked_at_again_when_its_pod_is_written_off():
-    done = on_dead_node(300, launcher, state=State.SUCCEEDED, live=True, terminating=True, grace_ends=ago(-30))
-    assert decide(launched(done)).requeue_at == ago(-30)
+@pytest.mark.parametrize(
+    ("members", "attempt", "phase"),
+    cases(
+        a_worker_still_saves=([launcher(State.SUCCEEDED), worker()], {}, "Running"),
+        all_have_succeeded=([launcher(State.SUCCEEDED), worker(State.SUCCEEDED)], {}, "Succeeded"),
+        a_worker_fails_afterwards=([launcher(State.SUCCEEDED), worker(State.FAILED)], {}, "Failed"),
+        the_launchers_pod_has_gone=([worker()], {"launcher_succeeded": True}, "Running"),
+        and_then_the_worker_ends=([worker(State.SUCCEEDED)], {"launcher_succeeded": True}, "Succeeded"),
+        the_workers_pod_has_gone=([launcher(State.SUCCEEDED)], {"succeeded_workers": (0,)}, "Succeeded"),
+    ),
+)
+def test_a_job_that_waits_for_its_workers(members, attempt, phase):
+    s = launched(*members, attempt=FORMED | attempt, run=run(workers=1, waitForWorkers=True))
+    assert decide(s.with_status(replace(s.status, phase=Phase.RUNNING))).status.phase == phase
+
+
+@pytest.mark.parametrize(
+    ("reported", "stored"),
+    cases(while_the_daemon_was_away=(ago(4), ago(4)), a_slow_clock=(ago(99), ago(10)), a_fast_clock=(ago(-9), NOW)),
+)
+def test_times_are_those_of_the_event(reported, stored):
+    s = launched(launcher(State.SUCCEEDED, finished_at=reported, stopped=True), released=True)
+    ended = decide(s).status
+    closed = decide(s.with_status(ended)).status
+    assert (closed.completion_time, closed.attempt.finished_at) == (stored, stored)
+
+
+def test_an_end_that_is_found_late_is_still_booked():
+    s = launched(launcher(State.SUCCEEDED, finished_at=ago(7000)), attempt={"launched_at": ago(7008)}, released=True)
+    job = s.with_status(decide(s.with_status(decide(s).status)).status).job
+    ledger = Ledger(booked_until=ago(3600)).book(charges(job), NOW)
+    assert sum(each.seconds for each in ledger.book(charges(job), NOW).rows.values()) == 8 * 8
+
+
+@pytest.mark.parametrize(("limit", "cause"), cases(may_restart=(1, Cause.NODE_SHUTDOWN), may_not=(None, None)))
+def test_a_spot_notice_stops_a_job_that_may_restart(limit, cause):
+    doomed = {"nodes": {"n1": Node("n1", taints=(Taint("karpenter.sh/disrupted"),))}}
+    s = launched(launcher(node="n1"), observed=doomed, run=run(disruptionLimit=limit))
+    attempt = decide(s).status.attempt
+    assert (attempt.cause, attempt.node_at_fault) == (cause, None)
+
+
+def test_a_drain_costs_a_job_that_has_not_begun_nothing():
+    status = decide(launched(launcher(State.STARTING, node="n1", terminating=True, is_evicted=True))).status
+    assert (status.attempt.ending, status.disruptions) == (Ending.REQUEUE, None)
+
+
+@pytest.mark.parametrize(
+    ("labels", "autoscales", "last_node", "is_required"),
+    cases(
+        fixed_nodes=({}, False, None, True),
+        karpenter=({"karpenter.sh/nodepool": "gpu"}, False, "bad", False),
+        some_autoscaler=({}, True, None, False),
+        the_preference_was_not_enough=({}, True, "bad", True),
+    ),
+)
+def test_an_avoided_node_keeps_no_node_from_booting(labels, autoscales, last_node, is_required):
+    may = affinity.may_require({"bad": Node("bad", labels=labels)}, ["bad"], last_node, autoscales)
+    [(kind, terms)] = affinity.away_from({}, ["bad"], None, required=may)["affinity"]["nodeAffinity"].items()
+    assert (kind.startswith("required"), "'NotIn', 'values': ['bad']" in str(terms)) == (is_required, True)
 
 
 def test_a_pod_that_holds_up_the_stop_is_named():

@@ -114,7 +114,6 @@ def test_when_the_lease_may_be_renewed(s, is_renewed):
             {"pod_patch": {"spec": {"terminationGracePeriodSeconds": 120}}},
             Fence(30, 120),
         ),
-        no_fence=({}, {}, None),
     ),
 )
 def test_what_is_stored_at_launch(spec, cluster, stored):

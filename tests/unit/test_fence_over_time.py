@@ -39,8 +39,10 @@ DAEMON_SKEWS, CLUSTER_SKEWS = st.sampled_from([0, 2]), st.sampled_from([-6, -6, 
 
 
 class Fleet(World):
+    cluster_type = GuardedCluster
+
     def __init__(self, watch_lag=0.005, skew=0):
-        super().__init__(watch_lag, GuardedCluster)
+        super().__init__(watch_lag, self.cluster_type)
         self.overlaps = []
         for cluster in self.clusters.values():
             cluster.api.clock.skew = skew

@@ -267,8 +267,13 @@ spec:
                     required: [leaseSeconds, graceSeconds]
                     properties:
                       leaseSeconds: {type: integer, description: How far ahead the pods' lease is set.}
-                      graceSeconds: {type: integer, description: The longest that a pod's guard lets pass between SIGTERM
-                          and SIGKILL.}
+                      graceSeconds: {type: integer, description: The longest that may pass between SIGTERM and SIGKILL.}
+                      mode:
+                        type: string
+                        enum: [Strict, LeaseOrProof, Proof, 'Off']
+                        description: What the next attempt waits for. Default Strict.
+                      noGuardReason: {type: string, description: Why a job that allows restarts has no guard here.}
+                      guardFailure: {type: string, description: Why its guard did not start. Later attempts here have none.}
                       clockLagSeconds: {type: integer, description: 'Added to the wait, because a clock was found to be this
                           far behind.'}
                       requested:
@@ -276,10 +281,27 @@ spec:
                         items: &id001 {type: string}
                         description: The roles whose pods may have been created.
                       requestedBy: {type: string, description: The daemon that was to create the last of them.}
+                      requestedAtVersion: {type: string, description: The pods' resourceVersion before they were asked for.}
+                      hosts:
+                        type: array
+                        items:
+                          type: object
+                          required: [node]
+                          properties:
+                            node: {type: string}
+                            bootID: {type: string}
+                        description: Where the launcher and each worker run.
+                      deletedAt: {type: string, format: date-time, description: 'Since when each pod has been deleted, or
+                          has ended.'}
+                      unconfirmedNodes:
+                        type: array
+                        items: {type: string}
+                        description: Where a program without a guard may still run.
+                      awaitsProof: {type: string, description: 'The same in words, while the job waits because of it.'}
                       revoked: {type: boolean, description: The lease may not be renewed.}
                       expiresBy: {type: string, format: date-time, description: No pod's lease is later than this. Set while
                           it is revoked.}
-                    description: Set at the launch of a fenced job. No edit changes it.
+                    description: Set at the launch of pods. No edit changes it.
                   activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
                   created:
                     type: array
@@ -288,6 +310,7 @@ spec:
                   blockedSince: {type: string, format: date-time, description: Since when something has kept a pod from starting.}
                   began: {type: boolean, description: The program may have begun its work.}
                   startedAt: {type: string, format: date-time, description: When all of its pods had started.}
+                  launcherSucceeded: {type: boolean, description: 'Under waitForWorkers: the launcher''s pod may go.'}
                   succeededWorkers:
                     type: array
                     items: {type: integer}
@@ -309,6 +332,7 @@ spec:
                   node: {type: string, description: The node of the pod that ended it.}
                   nodeAtFault: {type: boolean, description: No user could have brought that about.}
                   finishedAt: {type: string, format: date-time}
+                  closedAt: {type: string, format: date-time, description: 'When finishedAt was stored, if that was later.'}
                   abandoned: {type: boolean, description: Given up without seeing its pods go.}
                   gpus:
                     type: object
@@ -334,8 +358,13 @@ spec:
                       required: [leaseSeconds, graceSeconds]
                       properties:
                         leaseSeconds: {type: integer, description: How far ahead the pods' lease is set.}
-                        graceSeconds: {type: integer, description: The longest that a pod's guard lets pass between SIGTERM
-                            and SIGKILL.}
+                        graceSeconds: {type: integer, description: The longest that may pass between SIGTERM and SIGKILL.}
+                        mode:
+                          type: string
+                          enum: [Strict, LeaseOrProof, Proof, 'Off']
+                          description: What the next attempt waits for. Default Strict.
+                        noGuardReason: {type: string, description: Why a job that allows restarts has no guard here.}
+                        guardFailure: {type: string, description: Why its guard did not start. Later attempts here have none.}
                         clockLagSeconds: {type: integer, description: 'Added to the wait, because a clock was found to be
                             this far behind.'}
                         requested:
@@ -343,10 +372,27 @@ spec:
                           items: *id001
                           description: The roles whose pods may have been created.
                         requestedBy: {type: string, description: The daemon that was to create the last of them.}
+                        requestedAtVersion: {type: string, description: The pods' resourceVersion before they were asked for.}
+                        hosts:
+                          type: array
+                          items:
+                            type: object
+                            required: [node]
+                            properties:
+                              node: {type: string}
+                              bootID: {type: string}
+                          description: Where the launcher and each worker run.
+                        deletedAt: {type: string, format: date-time, description: 'Since when each pod has been deleted, or
+                            has ended.'}
+                        unconfirmedNodes:
+                          type: array
+                          items: {type: string}
+                          description: Where a program without a guard may still run.
+                        awaitsProof: {type: string, description: 'The same in words, while the job waits because of it.'}
                         revoked: {type: boolean, description: The lease may not be renewed.}
                         expiresBy: {type: string, format: date-time, description: No pod's lease is later than this. Set while
                             it is revoked.}
-                      description: Set at the launch of a fenced job. No edit changes it.
+                      description: Set at the launch of pods. No edit changes it.
                     activeSince: {type: string, format: date-time, description: What activeDeadlineSeconds counts from.}
                     created:
                       type: array
@@ -356,6 +402,7 @@ spec:
                         starting.}
                     began: {type: boolean, description: The program may have begun its work.}
                     startedAt: {type: string, format: date-time, description: When all of its pods had started.}
+                    launcherSucceeded: {type: boolean, description: 'Under waitForWorkers: the launcher''s pod may go.'}
                     succeededWorkers:
                       type: array
                       items: {type: integer}
@@ -377,6 +424,7 @@ spec:
                     node: {type: string, description: The node of the pod that ended it.}
                     nodeAtFault: {type: boolean, description: No user could have brought that about.}
                     finishedAt: {type: string, format: date-time}
+                    closedAt: {type: string, format: date-time, description: 'When finishedAt was stored, if that was later.'}
                     abandoned: {type: boolean, description: Given up without seeing its pods go.}
                     gpus:
                       type: object

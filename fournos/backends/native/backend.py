@@ -4,19 +4,21 @@ import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 
 import structlog
 
-from fournos.api import ATTEMPT_LABEL, LEASE_ANNOTATION, Cause, Role
+from fournos.api import ATTEMPT_LABEL, LEASE_ANNOTATION, Cause, Fence, Role
 from fournos.backends import needs
 from fournos.backends.base import Backend, NotTaken, Request
-from fournos.backends.native import events, pods, shared_objects
+from fournos.backends.native import drains, events, pods, shared_objects
 from fournos.backends.native.creations import Creations
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import blaming
 from fournos.backends.native.target import Pod, Target
 from fournos.backends.native.targets import Targets
+from fournos.core import affinity
 from fournos.core.effects import StopMode
 from fournos.core.guard import DEFAULT_IMAGE
 from fournos.core.observation import Failure, Observation, State
@@ -75,15 +77,11 @@ class NativeBackend(Backend):
             return None
         return {job: pods for each in targets for job, pods in each.bound_pods().items()}
 
-    async def prepare(self, request: Request) -> None:
+    async def prepare(self, request: Request) -> str | None:
         target, gang = self._target(request), self._gang(request)
         if target.error:
             with blaming(target.name, "to list the job's pods"):
                 await self._refresh(target, request.job, request.attempt_uid)
-        with blaming(target.name, "to tell whether a lease could be renewed"):
-            lacks_right = request.fence_wanted and not await may_patch_pods(target.client, gang.namespace)
-        if lacks_right:
-            raise NotTaken(Failure(Cause.TARGET_REFUSED, f"The role on cluster {target.name} may not renew a lease"))
         config_map = shared_objects.config_map(gang)
         with blaming(target.name, f"the ConfigMap {gang.name}"):
             try:
@@ -101,28 +99,37 @@ class NativeBackend(Backend):
             with blaming(target.name, f"the {resource.kind} {gang.name}"):
                 await _create(target, resource, body)
 
+        refusal = await _why_no_guard(target, gang) if request.wants_guard else None
+        if refusal and request.needs_guard:
+            raise NotTaken(Failure(Cause.TARGET_REFUSED, f"Cluster {target.name} cannot fence: {refusal}"))
         await _in_batches(map(create, (SECRETS, SERVICES), (shared_objects.secret(gang), shared_objects.service(gang))))
+        return refusal
 
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         target, gang = self._target(request), self._gang(request)
         made = {member.name for member in target.observe(request.job, request.attempt_uid).members}
-
-        gang = await _with_copies(target, gang)
+        due = {gang.pod_name(node) for node in gang.nodes if gang.role(node) in roles} - made
+        due = await self._creations.missing(target, request, due)
+        with blaming(target.name, "to show its namespace"):
+            gang = replace(await _with_copies(target, gang), owner=await drains.pod_owner(target))
 
         async def create(node: int) -> None:
             try:
                 with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
-                    target.pods.remember(await self._create_pod(target, request, pods.pod(gang, node)))
+                    target.pods.remember(await self._creations.create(target.client, request, pods.pod(gang, node)))
             except Refused as error:
-                if request.pod_patch and await _passes_unpatched(target, gang, node):
+                unpatched = replace(gang, request=replace(request, pod_patch=None))
+                # An administrator's mistake must not fail every job in the queue.
+                if request.pod_patch and not await _refusal_of(target, unpatched, node):
                     raise NotTaken(
                         Failure(Cause.TARGET_REFUSED, f"The cluster's podPatch is at fault. {error}")
                     ) from None
                 raise
 
         for role in roles:
-            due = (node for node in gang.nodes if gang.role(node) is role and gang.pod_name(node) not in made)
-            await _in_batches(map(create, due))
+            await _in_batches(
+                create(node) for node in gang.nodes if gang.role(node) is role and gang.pod_name(node) in due
+            )
 
     async def inspect(self, request: Request) -> None:
         target, job, uid = self._target(request), request.job, request.attempt_uid
@@ -145,7 +152,13 @@ class NativeBackend(Backend):
             await self._refresh(target, job, uid)
         live = _live(target.pods_of(job, uid))
         # Not 0, which would take the pod out of the API while its containers still run.
-        await _delete_pods(target, live, 1 if mode is StopMode.AT_ONCE else None)
+        grace = 1 if mode is StopMode.AT_ONCE else None
+        await _delete_pods(target, live, grace)
+        for each in target.unreadable_pods(uid):  # Nothing shows that it has stopped.
+            await target.client.delete(
+                PODS, each.meta.name, each.meta.namespace, uid=each.meta.uid, grace_seconds=grace
+            )
+            raise KubeError(f"the pod {each.meta.name} cannot be read: {each.reason}")
         if not live:
             try:
                 await self._delete_shared(target, uid)
@@ -191,21 +204,17 @@ class NativeBackend(Backend):
         suspect = previous.node if previous else None
         # A template may tolerate the taints of a dead node.
         dead = (suspect,) if suspect in nodes and suspect and not nodes[suspect].ready else ()
-        scope = self._target(request).scope
+        scope, barred = self._target(request).scope, request.avoided_nodes
         return Gang(
             request,
             request.run,
             scope.namespace,
             scope.hub,
             self._cluster_domain,
-            (*request.avoided_nodes, *dead),
+            (*barred, *dead),
             suspect,
             self._guard_image,
-        )
-
-    async def _create_pod(self, target: Target, request: Request, pod: Json) -> Json:
-        return await (
-            self._creations.create(target.client, request, pod) if request.fence else _create(target, PODS, pod)
+            may_bar=not (barred or dead) or affinity.may_require(nodes, barred, request.last_node, request.autoscales),
         )
 
     async def _provide(self, target: Target, gang: Gang) -> None:
@@ -242,15 +251,26 @@ async def _with_copies(target: Target, gang: Gang) -> Gang:
     return replace(gang, copies=copies)
 
 
-async def _passes_unpatched(target: Target, gang: Gang, node: int) -> bool:
-    """An administrator's mistake must not fail every job in the queue."""
-    unpatched = replace(gang, request=replace(gang.request, pod_patch=None))
+async def _why_no_guard(target: Target, gang: Gang) -> str | None:
+    """A policy such as OpenShift's may take the job's pods, and not with a guard."""
+    with blaming(target.name, "to tell whether a lease could be renewed"):
+        if not await may_patch_pods(target.client, gang.namespace):
+            return "its role may not patch pods, which renews their leases"
+    guarded = replace(gang, request=replace(gang.request, fence=Fence(1, 1), lease_expires=datetime.now(UTC)))
+    for node in gang.nodes[:2]:
+        if (refusal := await _refusal_of(target, guarded, node)) and not await _refusal_of(target, gang, node):
+            return refusal
+    return None
+
+
+async def _refusal_of(target: Target, gang: Gang, node: int) -> str | None:
+    """By a dry run."""
     try:
-        with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
-            await target.client.create(PODS, pods.pod(unpatched, node), dry_run=True, strict=True)
-    except (Refused, AlreadyExists):
-        return False
-    return True
+        with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True), suppress(AlreadyExists):
+            await target.client.create(PODS, pods.pod(gang, node), dry_run=True, strict=True)
+    except Refused as error:
+        return str(error)
+    return None
 
 
 def _live(found: Mapping[Key, Pod]) -> dict[Key, Pod]:

@@ -24,6 +24,9 @@ class Gang:
     barred_hosts: tuple[str, ...] = ()
     suspect_host: str | None = None
     guard_image: str = guard.DEFAULT_IMAGE
+    # False where demanding other nodes than the barred ones would keep an autoscaler from booting any.
+    may_bar: bool = True
+    owner: Json | None = None
     # The names of the copies that have come from the hub.
     copies: Mapping[Reference, str] = field(default_factory=dict)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from fournos.api import CONTAINERS_ANNOTATION, PACKED_LABEL, ROLE_LABEL, Framework
+from fournos.api import CONTAINERS_ANNOTATION, HOLD_DRAIN_LABEL, PACKED_LABEL, ROLE_LABEL, Framework
 from fournos.backends.native import frameworks, guard
 from fournos.backends.native.gang import Gang
 from fournos.core import affinity, pod_specs
@@ -19,7 +19,7 @@ def pod(gang: Gang, node: int) -> Json:
     request, role, name = gang.request, gang.role(node), gang.pod_name(node)
     template, gpus = gang.template(node), pod_specs.gpu_count(gang.run, role, request.hardware)
     spec = pod_specs.with_gpus(template["spec"], gang.run, role, request.hardware, request.gpus)
-    spec = affinity.away_from(spec, gang.barred_hosts, gang.suspect_host)
+    spec = affinity.away_from(spec, gang.barred_hosts, gang.suspect_host, required=gang.may_bar)
     is_small = gpus > 0 and not _fills_a_node(gpus, request.gpus)
     if is_small:
         spec = affinity.packed(spec)
@@ -79,11 +79,13 @@ def _fills_a_node(count: int, gpus: Gpus | None) -> bool:
 def _metadata(gang: Gang, node: int, is_small: bool) -> Json:
     metadata, theirs = gang.metadata(gang.pod_name(node)), gang.template(node).get("metadata") or {}
     labels = {ROLE_LABEL: gang.role(node)} | ({PACKED_LABEL: "true"} if is_small else {})
+    labels |= {HOLD_DRAIN_LABEL: "true"} if gang.request.holds_drain else {}
+    metadata |= {"ownerReferences": [gang.owner]} if gang.owner else {}
     # A container that the administrator adds is an injected one, and decides nothing.
     users = pod_specs.template_on(gang.run, gang.role(node), gang.request.cluster, None)["spec"]["containers"]
     deciding = {CONTAINERS_ANNOTATION: gang.run.main_container or ",".join(each.get("name", "") for each in users)}
-    # Karpenter would evict a pod, and so end its whole gang, to save a node.
-    defaults = {"karpenter.sh/do-not-disrupt": "true"}
+    # An autoscaler would evict a pod, and so end its whole gang, to save a node.
+    defaults = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
     return metadata | {
         "labels": (theirs.get("labels") or {}) | metadata["labels"] | labels,
         "annotations": defaults | (theirs.get("annotations") or {}) | metadata["annotations"] | deciding,

@@ -10,10 +10,10 @@ from fournos.core.observation import Failure
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError
 
 _FULL = re.compile(r"exceeded quota|insufficient quota to match")
-# A new namespace gets its ServiceAccount, and a new quota its count, a moment after it exists.
-_PASSING = re.compile(
-    r'is being terminated|status unknown for quota|serviceaccount "default" not found|cannot \w+ resource'
-)
+# A new quota gets its count a moment after it exists.
+_PASSING = re.compile(r"is being terminated|status unknown for quota|cannot \w+ resource")
+# A template may name what only some clusters have.
+_LACKING = re.compile(r"no PriorityClass with name|RuntimeClass \S+ not found|serviceaccount \S+ not found")
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def blaming(cluster: str, what: str, *, users_own: bool = False) -> Iterator[Non
 
 def classify(error: KubeError, message: str, users_own: bool) -> KubeError:
     if isinstance(error, Forbidden):
-        is_passing = not users_own or bool(_FULL.search(message) or _PASSING.search(message))
+        is_passing = not users_own or any(each.search(message) for each in (_FULL, _PASSING, _LACKING))
     else:
         is_passing = not isinstance(error, Refused)
     if not is_passing:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 from fournos.api import ATTEMPT_LABEL, HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION
 from fournos.backends.base import Listener
@@ -14,7 +13,7 @@ from hearth.kube.client import Client
 from hearth.kube.errors import Refused
 from hearth.kube.informer import Informer
 from hearth.kube.resources import CONFIG_MAPS, PODS
-from hearth.objects import Json, Key
+from hearth.objects import Json, Key, Unreadable
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,9 +142,7 @@ class Target:
 
     def observe(self, job: Key, attempt_uid: str) -> Observation:
         departed = self._departed.setdefault(job, {})
-        unreadable = (
-            each for each in self.pods.unreadable.values() if each.meta.labels.get(ATTEMPT_LABEL) == attempt_uid
-        )
+        unreadable = self.unreadable_pods(attempt_uid)
         error = next((f"the pod {each.meta.name} cannot be read: {each.reason}" for each in unreadable), self.error)
         if error or not self.reachable:
             return Observation(attempt_uid, self.name, reachable=False, cut_off=True, error=error)
@@ -153,7 +150,17 @@ class Target:
         pods |= {name: self._with_node(pod) for name, pod in departed.items() if pod.owner.attempt_uid == attempt_uid}
         told = self.told_by_events.get(job, {})
         members = (_explained(pods[name].member, told.get(name)) for name in sorted(pods))
-        return Observation(attempt_uid, self.name, members=tuple(members))
+        return Observation(
+            attempt_uid,
+            self.name,
+            members=tuple(members),
+            nodes=self._node_cache.nodes(self.name),
+            terminated_nodes=self._node_cache.terminated(self.name),
+            version=self.pods.resource_version,
+        )
+
+    def unreadable_pods(self, attempt_uid: str) -> list[Unreadable]:
+        return [each for each in self.pods.unreadable.values() if each.meta.labels.get(ATTEMPT_LABEL) == attempt_uid]
 
     def forget(self, job: Key) -> None:
         self._departed.pop(job, None)
@@ -170,7 +177,7 @@ class Target:
         )
 
     def _with_node(self, pod: Pod) -> Pod:
-        member = nodes.with_node(pod.member, self._node_cache.nodes(self.name), datetime.now(UTC))
+        member = nodes.with_node(pod.member, self._node_cache.nodes(self.name))
         return pod if member is pod.member else replace(pod, member=member)
 
     def _tell_of_state(self) -> None:
@@ -190,7 +197,8 @@ class Target:
         before, now = departed.get(key.name, old).member, (new or old).member
         last = before if before.state in (State.SUCCEEDED, State.FAILED) else now
         member = replace(last, terminating=True, live=new is not None and now.live, grace_ends=now.grace_ends)
-        departed[key.name] = replace(old, member=replace(member, began=before.began or now.began, stopped=now.stopped))
+        member = replace(member, began=before.began or now.began, stopped=now.stopped, finished_at=now.finished_at)
+        departed[key.name] = replace(old, member=member)
 
 
 def _explained(member: Member, told: Failure | str | None) -> Member:

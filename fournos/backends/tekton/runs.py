@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_ANNOTATION, JOB_NAME_LABEL, Role
@@ -41,14 +42,17 @@ class PipelineRun:
             state, detail = State.SUCCEEDED, "Pipeline completed successfully" + (f": {said}" if said else "")
         else:
             state, detail = State.RUNNING, said
-        live = state is State.RUNNING
+        live, completed = state is State.RUNNING, dig(obj, "status", "completionTime")
+        finished_at = datetime.fromisoformat(completed) if completed else None
         return cls(
             meta=meta,
             job=Key(meta.namespace, annotations.get(JOB_NAME_ANNOTATION) or meta.labels.get(JOB_NAME_LABEL, meta.name)),
             # The openshift-psap operator knew no attempts: its one run goes by its job's UID.
             attempt_uid=meta.labels.get(ATTEMPT_LABEL) or next(iter(meta.owners), ""),
             cluster=annotations.get(CLUSTER_LABEL, ""),
-            member=Member(meta.name, Role.LAUNCHER, state, live, meta.deleting, live, detail, began=True),
+            member=Member(
+                meta.name, Role.LAUNCHER, state, live, meta.deleting, live, detail, began=True, finished_at=finished_at
+            ),
             cancellation=dig(obj, "spec", "status") or "",
         )
 

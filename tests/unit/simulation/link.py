@@ -46,7 +46,7 @@ class Link(Client):
     async def lines(self, path, query, *, idle=None):
         """A watch. It lags the writes, so that a cache can be behind."""
         server, (plural, _), news = self._server, _parse(path), asyncio.Event()
-        position, listener = query["resourceVersion"], lambda *_: news.set()
+        position, listener = int(query["resourceVersion"]), lambda *_: news.set()
         server.listeners[plural].append(listener)
         try:
             while True:
@@ -58,6 +58,9 @@ class Link(Client):
                 for kind, change, obj in changes:
                     if kind == plural and is_selected(obj, query):
                         yield json.dumps({"type": change, "object": obj}).encode() + b"\n"
+                if query["timeoutSeconds"] == 1:
+                    await asyncio.sleep(1)
+                    return
                 await news.wait()
         finally:
             server.listeners[plural].remove(listener)
@@ -76,6 +79,8 @@ class Link(Client):
             raise Forbidden(f"{plural} is forbidden")
         if plural == "selfsubjectaccessreviews":
             return {"status": {"allowed": True}}
+        if query.get("dryRun"):
+            return body
         if method == "POST":
             return server.create(plural, body)
         if method == "PATCH":
