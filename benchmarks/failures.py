@@ -63,13 +63,34 @@ async def _rejecting_node(rig):
 
 
 async def _dead_node(rig):
-    """The programs ignore SIGTERM, so the survivor takes its whole grace period."""
-    await add_nodes(rig.server("east").client, "gang", count=3)
-    pod = template("forever", sigterm_seconds="forever", terminationGracePeriodSeconds=5)
-    await rig.submit("gang", hardware=gpus(16), run=run(pod, 1, pod, framework="Torch", disruptionLimit=1))
-    await rig.job("gang", "Running", attempt=lambda attempt: attempt and "startedAt" in attempt)
-    [worker] = await rig.pods("east", "gang", 1, "worker")
-    killed = time.monotonic()
-    await rig.node("east", worker["spec"]["nodeName"], "kill")
-    took = await _when(rig, r.JOBS, "attempt 2 runs on east") - killed
-    report("a node turns not Ready, to its gang running again", f"{took:.1f} s", "45 s", took <= 45)
+    """The jobs have the default grace period, and the surviving pod exits promptly."""
+    east = rig.server("east").client
+    await add_nodes(east, "gang", count=6)
+
+    async def lose_a_node(name, **failover):
+        pod = template("forever")
+        gang = run(pod, 1, pod, framework="Torch", disruptionLimit=10)
+        await rig.submit(name, hardware=gpus(16), run=gang, failover={"policy": "Always"} | failover)
+        await rig.job(name, "Running", attempt=lambda attempt: attempt and "startedAt" in attempt)
+        [worker] = await rig.pods("east", name, 1, "worker")
+        rig.seen[r.JOBS, "attempt 2 runs on east"].clear()
+        killed = time.monotonic()
+        return await rig.node("east", worker["spec"]["nodeName"], "kill"), killed
+
+    async def until_it_runs_again(name, since):
+        took = await rig.reached(r.JOBS, "attempt 2 runs on east", name) - since
+        await rig.delete_job(name)
+        return took
+
+    node, _ = await lose_a_node("proven")
+    taints = [*node["spec"]["taints"], {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]
+    tainted = time.monotonic()
+    await east.patch(r.NODES, node["metadata"]["name"], None, {"spec": {"taints": taints}})
+    took = await until_it_runs_again("proven", tainted)
+    report("a node is proven off, to its gang running again", f"{took:.1f} s", "10 s", took <= 10)
+
+    took = await until_it_runs_again("unfenced", (await lose_a_node("unfenced", fence=False))[1])
+    report("a node turns not Ready, to its gang running again, with fence: false", f"{took:.1f} s", "40 s", took <= 40)
+
+    took = await until_it_runs_again("silent", (await lose_a_node("silent"))[1])
+    report("a node turns not Ready and stays silent, to its gang running again", f"{took:.1f} s", "380 s", took <= 380)

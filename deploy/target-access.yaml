@@ -78,6 +78,9 @@ rules:
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
   - {apiGroups: [""], resources: [events], verbs: [list]} # optional: a job cannot say why a mount fails
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]} # optional: a missing claim is noticed late
+  # A RoleBinding limits the first to its own namespace.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]} # optional: `kubectl drain` refuses the jobs' pods
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]} # optional: `kubectl drain` refuses the jobs' pods
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get]} # optional: nothing checks that teams are kept apart
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -85,3 +88,11 @@ kind: RoleBinding
 metadata: {name: fournos-jobs, namespace: fournos-jobs}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fournos-jobs}
 subjects: [{kind: ServiceAccount, name: fournos, namespace: fournos-access}]
+---
+# `kubectl drain` waits for the pods of a job that would not survive an eviction, and evicts the others.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: fournos-hold-drain, namespace: fournos-jobs}
+spec:
+  selector: {matchLabels: {fournos.dev/hold-drain: "true"}}
+  minAvailable: 1000000 # Only a number works for pods that no Deployment or StatefulSet controls.

@@ -1,6 +1,7 @@
 """A pod's status, as a member of an attempt: how far it is, and whose fault it was if it failed."""
 
 import re
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fournos.api import CONTAINERS_ANNOTATION, ROLE_LABEL, Cause, Role
@@ -18,6 +19,10 @@ _BLOCKERS = {
     "ImagePullBackOff": Cause.IMAGE_PULL,
     "ErrImageNeverPull": Cause.IMAGE_PULL,
     "RegistryUnavailable": Cause.IMAGE_PULL,
+    "ImageInspectError": Cause.IMAGE_PULL,
+    "SignatureValidationFailed": Cause.IMAGE_PULL,
+    "CreateContainerError": Cause.TARGET_REFUSED,
+    "PreCreateHookError": Cause.TARGET_REFUSED,
     "InvalidImageName": Cause.INVALID,
     "CreateContainerConfigError": Cause.MOUNT,
 }
@@ -33,6 +38,8 @@ _KUBELET_REASONS = {
     "SysctlForbidden": Cause.INVALID,
 }
 _OWN_STORAGE_LIMIT = re.compile(r"ephemeral local storage usage exceeds|local ephemeral storage limit|of EmptyDir")
+# NVIDIA's device plugin gives a container one share of a GPU at most.
+_OWN_DEVICE_REQUEST = "maximum request size for shared resources"
 _LACK_OF_ROOM = re.compile(r"Insufficient |Too many pods|free ports|were unschedulable|node\.kubernetes\.io/|no nodes")
 # A kubelet gives these to a container that it has lost sight of, as after a reboot.
 _UNKNOWN_ENDS = ("ContainerStatusUnknown", "Unknown")
@@ -62,6 +69,8 @@ def member(pod: Json) -> Member:
         detail=f"{who} succeeded" if state is State.SUCCEEDED else detail,
         failure=failure,
         began=state is State.RUNNING or any(map(_has_run, deciding.values())),
+        finished_at=_finish_time(pod),
+        is_evicted=dig(true_condition(pod, "DisruptionTarget"), "reason") == "EvictionByEvictionAPI",
         index=int(index) if index.isdecimal() else 0,
         node=dig(pod, "spec", "nodeName") or "",
         grace_ends=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
@@ -81,6 +90,11 @@ def _has_stopped(pod: Json) -> bool:
     reasons = {each.get("reason") for each in dig(pod, "status", "conditions") or () if each["type"] == "Ready"}
     closed_by_kubelet = "PodFailed" in reasons or any(_end(each) and _never_started(each) for each in every)
     return closed_by_kubelet or all(map(_end, mains))
+
+
+def _finish_time(pod: Json) -> datetime | None:
+    times = [_end(each).get("finishedAt") for each in _statuses(pod, "containerStatuses")]
+    return max(map(datetime.fromisoformat, filter(None, times))) if times and all(times) else None
 
 
 def _clock_lag(pod: Json) -> timedelta:
@@ -120,7 +134,8 @@ def _result(pod: Json, deciding: dict[str, Json], who: str) -> tuple[State, Fail
         verb = "was lost" if cause.is_disruption else "failed"
         message = f"{who} {verb} ({words[:MAX_DETAIL]}){_exit(pod, deciding)}"
         # Only its device plugins make a kubelet refuse a pod unexpectedly. Any other refusal is of the pod's making.
-        at_fault = cause in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN) or words.startswith("UnexpectedAdmissionError")
+        is_unexpected = cause is Cause.NODE_REJECTED and words.startswith("UnexpectedAdmissionError")
+        at_fault = cause in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN) or is_unexpected
         failure = _failure(pod, cause, message, node_at_fault=at_fault, needs_room=cause is Cause.NODE_REJECTED)
         # A pod whose lease expired during an init container stays Pending.
         return State.FAILED if succeeded or failed or cause is Cause.LEASE_EXPIRED else ongoing, failure
@@ -137,6 +152,8 @@ def _interruption(pod: Json, ends: list[Json]) -> tuple[Cause, str] | None:
         words = ": ".join(filter(None, (reason, status.get("message"))))
         if _OWN_STORAGE_LIMIT.search(words):
             return Cause.PROGRAM_FAILED, words
+        if _OWN_DEVICE_REQUEST in words:
+            return Cause.INVALID, words
         is_rejection = "Pod was rejected" in words and reason == "Evicted"
         return Cause.NODE_REJECTED if is_rejection else _KUBELET_REASONS.get(reason, Cause.NODE_REJECTED), words
     if condition.get("reason") == "TerminationByKubelet":
@@ -208,16 +225,25 @@ def _blocker(pod: Json) -> Failure | None:
             said = condition.get("message", "").partition(" preemption: ")[0][:MAX_DETAIL]
             needs_room = bool(_LACK_OF_ROOM.search(said))
             return _failure(pod, Cause.UNSCHEDULABLE, f"Unschedulable: {said}", needs_room=needs_room)
+    scheduler, was_answered = dig(pod, "spec", "schedulerName"), dig(pod, "status", "conditions")
+    if scheduler not in (None, "default-scheduler") and not (was_answered or dig(pod, "spec", "nodeName")):
+        return _failure(pod, Cause.UNSCHEDULABLE, f"Unschedulable: the scheduler {scheduler} has not answered")
     for reason, words in _waits(pod):
         if reason in _BLOCKERS:
-            return _failure(pod, _BLOCKERS[reason], words)
+            return replace(_failure(pod, _BLOCKERS[reason], words), of_guard=_guard_waits_for(pod, reason))
     return _refusal(pod)
 
 
 def _refusal(pod: Json) -> Failure | None:
     if complaint := guard.complaint(pod):
-        return _failure(pod, Cause.TARGET_REFUSED, f"The guard cannot run: {complaint[:MAX_DETAIL]}")
+        failure = _failure(pod, Cause.TARGET_REFUSED, f"The guard cannot run: {complaint[:MAX_DETAIL]}")
+        return replace(failure, of_guard=True)
     return None
+
+
+def _guard_waits_for(pod: Json, reason: str) -> bool:
+    guards = (each for each in _statuses(pod, "initContainerStatuses") if each["name"] in guard.NAMES)
+    return any(dig(each, "state", "waiting", "reason") == reason for each in guards)
 
 
 def _delay(pod: Json, deciding: dict[str, Json]) -> str:

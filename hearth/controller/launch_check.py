@@ -47,6 +47,22 @@ async def may_patch_pods(client: Client, namespace: str) -> bool:
     return bool((await client.create(SELF_ACCESS_REVIEWS, {"spec": question}))["status"]["allowed"])
 
 
+async def refuses_guard(client: Client, namespace: str) -> bool:
+    """Whether a policy, such as OpenShift's, takes pods but none that run as root with the capability KILL."""
+
+    async def is_refused(pod: Json) -> bool:
+        try:
+            await client.create(PODS, pod, dry_run=True)
+        except (Refused, NotFound):
+            return True
+        return False
+
+    guard = {"runAsUser": 0, "runAsNonRoot": False, "capabilities": {"drop": ["ALL"], "add": ["KILL"]}}
+    return await is_refused(dict(_objects(namespace, guard))[PODS]) and not await is_refused(
+        dict(_objects(namespace))[PODS]
+    )
+
+
 async def _try_all(client: Client, namespace: str) -> None:
     for resource, body in _objects(namespace):
         await _try_create(client, resource, body)
@@ -73,7 +89,7 @@ async def _namespace_failure(client: Client, namespace: str) -> KubeError | None
     return None
 
 
-def _objects(namespace: str) -> list[tuple[Resource, Json]]:
+def _objects(namespace: str, privileges: Json | None = None) -> list[tuple[Resource, Json]]:
     metadata = {"name": "fournos-launch-check", "namespace": namespace, "labels": {MANAGED_BY_LABEL: MANAGER}}
     # Restricted, so that Pod Security lets it through to the webhooks behind it.
     restricted = {
@@ -82,7 +98,7 @@ def _objects(namespace: str) -> list[tuple[Resource, Json]]:
         "runAsNonRoot": True,
         "seccompProfile": {"type": "RuntimeDefault"},
     }
-    container = {"name": "main", "image": "never-pulled", "securityContext": restricted}
+    container = {"name": "main", "image": "never-pulled", "securityContext": restricted | (privileges or {})}
     return [
         (CONFIG_MAPS, {"metadata": metadata}),
         (SECRETS, {"metadata": metadata}),

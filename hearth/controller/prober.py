@@ -12,7 +12,7 @@ import structlog
 
 from hearth.api import Cluster, Health
 from hearth.controller.credential_store import CredentialStore, SecretMissing
-from hearth.controller.launch_check import launch_failure, may_patch_pods
+from hearth.controller.launch_check import launch_failure, may_patch_pods, refuses_guard
 from hearth.controller.metrics import HearthMetrics
 from hearth.controller.node_cache import NodeCache
 from hearth.controller.probe import probe
@@ -81,7 +81,7 @@ class Prober:
         self._right_check_due.set()
 
     def recheck_missing_right(self) -> None:
-        if not self.fencing.may_renew:
+        if not (self.fencing.may_renew and self.fencing.takes_guard):
             self._right_check_due.set()
 
     async def run(self) -> None:
@@ -180,10 +180,11 @@ class Prober:
         credentials = self._credential_store.credentials(self.cluster.meta.name)
         async with Client(credentials, attempts=1) as client:
             may_renew = await may_patch_pods(client, self._target_namespace)
+            takes_guard = not await refuses_guard(client, self._target_namespace)
         self._right_checked_with = credentials
         self._right_check_due.clear()  # A probe meanwhile has asked for no more than this.
-        if may_renew != self.fencing.may_renew:
-            self.fencing = replace(self.fencing, may_renew=may_renew)
+        if (found := replace(self.fencing, may_renew=may_renew, takes_guard=takes_guard)) != self.fencing:
+            self.fencing = found
             self._on_change()
 
     @property

@@ -8,7 +8,7 @@ from hearth.api import CAN_FENCE, ClusterStatus
 from hearth.core.health import ClockReading
 from hearth.objects import with_condition
 
-_FORBIDDEN = "RenewalForbidden"
+_FORBIDDEN, _REFUSED = "RenewalForbidden", "GuardRefused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,11 +17,12 @@ class Fenceability:
     tells_time: bool = True
     # How far its clock is ahead of ours, or behind if negative. 0 while that is within the allowance.
     clock_offset: int = 0
+    takes_guard: bool = True
 
     @classmethod
     def resumed(cls, status: ClusterStatus) -> Self:
         reason = status.condition(CAN_FENCE).reason
-        return cls(reason != _FORBIDDEN, reason != "ClockUnknown", status.clock_offset_seconds or 0)
+        return cls(reason != _FORBIDDEN, reason != "ClockUnknown", status.clock_offset_seconds or 0, reason != _REFUSED)
 
 
 def after_reading(old: Fenceability, clock: ClockReading | None, allowance: float) -> Fenceability:
@@ -49,6 +50,9 @@ def _obstacle(found: Fenceability) -> tuple[str, str] | None:
     if not found.may_renew:
         fix = "apply the current deploy/target-access.yaml there"
         return _FORBIDDEN, f"its role may not patch pods, which renews their leases; {fix}"
+    if not found.takes_guard:
+        fix = "use Pod Security baseline there, or on OpenShift apply deploy/openshift-guard.yaml"
+        return _REFUSED, f"it refuses the guard, which runs as root with the capability KILL; {fix}"
     if not found.tells_time:
         return (
             "ClockUnknown",

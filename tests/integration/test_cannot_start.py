@@ -2,7 +2,7 @@
 
 import pytest
 
-from hearth.objects import dig
+from hearth.objects import Resource, dig
 from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.hub import IMPATIENT, TARGET_NS
@@ -143,3 +143,11 @@ async def test_an_invalid_image_name_fails_at_once(fleet):
     status = await fleet.job("train", "Failed", "InvalidImageName", restarts=None)
     assert status["attempt"]["cause"] == "Invalid"
     await fleet.gone(r.WORKLOADS, "train")
+
+
+async def test_a_job_runs_on_the_cluster_that_has_its_priority_class(fleet):
+    classes, west = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"), fleet.server("west").client
+    await west.apply(classes, {"metadata": {"name": "research-low"}, "value": -1})
+    await fleet.submit("classy", cluster="east", run=run(template("forever", priorityClassName="research-low")))
+    status = await fleet.job("classy", "Running", cluster="west", restarts=None)
+    assert "no PriorityClass" in status["avoidedClusters"][0]["message"]

@@ -7,6 +7,8 @@ from tests.builders import gpus, run, template
 from tests.integration.hub import IMPATIENT, TARGET_NS
 from tests.integration.world import eventually
 
+# These jobs wait neither for a lease nor for proof that a dead node is off.
+UNFENCED = {"fence": False}
 SOON_EVICTED = [
     {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 4}
 ]
@@ -37,7 +39,7 @@ async def start_gang(fleet, pod, **more):
     """On two of east's three nodes."""
     await fleet.set_nodes("east", count=3)
     await fleet.cluster("east", gpuSummary="24x H100")
-    await fleet.submit("train", hardware=gpus(16), run=run(pod, 1, pod, framework="Torch", **more))
+    await fleet.submit("train", hardware=gpus(16), failover=UNFENCED, run=run(pod, 1, pod, framework="Torch", **more))
     return await nodes_of(fleet, "train")
 
 
@@ -81,7 +83,7 @@ async def test_a_program_that_dies_of_its_peer_before_the_node_is_missed_was_dis
 
 
 async def test_without_room_on_its_cluster_an_unpinned_job_moves_and_a_pinned_one_waits(fleet):
-    spec = {"hardware": gpus(4), "exclusive": False, "run": run(brief(), disruptionLimit=1)}
+    spec = {"hardware": gpus(4), "exclusive": False, "failover": UNFENCED, "run": run(brief(), disruptionLimit=1)}
     await fleet.edit_cluster("west", cordoned=True)
     await fleet.label("west", "false")
     await fleet.submit("pinned", cluster="east", **spec)

@@ -118,5 +118,74 @@ async def test_a_cluster_whose_role_cannot_renew_takes_no_fenced_job(fleet):
     await fleet.cluster_condition("east", "CanFence", status="True")
 
 
+async def test_by_default_the_taint_ends_the_wait_with_or_without_a_guard(fleet):
+    east = fleet.server("east").client
+    pods = {"guarded": template("forever"), "bare": template("forever", shareProcessNamespace=False)}
+    for name, pod in pods.items():
+        await fleet.submit(name, cluster="east", exclusive=False, hardware=gpus(1), run=run(pod, disruptionLimit=1))
+    await fleet.job("guarded", "Running")
+    await fleet.job("bare", "Running", "It has no guard: shareProcessNamespace")
+    await add_nodes(east, "spare")
+    taints = (await fleet.node("east", "east-0", "kill"))["spec"]["taints"]
+    await fleet.job("guarded", "Stopping", "until there is proof")
+    await fleet.job("bare", "Pending", "may still run on node east-0 of cluster east")
+    await fleet.workload("bare", lambda workload: not workload["status"].get("admission"))
+    assert await fleet.daemon.metric("fournos_jobs_awaiting_proof", cluster="east") == 1
+
+    off = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
+    await east.patch(r.NODES, "east-0", None, {"spec": {"taints": [*taints, off]}})
+    for name in pods:
+        await fleet.job(name, "Running", attempt=second)
+
+
+async def test_a_cluster_whose_policy_refuses_the_guard_says_so(fleet):
+    async def enforce(level):
+        labels = {"pod-security.kubernetes.io/enforce": level}
+        await fleet.server("east").client.patch(r.NAMESPACES, TARGET_NS, None, {"metadata": {"labels": labels}})
+
+    restricted = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    containers = [{"name": "main", "image": "busybox", "securityContext": restricted}]
+    await enforce("restricted")
+    try:
+        pod = template("forever", containers=containers)
+        await fleet.submit(
+            "default", cluster="east", exclusive=False, hardware=gpus(1), run=run(pod, disruptionLimit=1)
+        )
+        await fleet.job("default", "Running", "It has no guard")
+        await submit(fleet, "insists", "east", containers=containers)
+        await fleet.cluster_condition("east", "CanFence", status="False", reason="GuardRefused")
+        await fleet.job("insists", "Running", cluster="west")
+    finally:
+        await enforce("baseline")
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+async def test_the_api_servers_history_tells_a_new_daemon_whether_a_pod_ever_existed(fleet, has_run):
+    """The job's status is set back to what a daemon leaves that dies just before, or just after, it creates the pod."""
+    east = fleet.server("east").client
+    await fleet.submit("once", cluster="east")
+    status = await fleet.job("once", "Running")
+    await fleet.daemon.stop()
+    [pod] = await fleet.pods("east", "once", 1)
+    await east.delete(r.PODS, pod["metadata"]["name"], TARGET_NS)
+    await fleet.pods("east", "once", 0)
+    fence = {"hosts": None}
+    if not has_run:
+        fence["requestedAtVersion"] = (await east.request("GET", r.PODS.path(TARGET_NS)))["metadata"]["resourceVersion"]
+    attempt = {"created": [], "began": None, "startedAt": None, "fence": fence}
+    await fleet.hub.patch(
+        r.JOBS, "once", WORKLOAD, {"status": {"phase": "Admitted", "attempt": attempt}}, subresource="status"
+    )
+    await fleet.daemon.restart()
+    ended = await fleet.job("once", "Failed" if has_run else "Running")
+    assert ended["attempt"]["uid"] == status["attempt"]["uid"]
+    assert len(await fleet.on_target("east", r.PODS, "once")) == (not has_run)
+
+
 def _uid(pod):
     return pod["metadata"]["uid"]

@@ -247,3 +247,10 @@ JUNK = st.recursive(
 def test_a_malformed_template_gets_an_answer(spec, expression):
     shape = shape_of(spec | affinity({"matchExpressions": [expression]}))
     assert isinstance(fit([(shape, 2)], [node()]), Placement | Misfit)
+
+
+def test_a_runtime_class_may_bring_the_toleration_that_a_template_lacks():
+    tainted = [node(taints=MAINTENANCE)]
+    assert isinstance(fit([(pod(), 1)], tainted), Misfit)
+    assert isinstance(fit([(pod(runtimeClassName="kata"), 1)], tainted), Placement)
+    assert isinstance(fit([(pod(runtimeClassName="kata"), 1)], [node(unschedulable=True)]), Misfit)

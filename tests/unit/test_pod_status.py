@@ -61,6 +61,26 @@ def unschedulable(message):
             "ProgramFailed",
             False,
         ),
+        two_shares_of_a_gpu=(
+            pod("Failed", reason="UnexpectedAdmissionError", message="maximum request size for shared resources is 1"),
+            "FAILED",
+            "Invalid",
+            False,
+        ),
+        the_runtime_cannot_create_it=(
+            pod("Pending", waits("CreateContainerError")),
+            "STARTING",
+            "TargetRefused",
+            False,
+        ),
+        an_image_that_cannot_be_read=(pod("Pending", waits("ImageInspectError")), "STARTING", "ImagePull", False),
+        an_unsigned_image=(pod("Pending", waits("SignatureValidationFailed")), "STARTING", "ImagePull", False),
+        a_scheduler_that_nobody_runs=(
+            pod("Pending") | {"spec": {"schedulerName": "volcano", "containers": [{"name": "main"}]}},
+            "STARTING",
+            "Unschedulable",
+            False,
+        ),
         own_deadline=(pod("Failed", exits(0), reason="DeadlineExceeded"), "FAILED", "DeadlineExceeded", False),
         node_pressure=(
             pod("Failed", exits(137), reason="Evicted", message="low on memory"),

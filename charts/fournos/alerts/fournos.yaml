@@ -62,6 +62,13 @@ groups:
         annotations:
           summary: Jobs keep off {{ $value }} of the nodes of {{ $labels.cluster }}.
           description: They rejected pods, or failed under two jobs. `fournos clusters` names them.
+      - alert: FournosJobsAwaitProof
+        expr: max by (namespace, cluster) (fournos_jobs_awaiting_proof{job="fournos"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs wait for proof that their old pods on {{ $labels.cluster }} have stopped."
+          description: Each job's message names the node. Once that machine is off, taint it node.kubernetes.io/out-of-service.
       - alert: FournosObjectsUnreadable
         expr: max by (namespace, kind) (fournos_unreadable_objects{job="fournos"}) > 0
         for: 5m

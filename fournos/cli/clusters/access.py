@@ -21,12 +21,13 @@ async def access(hub: Hub) -> None:
 def manifests(teams: Sequence[Team], target_namespace: str) -> Iterator[Json]:
     objects = list(yaml.safe_load_all(rights.target_access()))
     [binding] = [obj for obj in objects if obj["kind"] == "RoleBinding"]
+    [budget] = [obj for obj in objects if obj["kind"] == "PodDisruptionBudget"]
     [namespace] = [
         obj
         for obj in objects
         if obj["kind"] == "Namespace" and obj["metadata"]["name"] == binding["metadata"]["namespace"]
     ]
-    yield from (obj for obj in objects if obj not in (namespace, binding))
+    yield from (obj for obj in objects if obj not in (namespace, binding, budget))
     for team in teams:
         name = team.qualify(target_namespace)
         yield _with_metadata(namespace, name=name)
@@ -34,6 +35,7 @@ def manifests(teams: Sequence[Team], target_namespace: str) -> Iterator[Json]:
             # Before the binding, so that no pod starts without it.
             yield _network_policy(name)
         yield _with_metadata(binding, namespace=name)
+        yield _with_metadata(budget, namespace=name)
 
 
 def _with_metadata(obj: Json, **metadata: str) -> Json:
