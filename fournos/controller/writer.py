@@ -10,7 +10,7 @@ from fournos.controller.caches import JobCaches
 from fournos.core import effects, recurring, workload
 from fournos.core.workload import Workload
 from hearth.api import KOPF_FINALIZER
-from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound
+from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound, Refused
 from hearth.kueue import WORKLOADS
 from hearth.objects import Json, Key, dig, timestamp, true_condition
 
@@ -34,9 +34,13 @@ class Writer:
             finalizers = [each for each in meta.finalizers if each not in (FINALIZER, KOPF_FINALIZER)]
             # Nothing can be added to an object that is being deleted.
             finalizers += [FINALIZER] * (mark.finalizer and (FINALIZER in meta.finalizers or not meta.deleting))
-            labels, annotations = {EXCLUSIVE_LABEL: mark.holds}, {RECORD_ANNOTATION: mark.record}
-            patch = {"metadata": {"finalizers": finalizers, "labels": labels, "annotations": annotations}}
-            await self._jobs.patch(meta.key, patch, version=meta.version)
+            marks = {"finalizers": finalizers, "labels": {EXCLUSIVE_LABEL: mark.holds}}
+            try:
+                patch = {"metadata": marks | {"annotations": {RECORD_ANNOTATION: mark.record}}}
+                await self._jobs.patch(meta.key, patch, version=meta.version)
+            except Refused:
+                # The job's own annotations may leave no room for its record. Its quota must come back all the same.
+                await self._jobs.patch(meta.key, {"metadata": marks}, version=meta.version)
 
     async def delete_job(self, job: Job) -> None:
         await self._hub.delete(JOBS, job.meta.name, job.meta.namespace, uid=job.meta.uid)

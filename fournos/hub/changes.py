@@ -1,6 +1,6 @@
 """What a user may do to a job that exists."""
 
-from fournos.api import JOBS, Job, Shutdown
+from fournos.api import JOBS, RELEASE_ANNOTATION, Job, Shutdown
 from fournos.hub.connection import Hub
 from fournos.hub.failure import Failure
 from hearth.api import LOCK_LABEL
@@ -26,6 +26,23 @@ async def delete(hub: Hub, job: Job) -> None:
     """The job stays until the daemon has removed its pods."""
     _refuse_lock(job)
     await hub.client.delete(JOBS, job.meta.name, job.meta.namespace, uid=job.meta.uid)
+
+
+def awaited_proof(job: Job) -> str:
+    """Where its last attempt may still run."""
+    if job.status.awaits_proof:
+        return job.status.awaits_proof
+    state = f"it is {job.status.phase}: {job.status.message}" if job.status.phase else "it is new"
+    raise Failure(
+        f"job {job.meta.name} waits for no proof that its pods are off, so there is nothing to release; {state}"
+    )
+
+
+async def release(hub: Hub, job: Job) -> None:
+    """The owner's word holds only for the attempt that they were shown, and for no later one."""
+    awaited_proof(job)
+    metadata = {"uid": job.meta.uid, "annotations": {RELEASE_ANNOTATION: job.status.attempts[-1].uid}}
+    await hub.client.patch(JOBS, job.meta.name, job.meta.namespace, {"metadata": metadata})
 
 
 async def _patch(hub: Hub, job: Job, spec: Json) -> Job:

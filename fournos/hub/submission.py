@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from fournos import convert
 from fournos.api import JOBS, RECORD_ANNOTATION, Job
 from fournos.convert.sweeps import Sweep
-from fournos.core import permissions, validation
+from fournos.core import fence, permissions, validation
 from fournos.core.ledger import MAX_OWNER
 from fournos.hub import sweeps
 from fournos.hub.connection import Hub, parse_or_fail
@@ -158,11 +158,14 @@ async def _check(hub: Hub, document: Json, subject: str, dry_run: bool) -> None:
         raise Failure(f"{subject} would fail: {mistake.message}")
     if job.kind.takes_cluster and job.spec.exclusive is None and not job.kind.locks:
         hub.warn(f"{subject} takes all of cluster {job.spec.cluster}, being pinned; exclusive: false shares it")
+    if warning := fence.warning(job):
+        hub.warn(warning)
     found = await review(hub, manifest, job, dry_run=dry_run)
     # What such a job lacks today may exist by the time that it starts.
     starts_later = job.spec.suspend or job.spec.schedule or job.due > job.meta.created
     if found.problem and (dry_run or not starts_later):
-        raise Failure(f"{subject} {found.problem}")
+        hint = "" if dry_run else " (none is made; --no-check, or check=False in Python, skips this)"
+        raise Failure(f"{subject} {found.problem}{hint}")
     for warning in filter(None, (found.problem, *found.warnings)):
         hub.warn(f"{subject} {warning}")
 

@@ -7,6 +7,8 @@ import pytest
 
 from fournos.api import RECORD_ANNOTATION, Job, Phase
 from fournos.core.ledger import charges
+from hearth.kube.errors import Refused
+from hearth.objects import dig
 from tests.builders import job_spec, run
 from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.world import World
@@ -146,6 +148,17 @@ def test_no_pod_is_created_before_the_record(world):
         world.after_each_change(cluster.api, "pods", is_recorded)
     submit(world)
     assert world.programs
+
+
+def test_a_job_without_room_for_its_record_still_gives_its_quota_back(world):
+    def refuse_record(old, new):
+        if dig(new, "metadata", "annotations", RECORD_ANNOTATION):
+            raise Refused("metadata.annotations: Too long")
+
+    world.hub.webhooks[JOBS] = refuse_record
+    submit(world)
+    finish(world)
+    assert (job(world).status.phase, world.hub.list("workloads")) == (Phase.SUCCEEDED, [])
 
 
 def test_an_ended_job_without_a_record_gets_one(world):

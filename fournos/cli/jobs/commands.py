@@ -268,6 +268,16 @@ async def resume(hub: "Hub", names: JobNames = None, sweep: OfSweep = None) -> N
     await stop.suspend(Selection(hub, names, sweep), suspended=False)
 
 
+@with_hub_flags
+def release(
+    flags: HubFlags, name: JobName, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
+) -> None:
+    """State that a job's old pods are off, so that it stops waiting for proof of that."""
+    from fournos.cli.jobs import release
+
+    release.release(flags, name, confirmed=yes)
+
+
 @on_hub()
 async def delete(
     hub: "Hub",
