@@ -8,8 +8,8 @@ import pytest
 from fournos.sandbox.nodes import add_nodes
 from hearth.objects import dig, timestamp, true_condition
 from tests import kinds as r
-from tests.builders import gpus, job_spec, run, template
-from tests.integration.hub import IMPATIENT, WORKLOAD
+from tests.builders import H100, SLOT, gpus, group, job_spec, run, template
+from tests.integration.hub import IMPATIENT, QUEUE, WORKLOAD
 from tests.integration.world import eventually, purge
 
 MAINTENANCE = {"key": "maintenance", "effect": "NoSchedule"}
@@ -118,6 +118,21 @@ async def test_two_gangs_never_hold_half_a_cluster_each(world, first, second):
     await runs_at_first_try(world, second, "east")
 
 
+def offers(free):
+    return [{"gpuType": "h100", "free": free, "largestPod": free}]
+
+
+async def test_only_gpus_that_the_queue_would_give_are_reported_as_free(world):
+    await fleet_of(world, east={})
+    for policy, free in (("Hold", 0), ("None", 8)):
+        await world.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, {"spec": {"stopPolicy": policy}})
+        await world.cluster("east", room=offers(free))
+    await world.edit_cluster("east", manageQuota=False)
+    cut = {"spec": {"resourceGroups": [group(east={SLOT: 100, H100: 3})]}}
+    await world.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, cut)
+    await world.cluster("east", room=offers(3))
+
+
 async def test_room_is_kept_for_a_large_job_that_small_ones_overtake(world):
     await fleet_of(world, east={})
     await world.priority_class("urgent", 100)
@@ -128,6 +143,7 @@ async def test_room_is_kept_for_a_large_job_that_small_ones_overtake(world):
     await small(world, "second")
     await world.job("second", "Running")
     await world.job("large", "Pending", roomKeptOn="east")
+    await world.cluster("east", room=offers(0))
 
     await small(world, "third")
     await world.job("third", "Pending", "room is kept there for the job large")
