@@ -7,6 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, fields
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -132,6 +133,11 @@ class Client:
             document, sweep = _document(manifest), Sweep.of(values or {}, max_running)
         return self._submit(document, gpu_type, sweep, check)
 
+    def stale_since(self) -> datetime | None:
+        """None while the daemon runs. Otherwise when it last did, which is how old every job's status is."""
+        self._run(self._hub.heartbeat.check)
+        return self._hub.heartbeat.silent_since
+
     def get(self, name: str) -> Job:
         return _public(self._load(name))
 
@@ -147,6 +153,7 @@ class Client:
                 return [each for each in found.jobs if isinstance(each, api.Job)]
             return (await self._hub.read(api.JOBS, api.Job.of)).values()
 
+        self._run(self._hub.heartbeat.check)
         return _oldest_first(self._run(read))
 
     def wait(self, name: str, timeout: float | None = None) -> Job:
@@ -176,6 +183,7 @@ class Client:
         return _public(self._run(lambda: changes.stop(self._hub, job)))
 
     def _submit(self, document: Json, gpu_type: str | None, sweep: Sweep | None, check: bool) -> list[Job]:
+        self._run(self._hub.heartbeat.check)
         done = self._run(
             lambda: submission.submit(self._hub, document, gpu_type=gpu_type, sweep=sweep, check=check), Invalid
         )
@@ -187,7 +195,7 @@ class Client:
 
         async def wait() -> list[api.Job]:
             try:
-                async with asyncio.timeout(timeout):
+                async with asyncio.timeout(timeout), self._hub.heartbeat.watched():
                     return await waiting.wait_for(self._hub, jobs, on_lost=lost)
             except TimeoutError:
                 raise Timeout(f"{what} has not ended after {timeout} s, and carries on") from None
@@ -195,6 +203,7 @@ class Client:
         return jobs if all(job.status.ended for job in jobs) else self._run(wait)
 
     def _load(self, name: str) -> api.Job:
+        self._run(self._hub.heartbeat.check)
         return self._run(lambda: self._hub.load(api.JOBS, name, api.Job.of))
 
     def _lines(self, name: str, choice: Choice) -> Iterator[str]:

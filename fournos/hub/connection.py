@@ -146,8 +146,8 @@ class Hub:
         of_teams = {team.namespace for team in found.teams if not team.is_default}
         clusters = found.clusters_namespace if own.clusters in of_teams else own.clusters
         secrets = found.secrets_namespace if own.secrets in of_teams else own.secrets
-        heartbeat = Heartbeat(self.client, clusters, self.warn)
-        return replace(self, namespaces=Namespaces(own.jobs, clusters, secrets), heartbeat=heartbeat)
+        self.heartbeat.namespace = clusters
+        return replace(self, namespaces=Namespaces(own.jobs, clusters, secrets))
 
     async def teams(self) -> tuple[Team, ...]:
         """The default team, then the chart's. Without `teams`, the jobs' namespace is the default team."""

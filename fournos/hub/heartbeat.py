@@ -22,7 +22,7 @@ class Heartbeat:
     def __init__(self, client: Client, namespace: str, warn: Callable[[str], None]) -> None:
         # None while the daemon runs, and when there is no Lease that the user may read.
         self.silent_since: datetime | None = None
-        self._client, self._namespace, self._warn = client, namespace, warn
+        self._client, self.namespace, self._warn = client, namespace, warn
         self._handlers: list[Callable[[], None]] = []
         self._next_check = 0.0
 
@@ -56,15 +56,15 @@ class Heartbeat:
 
     async def _lease(self) -> Json | None:
         with suppress(Forbidden):
-            if found := await self._client.find(LEASES, LEASE, self._namespace):
+            if found := await self._client.find(LEASES, LEASE, self.namespace):
                 return found
         # Someone who only works with jobs need not know the clusters' namespace. The flavors name it.
         flavors = await self._client.list(FLAVORS, labels=HEARTH_LABEL)
         named = {flavor["metadata"]["labels"][HEARTH_LABEL] for flavor in flavors}
-        if len(named) != 1 or self._namespace in named:
+        if len(named) != 1 or self.namespace in named:
             return None
-        [self._namespace] = named
-        return await self._client.find(LEASES, LEASE, self._namespace)
+        [self.namespace] = named
+        return await self._client.find(LEASES, LEASE, self.namespace)
 
     def _note(self, since: datetime | None) -> None:
         before, self.silent_since = self.silent_since, since

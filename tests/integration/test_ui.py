@@ -11,6 +11,7 @@ import pytest
 import yaml
 from selenium.webdriver import Keys
 
+from fournos.client import Client
 from fournos.sandbox import logs_api
 from fournos.sandbox.pod_script import OUTPUT
 from fournos.sandbox.ports import free_port
@@ -186,6 +187,23 @@ async def test_it_shows_what_is_lost(fleet, browser, start_ui, request):
     await browser.says("#connection", "Live")
     await process.stop(signal.SIGINT)
     await browser.says("#banners", "Lost the page's server")
+
+
+async def test_a_member_is_told_in_every_view_that_the_daemon_has_stopped(teams, fleet, cli, caplog):
+    member = teams["vision"]
+
+    def ask():
+        with Client(member.kubeconfig) as client:
+            return client.jobs(), client.stale_since()
+
+    assert await asyncio.to_thread(ask) == ([], None)
+    await fleet.daemon.stop()
+    await eventually(lambda: asyncio.to_thread(ask), lambda seen: seen[1])
+    assert "the daemon is not running" in caplog.text
+    shown = await cli("clusters", env={"KUBECONFIG": str(member.kubeconfig)})
+    assert re.search(r"the daemon is not running.* \d+s old", shown.output)
+    assert re.search(r"east +Unknown .* It was Healthy \d+s ago", shown.output)
+    await fleet.daemon.start()
 
 
 async def test_only_its_own_page_may_read_and_act(world, start_ui, cli):

@@ -19,6 +19,7 @@ from fournos.sandbox.ports import LOOPBACK, free_port
 from hearth.kube.errors import NotFound, Unreachable
 from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key
+from tests.builders import run
 from tests.unit.snapshots import NOW, launched, snapshot
 from tests.unit.test_logs import RUNNING, exited, pod
 
@@ -86,6 +87,18 @@ async def test_another_containers_failure_is_not_mixed_into_the_output(readings,
     await log.copy_from_pods()
     await log.copy_from_hub()
     assert shown == expected
+
+
+async def test_a_merged_log_names_the_pods_that_it_lacks():
+    job, notices = launched(run=run(workers=2)).job, []
+
+    async def emit(each):
+        notices.extend([each.text] * each.notice)
+
+    log = AttemptLog(job, job.status.attempt, Script([]), Choice(all_pods=True), emit)
+    await log.copy_from_pods()
+    await log.name_missing_pods()
+    assert [each.partition(":")[0] for each in notices] == ["The logs of worker-0, worker-1 are missing"]
 
 
 async def test_nobody_waits_for_a_schedule_to_launch():
