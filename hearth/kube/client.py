@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import random
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from io import BytesIO
@@ -284,11 +286,18 @@ class Client:
             except aiohttp.ClientHttpProxyError as error:  # Its text holds the proxy's password.
                 raise Unreachable(f"the proxy answered HTTP {error.status} for {self.credentials.server}") from None
             except (aiohttp.ClientError, OSError) as error:
-                cause = getattr(error, "os_error", None) or error
-                raise Unreachable(f"cannot reach {self.credentials.server}: {cause}") from None
+                raise Unreachable(f"cannot reach {self.credentials.server}: {_cause(error)}") from None
         except KubeError as error:
             self._on_error(error)
             raise
+
+
+def _cause(error: Exception) -> str:
+    """`connection refused`, and not `[Errno 111] Connect call failed ('10.0.0.1', 6443)`."""
+    cause = getattr(error, "os_error", None) or error
+    if not isinstance(cause, OSError) or isinstance(cause, ssl.SSLError) or not cause.errno:
+        return str(cause)
+    return (os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)).lower()
 
 
 def _typed(resource: Resource, body: Json) -> Json:

@@ -1,6 +1,7 @@
 """`fournos ui` as its own process, in a real browser."""
 
 import asyncio
+import os
 import re
 import signal
 import sys
@@ -76,7 +77,7 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await vision.submit("train", clusters=["east"], hardware=gpus(6), owner=MARKUP, run=run(launcher))
     await teams["speech"].job("theirs", "Running")
     await vision.job("train", "Running")
-    (_, address), (_, administrators) = await asyncio.gather(
+    (process, address), (_, administrators) = await asyncio.gather(
         start_ui("member", {"KUBECONFIG": str(vision.kubeconfig)}), start_ui("administrator", environment(fleet))
     )
 
@@ -129,6 +130,37 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
         await browser.texts("dialog", lambda shown: not shown)
     await browser.says(".chart", "#1 Suspended", "#2 Stopped")
     await browser.says(".log", "Attempt 2 starts on east", "End of the log")
+
+    # A failed worker's log comes first.
+    await vision.submit("gang", clusters=["east"], run=run(workers=1, worker=template(0, 1)))
+    await browser.open(address.replace("/?", "/jobs/vision/gang?"))
+    await browser.says(".log", "worker-0 has started", "exit code 1")
+
+    # The focus moves with its row, and a resumed job that has to wait still shows its log.
+    await vision.submit("paused", clusters=["east"])
+    await vision.job("paused", "Running")
+    await browser.press("2")
+    await browser.texts("a.job", lambda names: names[:1] == ["paused"])
+    await browser.press("j")
+    await vision.client.patch(r.JOBS, "paused", "vision", {"spec": {"suspend": True}})
+    await vision.submit("next", clusters=["east"])
+    await browser.texts("a.job", lambda names: names[:2] == ["next", "paused"])
+    await vision.job("paused", "Suspended")
+    await vision.job("next", "Running")
+    await vision.client.patch(r.JOBS, "paused", "vision", {"spec": {"suspend": False}})
+    await browser.press(Keys.ENTER)
+    await browser.texts(".message", lambda texts: texts and texts[0].startswith("Waiting for 8"))
+    await browser.says(".log", "exit code 143", "Waiting for paused to launch")
+
+    # A request that hangs cannot be taken back, and its outcome is told.
+    await browser.click("[data-action=stop]")
+    os.kill(process.pid, signal.SIGSTOP)
+    await browser.click("#proceed")
+    await browser.says("dialog", "does not take it back")
+    await browser.click("#dismiss")
+    os.kill(process.pid, signal.SIGCONT)
+    await browser.says("dialog", "paused has been told to stop")
+    await browser.click("#dismiss")
 
     await browser.press("3")
     await browser.says(".team-card[data-key=speech]", "8 GPUs", "share 25%")
@@ -200,7 +232,7 @@ async def test_a_member_is_told_in_every_view_that_the_daemon_has_stopped(teams,
     await fleet.daemon.stop()
     await eventually(lambda: asyncio.to_thread(ask), lambda seen: seen[1])
     assert "the daemon is not running" in caplog.text
-    shown = await cli("clusters", env={"KUBECONFIG": str(member.kubeconfig)})
+    shown = await cli("clusters", KUBECONFIG=str(member.kubeconfig), HEARTH_NAMESPACE=None)
     assert re.search(r"the daemon is not running.* \d+s old", shown.output)
     assert re.search(r"east +Unknown .* It was Healthy \d+s ago", shown.output)
     await fleet.daemon.start()

@@ -249,8 +249,6 @@ class World:
         self.daemon.link.heal()
         if not self.daemon.running or self.daemon.env != env:
             await self.daemon.restart(env)
-        if env.get("FOURNOS_LEADER_ELECTION") != "true":
-            await self.hub.delete(r.LEASES, "fournos", CLUSTERS_NS)  # An earlier test's would look like a dead leader.
 
     async def tear_down(self):
         """By force, so that it is quick and needs no daemon."""
