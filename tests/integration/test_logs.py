@@ -142,7 +142,7 @@ async def test_the_hubs_rbac_decides_who_reads(vision, teams, world, cli, tmp_pa
                 await stalled.enter_async_context(hub.client.stream(f"{job}/log", follow))
             assert "has started" in (await as_member(cli, teams["speech"].kubeconfig)("logs", "other")).stdout
 
-    assert "ok       logs" in (await cli("doctor")).stdout
+    assert ["ok", "logs"] in [line.split()[:2] for line in (await cli("doctor")).stdout.splitlines()]
     await world.daemon.stop()
     assert "the daemon is down" in (await fournos("logs", "train", code=1)).stderr
 
