@@ -197,7 +197,9 @@ class AutoscaledPool(Model):
         dict[str, LabelValue], Doc("Labels that the autoscaler knows before a node has booted.", minProperties=1)
     ]
     gpu_memory_gb: Annotated[
-        int | None, Field(alias="gpuMemoryGB"), Doc("Default: what its nodes or its type tell.", minimum=1)
+        int | None,
+        Field(alias="gpuMemoryGB"),
+        Doc("Default: what its nodes or its type tell.", minimum=1, maximum=2**31 - 1),
     ] = None
     vendor: Annotated[Literal["nvidia", "amd"] | None, Doc("Default: what its nodes or its type tell.")] = None
 

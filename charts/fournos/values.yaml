@@ -19,6 +19,8 @@ queue:
   create: true
   clusterQueue: fournos-queue
   localQueue: fournos-queue
+  # A job with a longer terminationGracePeriodSeconds is refused: once preempted, it keeps its GPUs for that long.
+  maxGracePeriodSeconds: 3600
 
 # The daemon's other settings, by variable name, such as HEARTH_PROBE_INTERVAL_SEC: 5.
 settings: {}

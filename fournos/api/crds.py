@@ -77,12 +77,19 @@ def _job_schema() -> Json:
         "!(oldSelf.?status.?phase.orValue('Pending') in ['Admitted', 'Running', 'Stopping'])",
         "message": "failover.fence cannot be turned on while the job is admitted: its pods have no guard",
     }
+    priority_rule = {
+        "rule": f"{same.format('spec.priority')} || "
+        "!(oldSelf.?status.?phase.orValue('Pending') in ['Admitted', 'Running', 'Stopping'])",
+        "message": "priority cannot change while the job is admitted; suspend it first",
+    }
     schedule_rule = {
         "rule": "(self.spec.?schedule.orValue('') == '') == (oldSelf.spec.?schedule.orValue('') == '')",
         "message": "a schedule can be changed, but not added or removed; delete the job and submit it again",
     }
     about = "A job for a GPU cluster. Exactly one of run, executionEngine and lockOnly says what it does."
-    return _root(about, [rule, schedule_rule, fence_rule], _schema(JobSpec), status) | {"required": ["spec"]}
+    return _root(about, [rule, schedule_rule, priority_rule, fence_rule], _schema(JobSpec), status) | {
+        "required": ["spec"]
+    }
 
 
 def _cluster_schema() -> Json:

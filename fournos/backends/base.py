@@ -148,6 +148,10 @@ class Backend(ABC):
     async def resolve(self, job: Job) -> Resolution:
         return Resolution(True, "Resolved", "")
 
+    async def find_missing(self, request: Request) -> str | None:
+        """What the attempt needs and its cluster lacks, in words. Creates nothing."""
+        return None
+
     async def stop_members(self, request: Request, names: tuple[str, ...]) -> None:
         """Stop some members, and let the others go on."""
         return

@@ -1,26 +1,33 @@
 """One pass over one job: read a snapshot, decide, commit the status, apply the effects."""
 
+import asyncio
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import assert_never
 
-from fournos.api import JOBS, BackendName, Job
+import structlog
+
+from fournos.api import JOBS, Attempt, AvoidedCluster, BackendName, Job
 from fournos.backends.base import Backend, Request
-from fournos.controller.caches import JobCaches
+from fournos.controller.caches import READ_TIMEOUT_SECONDS, JobCaches
 from fournos.controller.dispatcher import Dispatcher
 from fournos.controller.metrics import FournosMetrics
 from fournos.controller.placer import Placer
 from fournos.controller.writer import Writer
 from fournos.core import consequences, effects, fence, recurring, takeover
-from fournos.core.decide import decide, decide_orphan, is_current
+from fournos.core.decide import decide, decide_after_error, decide_orphan, is_current
 from fournos.core.observation import Observation, Resolution
 from fournos.core.snapshot import Decision, Patience, Snapshot
 from hearth.kube.errors import Conflict, KubeError, NotFound, Unreachable
 from hearth.kube.events import Recorder
 from hearth.objects import Key
+
+log = structlog.get_logger()
+
+PAUSE_AFTER_ERROR = timedelta(seconds=30)
 
 
 @dataclass(slots=True)
@@ -30,8 +37,11 @@ class Memory:
     write_error: str | None = None
     # The answer of the resolve step, with the job's UID and generation that it is for.
     resolution: tuple[tuple[str, int], Resolution] | None = None
+    missing: dict[AvoidedCluster, str | None] = field(default_factory=dict)
     # The Workload that the job was last counted as waiting for.
     awaited_workload: str | None = None
+    # When the policies, which have raised, are asked again.
+    retry_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -66,9 +76,7 @@ class JobReconciler:
             return self._seconds_until(fenced_until)
 
         snapshot, resolution = self._snapshot(job, tuple(leftovers), memory), memory.resolution
-        decision = decide(snapshot)
-        is_joining = any(isinstance(each, effects.CreateWorkload) for each in decision.effects)
-        self.placer.note(key, snapshot.with_status(decision.status), is_joining=is_joining)
+        decision = self._decide(snapshot, memory)
         try:
             if decision.status != job.status:
                 await self._commit(snapshot, decision)
@@ -96,6 +104,22 @@ class JobReconciler:
             if workload and priority is not None:
                 with suppress(KubeError):
                     await self.writer.change_workload(workload, effects.SetPriority(priority))
+
+    def _decide(self, s: Snapshot, memory: Memory) -> Decision:
+        key = s.job.meta.key
+        # A waiting job is not tried again at once, or it might be admitted and handed back without a pause.
+        if s.status.open_attempt or not memory.retry_at or s.now >= memory.retry_at:
+            try:
+                decision, memory.retry_at = decide(s), None
+                is_joining = any(isinstance(each, effects.CreateWorkload) for each in decision.effects)
+                self.placer.note(key, s.with_status(decision.status), is_joining=is_joining)
+                return decision
+            except Exception:  # Whatever one policy raises, quota must come back.
+                log.exception("policy failed", job=str(key))
+                memory.retry_at = s.now + PAUSE_AFTER_ERROR
+        self.placer.note(key, None)
+        decision = decide_after_error(s)
+        return replace(decision, requeue_at=min(filter(None, (decision.requeue_at, memory.retry_at))))
 
     def _leftovers(self, key: Key) -> dict[Observation, Backend]:
         job = self.caches.jobs.get(key)
@@ -132,6 +156,7 @@ class JobReconciler:
             holders=self.caches.holders,
             leftovers=leftovers,
             resolution=resolution if resolved_for == (job.meta.uid, job.meta.generation) else None,
+            missing=memory.missing,
             write_error=memory.write_error,
             fleet_read_at=self.caches.fleet_read_at,
             patience=self.patience,
@@ -187,6 +212,9 @@ class JobReconciler:
                 self._discard(job.meta.key, job, leftover, leftovers[leftover])
             case effects.Resolve():
                 memory.resolution = (job.meta.uid, job.meta.generation), await self._backend(job).resolve(job)
+            case effects.FindMissing(avoided):
+                known = {each: found for each, found in memory.missing.items() if each.name != avoided.name}
+                memory.missing = known | {avoided: await self._find_missing(s, avoided.name)}
             case effects.ReadFleet():
                 await self.caches.read_fleet()
             case effects.CountConflict():
@@ -195,6 +223,13 @@ class JobReconciler:
                     self.metrics.conflicts.inc()
             case _:
                 assert_never(effect)
+
+    async def _find_missing(self, s: Snapshot, cluster: str) -> str | None:
+        request = Request.of(s.job, Attempt(uid=s.fresh_uid, cluster=cluster), s.fleet.cluster(cluster))
+        if s.kind.backend and s.fleet.cluster(cluster).takes_work:
+            with suppress(KubeError, TimeoutError):
+                return await asyncio.wait_for(self._backend(s.job).find_missing(request), READ_TIMEOUT_SECONDS)
+        return None
 
     async def _clean_up(self, key: Key, leftovers: Mapping[Observation, Backend]) -> datetime | None:
         """The job is gone. Returns until when its fence holds its Workload."""

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
+from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Phase, is_labelled_ours
 from fournos.core import (
+    consequences,
     ending,
     exclusions,
     fence,
@@ -22,12 +23,14 @@ from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
     Effect,
+    FindMissing,
     PauseWorkload,
     ReleaseReservation,
     ReshapeWorkload,
     SetFinalizer,
     SetPriority,
 )
+from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import HELD_LOCK_PRIORITY, Demand, Priority, Workload, demand_of, priority_of
 from hearth.kueue import CLUSTER_LABEL
@@ -40,7 +43,7 @@ EARLIER_JOBS_PATIENCE, EARLIER_JOBS_RECHECK = timedelta(seconds=5), timedelta(se
 
 def queue(s: Snapshot) -> Decision:
     s = suspension.resumed(s)
-    if decision := intake.hold_back(s) or sweeps.hold_back(s):
+    if decision := intake.hold_back(s) or sweeps.hold_back(s) or _look_again(s):
         return decision
     if s.spec.clusterless:
         # It may have queued before it was edited.
@@ -60,6 +63,21 @@ def queue(s: Snapshot) -> Decision:
     retries = (each.until for each in status.avoided_clusters or ())
     requeue_at = next_of(s.now, decision.requeue_at, redirect.crowded_out_time(s, s.spec.cluster), *retries)
     return replace(decision, events=events + decision.events, requeue_at=requeue_at)
+
+
+def _look_again(s: Snapshot) -> Decision | None:
+    """A job asks for a cluster again only once that has what it lacked, or it would preempt others in vain."""
+    if s.own_workload and s.own_workload.flavor:
+        return None
+    for each in s.status.avoided_clusters or ():
+        if each.cause is not Cause.MOUNT or s.now < each.until:
+            continue
+        if each not in s.missing:
+            return Decision(s.status, (FindMissing(each),), requeue_at=s.now)
+        if answer := s.missing[each]:
+            tried = consequences.avoiding(s.with_attempt(Attempt(cluster=each.name)), Failure(Cause.MOUNT, answer))
+            return Decision(replace(s.status, avoided_clusters=tried.avoided_clusters), requeue_at=s.now)
+    return None
 
 
 def _with_place(s: Snapshot) -> Snapshot:

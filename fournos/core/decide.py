@@ -7,7 +7,9 @@ from fournos.core import (
     admission,
     awaiting_proof,
     consequences,
+    edits,
     ending,
+    fallback,
     fence,
     launch,
     lock,
@@ -26,7 +28,15 @@ from hearth.api import KOPF_FINALIZER
 
 
 def decide(s: Snapshot) -> Decision:
-    decision = restore.resume(s) or takeover.adopt(s) or fence.enforce(s, _by_stage(s))
+    return _complete(s, restore.resume(s) or takeover.adopt(s) or edits.report(s, fence.enforce(s, _by_stage(s))))
+
+
+def decide_after_error(s: Snapshot) -> Decision:
+    """For a job on which `decide` has raised."""
+    return _complete(s, fence.enforce(s, fallback.decide(s)))
+
+
+def _complete(s: Snapshot, decision: Decision) -> Decision:
     status, meta = decision.status, s.job.meta
     if status != s.status or (status.phase and not status.ended and decision.spec_checked):
         status = replace(status, observed_generation=meta.generation)

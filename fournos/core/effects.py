@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 
-from fournos.api import Role
+from fournos.api import AvoidedCluster, Role
 from fournos.core.observation import Observation
 from fournos.core.workload import Demand, Priority
 
@@ -107,6 +107,13 @@ class Resolve:
 
 
 @dataclass(frozen=True, slots=True)
+class FindMissing:
+    """Look whether the cluster still lacks a Secret, ConfigMap or volume claim that the job needs."""
+
+    avoided: AvoidedCluster
+
+
+@dataclass(frozen=True, slots=True)
 class Inspect:
     """Read the attempt's members, with their nodes and Events, from the cluster itself."""
 
@@ -166,5 +173,6 @@ Effect = (
     | CountConflict
     | ReadFleet
     | Resolve
+    | FindMissing
     | Discard
 )

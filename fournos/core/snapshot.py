@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from fournos.api import CLUSTERLESS, Attempt, Job, JobSpec, JobStatus, Kind
+from fournos.api import CLUSTERLESS, Attempt, AvoidedCluster, Job, JobSpec, JobStatus, Kind
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.invitations import Applicant, Invitation
@@ -46,6 +46,8 @@ class Snapshot:
     # What other attempts under this name have left.
     leftovers: tuple[Observation, ...] = ()
     resolution: Resolution | None = None
+    # What a cluster was found to lack once that avoidance had run out. None if nothing, or if it did not tell.
+    missing: Mapping[AvoidedCluster, str | None] = field(default_factory=dict)
     # Why the hub did not take our last write for this job.
     write_error: str | None = None
     # When the fleet was last read from the hub and not from a cache.

@@ -47,6 +47,12 @@ class TeamQueue:
         }
 
     def holds(self, cluster: str) -> bool:
-        """A job takes one slot, unless it takes a whole cluster."""
-        slots = sum(count for (_, resource), count in self.reserved.items() if resource == SLOT_RESOURCE)
-        return self.reserved.get((cluster, SLOT_RESOURCE), 0) >= SLOTS and slots > self.admitted
+        """A job takes one slot, unless it takes a whole cluster. So the slots beyond one a job tell which are taken."""
+        slots = {name: count for (name, resource), count in self.reserved.items() if resource == SLOT_RESOURCE}
+        beyond = sum(slots.values()) - self.admitted
+        for name in sorted(slots, key=slots.__getitem__, reverse=True):
+            if SLOTS <= slots[name] <= beyond + 1:
+                if name == cluster:
+                    return True
+                beyond -= slots[name] - 1
+        return False

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fournos.api import JobSpec, JobStatus, Phase
+from fournos.api import AvoidedCluster, Cause, JobSpec, JobStatus, Phase
 from fournos.core import validation
 from fournos.core.decide import decide
 from fournos.core.observation import Observation
@@ -198,3 +198,16 @@ def test_with_a_second_resource_group_the_cluster_is_the_flavor_of_the_slots():
 def test_an_unknown_name_fails_a_job_only_after_a_read_of_the_hub():
     decision = decide(snapshot(cluster="mars", more={"fleet_read_at": ago(3)}))
     assert (decision.status.phase, kinds(decision)) == (None, ["ReadFleet"])
+
+
+def test_a_job_that_lacked_a_claim_asks_for_no_quota_there_until_the_claim_exists():
+    avoided = AvoidedCluster("east", Cause.MOUNT, "It lacks the claim data", until=NOW)
+    status, workload = replace(QUEUED, avoided_clusters=(avoided,)), {"demand": Demand({SLOT: 1}, avoid=("east",))}
+
+    def decided(missing):
+        return decide(snapshot(cluster=None, status=status, workload=workload, more={"missing": missing}))
+
+    assert kinds(decided({})) == ["FindMissing"]
+    still = decided({avoided: "It lacks the claim data"})
+    assert (kinds(still), still.status.avoided(NOW)["east"].until) == ([], ago(-10))
+    assert kinds(decided({avoided: None})) == ["ReshapeWorkload"]

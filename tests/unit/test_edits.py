@@ -13,7 +13,7 @@ from hearth.kueue import MAX_GRACE_ANNOTATION, LocalQueue, Queue
 from hearth.objects import timestamp
 from hearth.teams import Team
 from tests.builders import gpus, run, template
-from tests.unit.snapshots import NOW, RULES, ago, cases, kinds, reserved, snapshot
+from tests.unit.snapshots import NOW, RULES, ago, cases, kinds, launched, launcher, reserved, snapshot
 
 WAITING = JobStatus(Phase.PENDING, observed_generation=1).with_condition("WorkloadAdmitted", False, "Pending", "", NOW)
 BAD_EDITS = cases(
@@ -118,3 +118,17 @@ def test_the_administrators_longest_grace_period_holds_for_every_team(noted, lim
 def test_a_waiting_job_whose_grace_period_is_past_a_new_limit_is_held():
     decision = decide(snapshot(status=WAITING, workload={}, run=run(template(terminationGracePeriodSeconds=7200))))
     assert (decision.status.phase, kinds(decision)) == (Phase.PENDING, ["PauseWorkload"])
+
+
+def test_a_running_job_goes_on_after_a_bad_edit_and_waits_before_its_next_attempt():
+    s = edited(launched(launcher(), status={"observed_generation": 1}), ttl="1 week")
+    decision = decide(s)
+    assert (decision.status.phase, decision.status.condition("SpecValid").status) == (Phase.RUNNING, "False")
+    s = s.with_status(decision.status)
+    assert decide(s).events == ()
+    assert decide(edited(s)).status.condition("SpecValid") is None
+
+    for _ in range(2):
+        s = s.with_status(replace(s.status, attempt=replace(s.attempt, finished_at=NOW)))
+        s = s.with_status(decide(s).status)
+        assert (s.status.phase, "invalid ttl" in s.status.message) == (Phase.PENDING, True)

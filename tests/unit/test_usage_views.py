@@ -59,6 +59,8 @@ HOLDS = {
     "one job with every slot": ({"east": 100}, 1, True),
     "and many jobs elsewhere": ({"east": 100, "west": 150}, 151, True),
     "a job for every slot": ({"east": 100}, 100, False),
+    "many jobs, and a lock elsewhere": ({"east": 120, "west": 100_000}, 121, False),
+    "two locks": ({"east": 100, "west": 100_000}, 2, True),
     "another cluster": ({"east": 1, "west": 100}, 2, False),
 }
 

@@ -63,7 +63,7 @@ spec:
                       additionalProperties: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'}
                       description: Labels that the autoscaler knows before a node has booted.
                       minProperties: 1
-                    gpuMemoryGB: {type: integer, description: 'Default: what its nodes or its type tell.', minimum: 1}
+                    gpuMemoryGB: {type: integer, description: 'Default: what its nodes or its type tell.', minimum: 1, maximum: 2147483647}
                     vendor:
                       type: string
                       enum: [nvidia, amd]

@@ -46,6 +46,9 @@ spec:
             run, pipeline, executionEngine) cannot change once it is admitted or has ended; delete the job and submit it again'}
         - {rule: '(self.spec.?schedule.orValue('''') == '''') == (oldSelf.spec.?schedule.orValue('''') == '''')', message: 'a
             schedule can be changed, but not added or removed; delete the job and submit it again'}
+        - {rule: '(has(self.spec.priority) ? has(oldSelf.spec.priority) && self.spec.priority == oldSelf.spec.priority : !has(oldSelf.spec.priority))
+            || !(oldSelf.?status.?phase.orValue(''Pending'') in [''Admitted'', ''Running'', ''Stopping''])', message: priority
+            cannot change while the job is admitted; suspend it first}
         - {rule: '!self.spec.?failover.?fence.orValue(false) || oldSelf.spec.?failover.?fence.orValue(false) || !(oldSelf.?status.?phase.orValue(''Pending'')
             in [''Admitted'', ''Running'', ''Stopping''])', message: 'failover.fence cannot be turned on while the job is
             admitted: its pods have no guard'}

@@ -8,6 +8,7 @@ metadata:
   annotations:
     # It holds running jobs' reservations, and the only copy of a quarantined cluster's quota.
     {{- include "fournos.keep" $ | nindent 4 }}
+    fournos.dev/max-grace-period-seconds: {{ .Values.queue.maxGracePeriodSeconds | default 3600 | int64 | quote }}
     {{- if .Values.teams }}
     # For the commands, which run without the daemon's environment.
     fournos.dev/teams: {{ include "fournos.teams" . | quote }}

@@ -105,6 +105,9 @@ class NativeBackend(Backend):
         await _in_batches(map(create, (SECRETS, SERVICES), (shared_objects.secret(gang), shared_objects.service(gang))))
         return refusal
 
+    async def find_missing(self, request: Request) -> str | None:
+        return (await self._look_for_needs(self._target(request), self._gang(request)))[1]
+
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         target, gang = self._target(request), self._gang(request)
         made = {member.name for member in target.observe(request.job, request.attempt_uid).members}
@@ -217,14 +220,19 @@ class NativeBackend(Backend):
             may_bar=not (barred or dead) or affinity.may_require(nodes, barred, request.last_node, request.autoscales),
         )
 
-    async def _provide(self, target: Target, gang: Gang) -> None:
-        """Copy what travels, unless the cluster lacks something that does not."""
+    async def _look_for_needs(self, target: Target, gang: Gang) -> tuple[needs.OnHub, str | None]:
+        """What the hub has for the pods, and what they would still lack."""
         wanted = references(*gang.templates.values())
         on_hub = await self._hub_objects.read(gang.request.job.namespace, wanted)
         with blaming(target.name, "to show what the job's templates name"):
             missing = await needs.find_missing(target.client, gang.namespace, wanted, on_hub)
+        return on_hub, needs.describe_missing(target.name, gang.namespace, missing, on_hub) if missing else None
+
+    async def _provide(self, target: Target, gang: Gang) -> None:
+        """Copy what travels, unless the cluster lacks something that does not."""
+        on_hub, missing = await self._look_for_needs(target, gang)
         if missing:
-            raise NotTaken(Failure(Cause.MOUNT, needs.describe_missing(target.name, gang.namespace, missing, on_hub)))
+            raise NotTaken(Failure(Cause.MOUNT, missing))
         for reference, original in on_hub.travelling.items():
             with blaming(target.name, f"the copy of {reference}"):
                 await _create(target, needs.RESOURCES[reference.kind], shared_objects.copy_of(gang, original))
