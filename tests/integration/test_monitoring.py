@@ -143,7 +143,7 @@ async def test_the_dashboard_and_the_alerts_show_trouble_under_a_living_api_serv
         await world.hub.patch(r.JOBS, "slow", WORKLOAD, {"status": {"attempt": fields}}, subresource="status")
 
     await world.add_clusters("east", "west")
-    stubborn = template("forever", sigterm_seconds="forever", terminationGracePeriodSeconds=86400)
+    stubborn = template("forever", sigterm_seconds="forever", terminationGracePeriodSeconds=3600)
     await world.submit("slow", cluster="west", run=run(stubborn))
     await world.job("slow", "Running")
     await world.edit_job("slow", shutdown="Stop")
