@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from fournos.api import JobStatus, Phase
-from fournos.core import exclusions
+from fournos.api import JobSpec, JobStatus, Phase
+from fournos.convert import to_jobs
+from fournos.core import exclusions, validation
 from fournos.core.decide import decide
 from fournos.core.fleet import build_fleet
 from fournos.core.workload import Priority
@@ -132,3 +133,10 @@ def test_a_running_job_goes_on_after_a_bad_edit_and_waits_before_its_next_attemp
         s = s.with_status(replace(s.status, attempt=replace(s.attempt, finished_at=NOW)))
         s = s.with_status(decide(s).status)
         assert (s.status.phase, "invalid ttl" in s.status.message) == (Phase.PENDING, True)
+
+
+def test_a_converted_job_with_a_resource_claim_is_refused_too():
+    pod = template(restartPolicy="Never", resourceClaims=[{"name": "card", "resourceClaimTemplateName": "one-card"}])
+    document = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "claimed"}, "spec": {"template": pod}}
+    [job] = to_jobs(document).jobs
+    assert "resourceClaims" in validation.mistakes(JobSpec.parse(job["spec"])).message
