@@ -135,7 +135,7 @@ async def test_one_bad_object_stops_no_command(fleet, cli):
     await tool("kubectl", fleet.sandbox.hub, "create", "-n", WORKLOAD, "-f", "-", stdin=deep)
     large = json.dumps(document("large", env={"DATA": "x" * 900_000}))
     assert "limit is 512 KiB" in (await cli("submit", "--dry-run", "-", stdin=large, code=1)).stderr
-    await cli("submit", "-", stdin=large)
+    await cli("submit", "-", "--no-check", stdin=large)
     for name, cluster in (("broken", "east"), ("good", "west")):
         await fleet.submit(name, cluster=cluster, exclusive=False)
         await fleet.job(name, "Running")
