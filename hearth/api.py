@@ -167,6 +167,8 @@ class NodeState(StrEnum):
     CORDONED = "Cordoned"
     # It takes only pods that tolerate its taints.
     TAINTED = "Tainted"
+    # It is being kept free for a job that has waited long.
+    RESERVED = "Reserved"
     READY = "Ready"
 
 

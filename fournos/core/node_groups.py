@@ -38,4 +38,6 @@ def _state(node: Node, room: Room, plain_pod: PodShape | None) -> NodeState:
         return NodeState.AVOIDED
     if node.unschedulable:
         return NodeState.CORDONED
-    return NodeState.TAINTED if node.taints and plain_pod and plain_pod.untolerated(node) else NodeState.READY
+    if node.taints and plain_pod and plain_pod.untolerated(node):
+        return NodeState.TAINTED
+    return NodeState.RESERVED if room.is_kept(node.name) else NodeState.READY

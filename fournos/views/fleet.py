@@ -129,4 +129,5 @@ def _note(name: str, group: NodeGroup, status: ClusterStatus, now: datetime) -> 
     avoided = next((node for node in status.avoided_nodes if node.name == name), None)
     if group.state is NodeState.AVOIDED and avoided:
         return f"Avoided for another {span(avoided.until - now)} ({avoided.reason})"
-    return f"{group.state}, {group.used} of {counted(group.gpus, 'GPU')} in use"
+    state = "Reserved for a waiting job" if group.state is NodeState.RESERVED else group.state
+    return f"{state}, {group.used} of {counted(group.gpus, 'GPU')} in use"

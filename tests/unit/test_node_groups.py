@@ -5,11 +5,11 @@ import json
 import pytest
 
 from fournos.core.node_groups import MOST_NAMES, node_groups
-from fournos.core.room import Nodes, Room
+from fournos.core.room import Keeper, Nodes, Room
 from fournos.core.shapes import shape_of
 from hearth.api import NodeGroup
 from hearth.core.nodes import Node, Taint
-from tests.unit.snapshots import cases
+from tests.unit.snapshots import cases, launched
 
 GPU, H100 = "nvidia.com/gpu", {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}
 PLAIN_PODS = {"h100": shape_of({"containers": [{"resources": {"limits": {GPU: 1}}}]})}
@@ -40,6 +40,12 @@ def groups(*nodes, avoided=(), used=None):
 )
 def test_a_nodes_state(fields, avoided, state):
     assert groups(node("a", **fields), avoided=avoided) == (NodeGroup("h100", state, 8, 0, 1, ("a",)),)
+
+
+def test_the_node_that_is_kept_for_a_waiting_job_is_reserved():
+    keeper = Keeper(launched().rank, ((PLAIN_PODS["h100"], 8),))
+    found = node_groups(Room(Nodes({name: node(name) for name in "ab"}), keeper=keeper), PLAIN_PODS)
+    assert [(each.state, each.names) for each in found] == [("Reserved", ("a",)), ("Ready", ("b",))]
 
 
 def test_equally_busy_nodes_are_one_group_and_nodes_without_gpus_are_none():

@@ -157,7 +157,7 @@ spec:
                     gpuType: {type: string}
                     state:
                       type: string
-                      enum: [Lost, Avoided, Cordoned, Tainted, Ready]
+                      enum: [Lost, Avoided, Cordoned, Tainted, Reserved, Ready]
                       description: Only a Ready node takes any job's pods.
                     gpus: {type: integer, description: On each node.}
                     used: {type: integer, description: 'On each node, also by pods from outside the queue.'}
