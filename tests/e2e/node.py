@@ -15,7 +15,7 @@ from fournos.sandbox.ports import LOOPBACK
 from fournos.sandbox.server import Server
 from hearth.kube.resources import NODES
 from hearth.objects import true_condition
-from tests.e2e.host import CNI_PLUGINS
+from tests.e2e.host import CNI_PLUGINS, run
 
 NAME, ADDRESS = "node", "10.200.0.1"
 API_SERVICE, PODS = "10.96.0.1", "10.244.0.0/24"
@@ -125,6 +125,13 @@ class OneNodeCluster(Sandbox):
     async def kill_kubelet(self):
         """Its containers run on."""
         self.processes["kubelet"].kill()
+
+    async def kill_containers(self):
+        """With the kubelet dead, this is what a loss of power does to the node's pods."""
+        ctr = ("ctr", "--namespace=k8s.io", "tasks")
+        while tasks := [row.split()[0] for row in run(*ctr, "list").splitlines() if "RUNNING" in row]:
+            killer = await asyncio.create_subprocess_exec(*ctr, "kill", "--signal=KILL", tasks[0])
+            await killer.wait()  # It fails for a container that has ended meanwhile.
 
     async def freeze_api_server(self):
         os.kill(self.processes["apiserver-hub"].pid, SIGSTOP)

@@ -41,8 +41,8 @@ def fleet(clusters):
     assert "Traceback" not in clusters.log.read_text()
 
 
-def on_east(name, script=None, *, fence=True, **pod_spec):
-    """The training example, or this script in its place. With `fence=None` it has no such field."""
+def on_east(name, script=None, *, fence=None, **pod_spec):
+    """The training example, or this script in its place. It has no `fence` field unless one is given."""
     job = example("checkpoint", node.PAUSE_IMAGE)
     job["metadata"]["name"] = name
     job["spec"] |= {"cluster": "east", "exclusive": False}
@@ -74,6 +74,30 @@ def turns(fleet, name):
 
 def status(fleet, name):
     return fleet.hub.get("fournosjob", name).get("status", {})
+
+
+def was_held_back(cluster, name):
+    """Whether the kubelet has tried to start a container of the job, and the guard did not let it."""
+    pod = Jobs(cluster).pods(name)["launcher"]["metadata"]["name"]
+    return "subPath" in cluster.kubectl("events", "-n", TARGET_NS, f"--for=pod/{pod}")
+
+
+def wait_until_writing(fleet, names):
+    eventually(lambda: all(lines(fleet, name) and status(fleet, name)["phase"] == "Running" for name in names))
+
+
+def wait_until_writing_on_west(fleet, names):
+    eventually(lambda: [lines(fleet, name).count("2 west") for name in names], lambda counts: min(counts) >= 50)
+
+
+@contextmanager
+def out_of_service(cluster):
+    taint = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+    cluster.kubectl("taint", "node", node.NAME, taint)
+    try:
+        yield
+    finally:
+        cluster.kubectl("taint", "node", node.NAME, f"{taint}-")
 
 
 @contextmanager
@@ -108,15 +132,39 @@ def leader_killed_during_the_wait(fleet):
 
 
 @pytest.mark.parametrize("fault", [frozen_api_server, dead_kubelet_and_deleted_node, leader_killed_during_the_wait])
-def test_two_attempts_overlap_without_the_fence_and_never_with_it(fleet, fault):
-    names = [Jobs(fleet.hub).submit(on_east(name, WRITER, fence=name == "fenced")) for name in ("fenced", "unfenced")]
-    eventually(lambda: all(lines(fleet, name) and status(fleet, name)["phase"] == "Running" for name in names))
+def test_two_attempts_overlap_only_with_fence_false(fleet, fault):
+    fences = {"default": None, "fenced": True, "unfenced": False}
+    names = [Jobs(fleet.hub).submit(on_east(name, WRITER, fence=fence)) for name, fence in fences.items()]
+    wait_until_writing(fleet, names)
     with fault(fleet):
-        eventually(lambda: [lines(fleet, name).count("2 west") for name in names], lambda counts: min(counts) >= 50)
+        wait_until_writing_on_west(fleet, names)
     # Nor may east start the old pod again when it is back.
     eventually(lambda: [Jobs(fleet.east).pods(name) for name in names], lambda pods: not any(pods))
-    assert turns(fleet, "fenced") == ["1 east", "2 west"]
+    assert turns(fleet, "default") == turns(fleet, "fenced") == ["1 east", "2 west"]
     assert turns(fleet, "unfenced")[:4] == ["1 east", "2 west", "1 east", "2 west"]
+
+
+def test_a_job_that_can_have_no_guard_waits_for_proof_that_its_node_is_off(fleet):
+    """The guarded job beside it shows when a whole lease has passed."""
+    jobs = on_east("unguarded", WRITER, shareProcessNamespace=False), on_east("guarded", WRITER)
+    names = list(map(Jobs(fleet.hub).submit, jobs))
+    wait_until_writing(fleet, names)
+    assert "initContainers" not in Jobs(fleet.east).pods("unguarded")["launcher"]["spec"]
+    fleet.east.order("kill_kubelet")
+    try:
+        wait_until_writing_on_west(fleet, ["guarded"])
+        eventually(lambda: status(fleet, "unguarded"), lambda seen: "awaitsProof" in json.dumps(seen))
+        written = len(lines(fleet, "unguarded"))
+        eventually(lambda: len(lines(fleet, "unguarded")) > written + 20)
+        assert turns(fleet, "unguarded") == ["1 east"]
+
+        fleet.east.order("kill_containers")
+        with out_of_service(fleet.east):
+            wait_until_writing_on_west(fleet, ["unguarded"])
+    finally:
+        fleet.east.order("start_kubelet")
+    eventually(lambda: [Jobs(fleet.east).pods(name) for name in names], lambda pods: not any(pods))
+    assert turns(fleet, "unguarded") == turns(fleet, "guarded") == ["1 east", "2 west"]
 
 
 def test_the_guard_does_not_hold_up_a_pods_end(fleet):
@@ -138,7 +186,7 @@ def test_a_stopped_job_gets_its_grace_period_although_that_outlasts_a_lease(flee
 
 def test_after_the_expiry_no_container_starts_and_exit_0_is_no_success(fleet):
     setup = "trap 'exit 0' TERM; echo setup >> /checkpoints/gated; sleep infinity & wait"
-    job = with_init(on_east("gated", "echo main >> /checkpoints/gated"), setup)
+    job = with_init(on_east("gated", "echo main >> /checkpoints/gated", fence=True), setup)
     job["spec"]["failover"]["policy"] = "Never"
     job["spec"]["run"]["disruptionLimit"] = 0
     name, east = Jobs(fleet.hub).submit(job), Jobs(fleet.east)
@@ -174,8 +222,7 @@ def test_a_pull_that_is_slower_than_the_lease_only_delays_the_start(fleet, has_s
         ended = jobs.reaches(jobs.submit(job), "Succeeded")
     assert lines(fleet, "late") == ["1"]
     assert "LeaseExpired" not in json.dumps(ended)
-    pod = Jobs(fleet.east).pods("late")["launcher"]
-    assert "subPath" in fleet.east.kubectl("events", "-n", TARGET_NS, f"--for=pod/{pod['metadata']['name']}")
+    assert was_held_back(fleet.east, "late")
     if has_sidecar:  # It did not run while the lease was stale.
         beats = list(map(int, lines(fleet, "beats")))
         assert max(later - earlier for earlier, later in pairwise(beats)) >= 10
@@ -201,9 +248,9 @@ def test_a_native_sidecar_and_a_privileged_container_are_stopped_before_the_next
     east = Jobs(fleet.east)
     with privileged_pods_allowed(fleet):
         names = [Jobs(fleet.hub).submit(job) for job in (sidecar, privileged)]
-        eventually(lambda: all(lines(fleet, name) and status(fleet, name)["phase"] == "Running" for name in names))
+        wait_until_writing(fleet, names)
         with frozen_api_server(fleet):
-            eventually(lambda: [lines(fleet, name).count("2 west") for name in names], lambda counts: min(counts) >= 50)
+            wait_until_writing_on_west(fleet, names)
         eventually(lambda: [east.pods(name) for name in names], lambda pods: not any(pods))
     assert [turns(fleet, name) for name in names] == [["1 east", "2 west"]] * 2
 
@@ -217,10 +264,7 @@ def test_the_kubelet_cannot_restart_a_native_sidecar_after_the_expiry(fleet):
     Jobs(fleet.hub).reaches(name, "Running")
     fleet.kill_daemon()
     try:
-        eventually(
-            lambda: Jobs(fleet.east).pods(name)["launcher"]["status"]["initContainerStatuses"][-1]["state"],
-            lambda state: "subPath" in str(state),
-        )
+        eventually(lambda: was_held_back(fleet.east, name))
         assert lines(fleet, "starts") == ["up"]
     finally:
         (fleet.shared / "done").touch()
@@ -234,7 +278,7 @@ def test_a_program_that_kills_the_guard_is_still_stopped(fleet):
     name = Jobs(fleet.hub).submit(job)
     eventually(lambda: lines(fleet, name))
     with frozen_api_server(fleet):
-        eventually(lambda: lines(fleet, name).count("2 west") >= 50)
+        wait_until_writing_on_west(fleet, [name])
     assert turns(fleet, name) == ["1 east", "2 west"]
 
 
