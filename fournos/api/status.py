@@ -91,6 +91,9 @@ class Fence(Model):
     requested_by: Annotated[str | None, Doc("The daemon that was to create the last of them.")] = None
     requested_at_version: Annotated[str | None, Doc("The pods' resourceVersion before they were asked for.")] = None
     hosts: Annotated[tuple[PodHost, ...] | None, Doc("Where the launcher and each worker run.")] = None
+    lost_cloud_nodes: Annotated[
+        tuple[str, ...] | None, Doc("Its nodes that have a providerID and were last seen not Ready.")
+    ] = None
     deleted_at: Annotated[datetime | None, Doc("Since when each pod has been deleted, or has ended.")] = None
     unconfirmed_nodes: Annotated[tuple[str, ...] | None, Doc("Where a program without a guard may still run.")] = None
     awaits_proof: Annotated[str | None, Doc("The same in words, while the job waits because of it.")] = None

@@ -85,7 +85,8 @@ class FournosMetrics(Collector):
         awaiting = GaugeMetricFamily(
             "fournos_jobs_awaiting_proof", "Jobs whose last attempt may still run there.", labels=["cluster"]
         )
-        waits = [job.status.attempts[-1].cluster for job in self._caches.jobs.values() if job.status.awaits_proof]
+        held = (job for job in self._caches.jobs.values() if job.status.awaits_proof and not job.spec.suspend)
+        waits = [job.status.attempts[-1].cluster for job in held]
         for name in {*fleet.clusters, *waits}:
             awaiting.add_metric([name], waits.count(name))
         yield awaiting

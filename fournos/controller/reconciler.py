@@ -81,7 +81,7 @@ class JobReconciler:
             if decision.status != job.status:
                 await self._commit(snapshot, decision)
             for effect in decision.effects:
-                await self._apply(snapshot, effect, leftovers, memory)
+                await self._apply(snapshot.with_status(decision.status), effect, leftovers, memory)
             memory.write_error = None
         except NotFound as error:
             await self.caches.jobs.refresh(key)

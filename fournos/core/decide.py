@@ -46,7 +46,10 @@ def _complete(s: Snapshot, decision: Decision) -> Decision:
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL), s.job.record)
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
-    requeue_at = min(filter(None, (decision.requeue_at, next_of(s.now, s.spec.lock_until))), default=None)
+    requeue_at = min(
+        filter(None, (decision.requeue_at, next_of(s.now, s.spec.lock_until, *awaiting_proof.due_times(s)))),
+        default=None,
+    )
     return replace(decision, status=status, effects=effects, requeue_at=requeue_at)
 
 
@@ -81,6 +84,8 @@ def _by_stage(s: Snapshot) -> Decision:
         return ending.stopped(s, s.status)
     if expired := lock.expire(s):
         return expired
+    if proven := awaiting_proof.collect(s):
+        return proven
     if s.spec.suspend:
         return suspension.hold(s)
     return awaiting_proof.hold_back(s) or start_time.hold_back(s) or admission.queue(s)

@@ -130,6 +130,8 @@ def enforce(s: Snapshot, decision: Decision) -> Decision:
         fence = replace(fence, deleted_at=fence.deleted_at or s.stamp)
     if fence.mode is not FenceMode.OFF and not closes:
         fence = replace(fence, hosts=fence.hosts or proof.hosts(s.with_status(decision.status)))
+    if fence.mode in (FenceMode.PROOF, FenceMode.LEASE_OR_PROOF):
+        fence = replace(fence, lost_cloud_nodes=proof.lost_cloud_nodes(s, fence))
     if launch := next((each for each in decision.effects if isinstance(each, Launch)), None):
         fence = _request(s, fence, launch.roles)
     if attempt.lease:

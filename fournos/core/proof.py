@@ -57,7 +57,7 @@ def unconfirmed(s: Snapshot, fence: Fence) -> list[Unconfirmed]:
 def nodes_in_doubt(s: Snapshot, fence: Fence) -> dict[str, datetime | None]:
     """The nodes where a program may still run, each with the time at which that ends by itself, if it does."""
     pods = [each for each in unconfirmed(s, fence) if not _why_off(s, each)]
-    if fence.unconfirmed_nodes:
+    if fence.unconfirmed_nodes and ANY_NODE not in fence.unconfirmed_nodes:
         # What was proven when the attempt was closed stays so, whatever has been forgotten since.
         named = [each for each in pods if each.node in fence.unconfirmed_nodes]
         is_forgotten = any(each.node == ANY_NODE for each in pods)
@@ -68,6 +68,16 @@ def nodes_in_doubt(s: Snapshot, fence: Fence) -> dict[str, datetime | None]:
     if _was_only_rejected(s):
         times = {node: time for node, time in times.items() if node in live or node == ANY_NODE}
     return {node: time for node, time in times.items() if time is None or s.now < time}
+
+
+def lost_cloud_nodes(s: Snapshot, fence: Fence) -> tuple[str, ...] | None:
+    """Stored, because the deletion of such a Node is proof also if no daemon sees it happen."""
+    known, stored = s.observation.nodes, fence.lost_cloud_nodes or ()
+    if known is None:
+        return fence.lost_cloud_nodes
+    names = {*stored, *(each.node for each in unconfirmed(s, fence))}
+    lost = (name for name in names if (node := known.get(name)) and node.has_provider_id and not node.ready)
+    return tuple(sorted({*lost, *(name for name in stored if name not in known)})) or None
 
 
 def machine_lost(s: Snapshot) -> Failure | None:
@@ -104,7 +114,8 @@ def _was_only_rejected(s: Snapshot) -> bool:
 def _why_off(s: Snapshot, pod: Unconfirmed) -> str | None:
     seen = s.observation
     if (node := (seen.nodes or {}).get(pod.node)) is None:
-        return "has been deleted" if pod.node in seen.terminated_nodes else None
+        was_lost = seen.nodes is not None and s.attempt.fence and pod.node in (s.attempt.fence.lost_cloud_nodes or ())
+        return "has been deleted" if was_lost or pod.node in seen.terminated_nodes else None
     # A kubelet that is back speaks for its pods itself, and might even start one.
     if pod.boot_id and node.boot_id not in ("", pod.boot_id) and not (pod.is_live and node.ready):
         return "has booted again"
@@ -117,17 +128,22 @@ def _killed_by(s: Snapshot, fence: Fence, name: str) -> datetime | None:
     if not (seen.reachable and seen.nodes is not None and fence.deleted_at):
         return None
     if name == ANY_NODE:
-        candidates = [each for each in seen.nodes.values() if not (each.is_off or _was_down_before(s, each))]
+        candidates = [each for each in seen.nodes.values() if _could_have_run(s, each, fence.deleted_at)]
     elif name in seen.nodes:
         candidates = [seen.nodes[name]]
     else:
         return None
     if not all(each.ready for each in candidates):
         return None
-    back = (each.ready_since + s.patience.clock_skew for each in candidates if each.ready_since)
-    return max([fence.deleted_at, *back]) + timedelta(seconds=fence.grace_seconds) + s.patience.kubelet_margin
+    back = [each.ready_since + s.patience.clock_skew for each in candidates if each.ready_since]
+    # While its control plane is down, a cluster misses no node.
+    recovered_at = s.fleet.cluster(s.attempt.cluster).recovered_at or fence.deleted_at
+    return (
+        max(fence.deleted_at, recovered_at, *back) + timedelta(seconds=fence.grace_seconds) + s.patience.kubelet_margin
+    )
 
 
-def _was_down_before(s: Snapshot, node: Node) -> bool:
-    since, launched_at = node.not_ready_since, s.attempt.launched_at
-    return bool(since and launched_at and since + s.patience.clock_skew < launched_at)
+def _could_have_run(s: Snapshot, node: Node, deleted_at: datetime) -> bool:
+    skew, down_since = s.patience.clock_skew, node.not_ready_since
+    was_down_before = down_since and s.attempt.launched_at and down_since + skew < s.attempt.launched_at
+    return not (node.is_off or was_down_before or (node.created and node.created > deleted_at + skew))

@@ -38,6 +38,7 @@ class Node:
     # In cores, bytes and pieces.
     allocatable: Mapping[str, float] = field(default_factory=dict)
     ready_since: datetime | None = None
+    created: datetime | None = None
     boot_id: str = ""
     has_provider_id: bool = False
 
@@ -92,6 +93,7 @@ class NodeParser:
             ready=ready,
             not_ready_since=None if ready else since,
             ready_since=since if ready else None,
+            created=datetime.fromisoformat(meta["creationTimestamp"]),
             # Its start tells two boots apart, and a job stores one for each of its pods.
             boot_id=(dig(obj, "status", "nodeInfo", "bootID") or "")[:13],
             has_provider_id=bool(dig(obj, "spec", "providerID")),

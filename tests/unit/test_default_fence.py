@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule, run_state_machine_as_test
 
 from fournos.api import RELEASE_ANNOTATION, Attempt, Cause, Fence, FenceMode
+from fournos.backends.native import creations
 from fournos.core import fence, proof
 from fournos.core.decide import decide
 from fournos.core.observation import Failure, State
 from fournos.core.snapshot import Patience
 from fournos.core.workload import Workload
+from hearth.objects import dig
 from tests.builders import gpus, job_spec, run, template
 from tests.unit import test_fence_over_time as fenced
 from tests.unit.simulation.cluster import Outcome
@@ -235,6 +237,79 @@ def test_outages_of_the_hub_are_free_up_to_three_quick_ones_in_a_row(world):
         world.wait(20)
         spent.append(world.job.status.disruptions or 0)
     assert (spent, world.number) == ([0, 0, 0, 1, 1, 1], 7)
+
+
+def until(world, holds):
+    while not holds():
+        world.wait(0.01)
+
+
+def test_a_clouds_deletion_of_a_node_counts_although_no_daemon_saw_it(world):
+    node = start(world, job(guarded=False), spec={"providerID": "aws:///i-1"})
+    world.east.power_off(node)
+    world.wait(100)
+    world.crash_after(0, 15)
+    world.east.delete_node(node)
+    world.wait(30)
+    assert world.number == 2
+
+
+def test_a_suspended_job_collects_its_proof(world):
+    node = start(world, job(guarded=False))
+    world.hub.patch("fournosjobs", NAME, {"spec": {"suspend": True}})
+    until(world, lambda: "deletionTimestamp" in world.east.api.list("pods")[0]["metadata"])
+    world.crash_after(0, 10)
+    world.wait(200)
+    world.east.delete_node(node)
+    world.hub.patch("fournosjobs", NAME, {"spec": {"suspend": False}})
+    world.wait(10)
+    assert world.number == 2
+
+
+def test_a_node_that_looks_ready_after_an_outage_of_its_control_plane_proves_nothing(world):
+    world.east.kill(start(world, job(guarded=False)))
+    world.east.force_deletion(world.running[0].pod)
+    world.wait(5)
+    world.east._set_ready = lambda *_: None
+    world.set_reachable("east", False)
+    world.wait(200)
+    world.set_reachable("east", True)
+    world.wait(60)
+    assert world.job.status.awaits_proof
+
+
+def test_a_pod_whose_node_was_unknown_stays_in_doubt_once_it_is_seen(world):
+    def blind_the_daemon(_, obj):
+        if dig(obj, "status", "attempt", "ending") and not dig(obj, "status", "attempt", "finishedAt"):
+            world.east.api.forbidden.add("configmaps")
+            world.crash_after(0, 1)
+
+    world.submit(job(guarded=False))
+    until(world, lambda: world.east.api.list("pods"))
+    world.crash_after(0, 400)
+    world.wait(5)
+    world.east.kill(world.running[0].node)
+    world.hub.listeners["fournosjobs"].append(blind_the_daemon)
+    world.wait(420)
+    assert "an unknown node" in world.job.status.awaits_proof
+    world.east.api.forbidden.clear()
+    world.wait(200)
+    assert "node n1" in world.job.status.awaits_proof
+
+
+def test_a_new_daemon_creates_a_launcher_that_nobody_had_asked_for(world, monkeypatch):
+    async def forgotten(*_):
+        return None
+
+    monkeypatch.setattr(creations, "_removed", forgotten)
+    world.east.obstruct("failing pull")
+    world.submit(job_spec(cluster="east", run=run(workers=1, launcherCreationPolicy="WaitForWorkersReady")))
+    world.wait(8)
+    world.crash_after(0, 2)
+    world.wait(8)
+    world.east.obstruct(None)
+    world.wait(10)
+    assert world.number == 1
 
 
 ALLOWED = {"run": run(disruptionLimit=1)}
