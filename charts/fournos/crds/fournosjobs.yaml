@@ -294,6 +294,10 @@ spec:
                             node: {type: string}
                             bootID: {type: string}
                         description: Where the launcher and each worker run.
+                      lostCloudNodes:
+                        type: array
+                        items: {type: string}
+                        description: Its nodes that have a providerID and were last seen not Ready.
                       deletedAt: {type: string, format: date-time, description: 'Since when each pod has been deleted, or
                           has ended.'}
                       unconfirmedNodes:
@@ -385,6 +389,10 @@ spec:
                               node: {type: string}
                               bootID: {type: string}
                           description: Where the launcher and each worker run.
+                        lostCloudNodes:
+                          type: array
+                          items: {type: string}
+                          description: Its nodes that have a providerID and were last seen not Ready.
                         deletedAt: {type: string, format: date-time, description: 'Since when each pod has been deleted, or
                             has ended.'}
                         unconfirmedNodes:
