@@ -26,7 +26,9 @@ class RoomReporter:
             return
         offers, shapes = [], {}
         for gpus in view.inventory.gpus:
-            [(shape, _)] = pod_specs.shapes_of(Run.parse(_PLAIN_POD), view, Hardware(1, gpus.short_name), gpus)
+            [(shape, _)] = pod_specs.shapes_of(
+                Run.parse(_PLAIN_POD), name, view.pod_patch, Hardware(1, gpus.short_name), gpus
+            )
             shapes[gpus.short_name] = shape
             free, pools = room.free(shape, gpus.resource), [p for p in view.autoscaled if p.gpu_type == gpus.short_name]
             # Nodes that are yet to boot are free as a whole.

@@ -9,14 +9,11 @@ from fournos.core import (
     ending,
     exclusions,
     fence,
-    intake,
     launch,
     lock,
     permissions,
     redirect,
     slots,
-    suspension,
-    sweeps,
     waiting,
 )
 from fournos.core.effects import (
@@ -42,8 +39,7 @@ EARLIER_JOBS_PATIENCE, EARLIER_JOBS_RECHECK = timedelta(seconds=5), timedelta(se
 
 
 def queue(s: Snapshot) -> Decision:
-    s = suspension.resumed(s)
-    if decision := intake.hold_back(s) or sweeps.hold_back(s) or _look_again(s):
+    if decision := _look_again(s):
         return decision
     if s.spec.clusterless:
         # It may have queued before it was edited.

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import Cause, Policy
-from fournos.core import consequences, redirect, startup, waiting
+from fournos.api import Cause, JobStatus, Policy
+from fournos.core import consequences, redirect, startup
 from fournos.core.observation import Failure, State
 from fournos.core.snapshot import Decision, Snapshot
 
@@ -56,7 +56,7 @@ def judge(s: Snapshot) -> tuple[datetime, Decision] | None:
         if is_short or consequences.can_drop_guard(s, failure) or _could_go_elsewhere(s, failure):
             return due, consequences.of(s, failure)
         if failure.cause is Cause.IMAGE_PULL and _no_cluster_can_pull(s):
-            message = f"No cluster can pull the image. {waiting.answers(consequences.avoiding(s, failure))}"
+            message = f"No cluster can pull the image. {answers(consequences.avoiding(s, failure))}"
             return due, consequences.give_up(s, replace(failure, message=message))
     if not timeout or s.now < timeout or startup.has_formed(s.kind, s.observation):
         return None
@@ -64,9 +64,16 @@ def judge(s: Snapshot) -> tuple[datetime, Decision] | None:
         return timeout, consequences.of(s, failure)
     message = f"The job did not start within startupTimeoutSeconds ({s.kind.startup_timeout}): {startup.progress(s)}"
     if s.status.avoided_clusters:
-        message = f"{message.rstrip('.')}. {waiting.answers(s.status)}"
+        message = f"{message.rstrip('.')}. {answers(s.status)}"
     failure = failure or s.observation.refusal or Failure(Cause.DEADLINE_EXCEEDED, "")
     return timeout, consequences.back_off(s, replace(failure, message=message))
+
+
+def answers(status: JobStatus) -> str:
+    """What each cluster said where the job could not start."""
+    return "It could not start " + "; ".join(
+        f"on {each.name}: {each.message}" for each in status.avoided_clusters or ()
+    )
 
 
 def _awaits_boot(s: Snapshot) -> bool:

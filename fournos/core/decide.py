@@ -11,6 +11,7 @@ from fournos.core import (
     ending,
     fallback,
     fence,
+    intake,
     launch,
     lock,
     recurring,
@@ -18,7 +19,9 @@ from fournos.core import (
     running,
     start_time,
     suspension,
+    sweeps,
     takeover,
+    ttl,
 )
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
 from fournos.core.observation import Observation
@@ -46,10 +49,8 @@ def _complete(s: Snapshot, decision: Decision) -> Decision:
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL), s.job.record)
     marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
-    requeue_at = min(
-        filter(None, (decision.requeue_at, next_of(s.now, s.spec.lock_until, *awaiting_proof.due_times(s)))),
-        default=None,
-    )
+    timer = next_of(s.now, s.spec.lock_until, *awaiting_proof.due_times(s))
+    requeue_at = min(filter(None, (decision.requeue_at, timer)), default=None)
     return replace(decision, status=status, effects=effects, requeue_at=requeue_at)
 
 
@@ -73,11 +74,11 @@ def _by_stage(s: Snapshot) -> Decision:
     if attempt := s.status.open_attempt:
         if attempt.ending:
             return consequences.review(s) or ending.finish(s)
-        return running.follow(s) if attempt.launched_at else launch.prepare(s)
+        return takeover.with_priority(s, running.follow(s)) if attempt.launched_at else launch.prepare(s)
     if s.spec.schedule and not s.status.ended:
         return recurring.follow(s)
     if s.status.ended or s.job.meta.deleting:
-        return ending.wind_up(s)
+        return ending.wind_up(s) or ttl.delete_when_due(s)
     if s.awaits_schedule:
         return Decision(s.status)
     if s.spec.shutdown:
@@ -88,7 +89,10 @@ def _by_stage(s: Snapshot) -> Decision:
         return proven
     if s.spec.suspend:
         return suspension.hold(s)
-    return awaiting_proof.hold_back(s) or start_time.hold_back(s) or admission.queue(s)
+    if held := awaiting_proof.hold_back(s) or start_time.hold_back(s):
+        return held
+    s = suspension.resumed(s)
+    return intake.hold_back(s) or sweeps.hold_back(s) or admission.queue(s)
 
 
 def _held_cluster(s: Snapshot, status: JobStatus) -> str | None:

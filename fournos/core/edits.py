@@ -12,6 +12,8 @@ SPEC_VALID = "SpecValid"
 REASON = "InvalidSpec"
 # Of a job whose GPU type can be checked only once a new cluster has been counted.
 UNCHECKED = "AwaitingDiscovery"
+# Of a job on which a policy has raised.
+INTERNAL_ERROR = "InternalError"
 
 
 def was_accepted(s: Snapshot) -> bool:

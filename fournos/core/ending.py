@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Cause, Ending, JobStatus, Phase, Shutdown
-from fournos.core import fence, redirect, ttl
-from fournos.core.effects import DeleteJob, DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
+from fournos.core import fence, redirect
+from fournos.core.effects import DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
 from fournos.core.observation import Member, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import Workload
@@ -14,6 +14,7 @@ from hearth.api import Health
 from hearth.objects import Event
 
 STOPPED_BY_USER = "Job stopped by user"
+SUSPENDED_BY_USER = "Suspended by user"
 UNPROBED_PATIENCE = timedelta(seconds=60)
 MAX_MESSAGE = 8192
 
@@ -89,16 +90,12 @@ def finish(s: Snapshot) -> Decision:
     return Decision(status, () if _is_beyond_reach(s) else (Stop(_stop_mode(s)),), requeue_at=requeue_at)
 
 
-def wind_up(s: Snapshot) -> Decision:
-    """A job that has ended or is being deleted, with no attempt open."""
-    seen, expiry = s.observation, ttl.expiry(s.job, s.sweep_ended_at)
+def wind_up(s: Snapshot) -> Decision | None:
+    """A job that has ended or is being deleted, with no attempt open. None once nothing of it is left."""
+    seen = s.observation
     if seen.reachable and seen.live and s.status.attempt and not s.status.attempt.abandoned:
         return Decision(s.status, (Stop(),))  # A create whose answer was lost has landed after all.
-    if effects := drop_own(s):
-        return Decision(s.status, effects)
-    if expiry is None or s.job.meta.deleting:
-        return Decision(s.status)
-    return Decision(s.status, (DeleteJob(),)) if s.now >= expiry else Decision(s.status, requeue_at=expiry)
+    return Decision(s.status, effects) if (effects := drop_own(s)) else None
 
 
 def drop(workload: Workload) -> tuple[WorkloadEffect, ...]:

@@ -7,7 +7,7 @@ and stays noted until an invitation lifts it.
 from dataclasses import replace
 
 from fournos.api import WORKLOAD_ADMITTED, ExcludedCluster, Exclusion, JobStatus, Phase
-from fournos.core import edits, fallback, fitting
+from fournos.core import edits, fitting
 from fournos.core.fit import Misfit
 from fournos.core.fleet import ClusterView
 from fournos.core.invitations import Applicant, Option
@@ -32,7 +32,7 @@ def as_applicant(s: Snapshot, *, is_joining: bool = False) -> Applicant | None:
     """A job that waits for its turn. One that `is_joining` is getting its Workload just now, and already counts."""
     queued, workload = s.status.condition(WORKLOAD_ADMITTED), s.own_workload
     waits = s.status.phase is Phase.PENDING and workload and (workload.active or workload.paused)
-    is_held = s.status.awaits_proof or (queued and queued.reason in (edits.REASON, fallback.REASON))
+    is_held = s.status.awaits_proof or (queued and queued.reason in (edits.REASON, edits.INTERNAL_ERROR))
     if is_held or not (waits or (is_joining and not s.write_error)) or not s.kind.gpus or s.is_called_off:
         return None
     options: list[Option] = []

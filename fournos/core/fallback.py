@@ -7,7 +7,6 @@ from fournos.core import edits, ending, launch, suspension
 from fournos.core.observation import State
 from fournos.core.snapshot import Decision, Snapshot
 
-REASON = "InternalError"
 MESSAGE = "Fournos has met an internal error with this job; see the daemon's log"
 
 
@@ -22,7 +21,7 @@ def decide(s: Snapshot) -> Decision:
         return suspension.hold(s)
     if s.kind.locks and s.status.phase is Phase.ADMITTED:
         return Decision(s.status)
-    return edits.hold(s, REASON, MESSAGE)
+    return edits.hold(s, edits.INTERNAL_ERROR, MESSAGE)
 
 
 def _of_attempt(s: Snapshot) -> Decision:

@@ -27,12 +27,6 @@ RENEWALS_PER_LEASE = 3
 REACTION_SECONDS = 1
 
 
-def why_refused(s: Snapshot, cluster: ClusterView) -> str | None:
-    """Why a job that insists on a guard cannot run on this cluster."""
-    why = s.kind.fenced and _why_cluster_cannot_guard(cluster)
-    return f"that cluster takes no fenced job, since {why}" if why else None
-
-
 def warning(job: Job) -> str | None:
     """For its owner, when a sound job is submitted."""
     if not (job.kind.pods and job.kind.prefers_guard and job.spec.failover.policy is Policy.ALWAYS):
@@ -253,12 +247,8 @@ def _why_no_default_guard(s: Snapshot) -> str | None:
         return "FOURNOS_DEFAULT_GUARD is off"
     tried = (each.fence for each in s.status.attempts if each.cluster == s.cluster.name and each.fence)
     failure = next((each.guard_failure for each in tried if each.guard_failure), None)
-    why = _why_cluster_cannot_guard(s.cluster)
+    why = s.cluster.why_no_guard
     return f"the cluster cannot fence, since {why}" if why else failure or _obstacle(_templates(s.kind.pods, s.cluster))
-
-
-def _why_cluster_cannot_guard(cluster: ClusterView) -> str | None:
-    return cluster.cannot_fence if cluster.health else "it has no FournosCluster, so nothing checks its clock"
 
 
 def _templates(run: Run, cluster: ClusterView) -> list[Json]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import Exclusion, Job
-from fournos.core import fence, pod_specs
+from fournos.core import pod_specs
 from fournos.core.fit import Reason
 from fournos.core.fleet import ClusterView
 from fournos.core.room import Pods
@@ -38,7 +38,7 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     is_special = cluster.pod_patch or cluster.name in (s.kind.pods.overrides or {})
     variant = (cluster.name if is_special else None, gpus.resource, repr(gpus.selectors))
     if variant not in s.pods_by_variant:
-        s.pods_by_variant[variant] = pod_specs.shapes_of(s.kind.pods, cluster, hardware, gpus)
+        s.pods_by_variant[variant] = pod_specs.shapes_of(s.kind.pods, cluster.name, cluster.pod_patch, hardware, gpus)
     pods = s.pods_by_variant[variant]
     pools = [each for each in cluster.autoscaled if each.gpu_type == hardware.gpu_type]
     large_enough = sum(
@@ -53,7 +53,9 @@ def why_refused(s: Snapshot, cluster: ClusterView) -> str | None:
     team = s.fleet.queue.team
     if team and cluster.closed and s.kind.pods:
         return f"that cluster is closed to team {team.name}, since {cluster.closed}"
-    return fence.why_refused(s, cluster)
+    if s.kind.fenced and cluster.why_no_guard:
+        return f"that cluster takes no fenced job, since {cluster.why_no_guard}"
+    return None
 
 
 def why_never(s: Snapshot, cluster: ClusterView) -> str | None:

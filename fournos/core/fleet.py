@@ -84,6 +84,10 @@ class ClusterView:
         return not self.exists or self.liveness is Health.QUARANTINED
 
     @property
+    def why_no_guard(self) -> str | None:
+        return self.cannot_fence if self.health else "it has no FournosCluster, so nothing checks its clock"
+
+    @property
     def slots(self) -> int:
         """How many take the whole cluster. A queue with fewer than the usual number may borrow the rest."""
         usual = max(self.quota.get(SLOT_RESOURCE, 0), SLOTS)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Phase
-from fournos.core import edits, ending, fallback, permissions, validation
+from fournos.core import edits, ending, permissions, validation
 from fournos.core.effects import ReadFleet, Resolve
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.validation import Problem
@@ -12,7 +12,7 @@ from fournos.core.workload import demand_of
 
 # A job that is applied together with its cluster or priority class may reach us first.
 SETTLING_TIME = timedelta(seconds=2)
-_HELD_BACK = (edits.UNCHECKED, edits.REASON, fallback.REASON)
+_HELD_BACK = (edits.UNCHECKED, edits.REASON, edits.INTERNAL_ERROR)
 
 
 def hold_back(s: Snapshot) -> Decision | None:

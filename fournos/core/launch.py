@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Ending, Gpus, Phase, WorkerCount
-from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, startup, suspension
+from fournos.core import cannot_start, consequences, ending, fence, fitting, redirect, startup
 from fournos.core.effects import Prepare, SetFinalizer
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Decision, Snapshot
@@ -75,7 +75,7 @@ def prepare(s: Snapshot) -> Decision:
 
 def interruption(s: Snapshot) -> Failure | None:
     """Why the attempt must give its quota back, through no fault of anyone."""
-    return Failure(Cause.SUSPENDED, suspension.MESSAGE) if s.spec.suspend else _lost_reservation(s)
+    return Failure(Cause.SUSPENDED, ending.SUSPENDED_BY_USER) if s.spec.suspend else _lost_reservation(s)
 
 
 def _lost_reservation(s: Snapshot) -> Failure | None:

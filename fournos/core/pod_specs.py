@@ -4,26 +4,25 @@ import re
 
 from fournos.api import Hardware, Role, Run
 from fournos.core import affinity, patches, templates
-from fournos.core.fleet import ClusterView
 from fournos.core.shapes import PodShape, shape_of
 from hearth.api import Gpus
 from hearth.objects import Json
 
 
 def shapes_of(
-    run: Run | None, cluster: ClusterView, hardware: Hardware | None, gpus: Gpus | None
+    run: Run | None, cluster: str, pod_patch: Json | None, hardware: Hardware | None, gpus: Gpus | None
 ) -> tuple[tuple[PodShape, int], ...]:
     """The pods that `Kind.pods` would have on this cluster, each shape with its number. None has no pods."""
     if run is None:
         return ()
-    override = (run.overrides or {}).get(cluster.name)
+    override = (run.overrides or {}).get(cluster)
     if any(any(templates.mistakes("", each, "")) for each in run.templates.values()) or (
         override and patches.malformed("", override)
     ):
         return ()  # Validation refuses this job.
 
     def shape(role: Role) -> PodShape:
-        spec = template_on(run, role, cluster.name, cluster.pod_patch)["spec"]
+        spec = template_on(run, role, cluster, pod_patch)["spec"]
         return shape_of(with_gpus(spec, run, role, hardware, gpus))
 
     counts = {Role.LAUNCHER: 1, Role.WORKER: run.worker_count}

@@ -16,9 +16,8 @@ from fournos.core import (
     proof,
     redirect,
     startup,
-    takeover,
 )
-from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, SetPriority, StopSidecars
+from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, StopSidecars
 from fournos.core.observation import Failure, Member, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from hearth.objects import Event
@@ -194,15 +193,13 @@ def _actions(s: Snapshot) -> list[Effect]:
 
 
 def _upkeep(s: Snapshot) -> tuple[Effect, ...]:
-    """Our side of the bargain with Kueue, also for a Workload that another operator made."""
+    """Our side of the bargain with Kueue."""
     workload = s.own_workload
     if not workload or workload.meta.deleting:
         return ()
     effects: list[Effect] = []
     if FINALIZER not in workload.meta.finalizers:
         effects.append(SetFinalizer(True))
-    if (priority := takeover.inherited_priority(s.job, workload, s.fleet.queue)) is not None:
-        effects.append(SetPriority(priority))
     outlasts_kueue = (s.kind.startup_timeout or 0) > LONGEST_STARTUP_UNDER_KUEUE
     if (s.attempt.started_at or outlasts_kueue) and workload.admitted and not workload.pods_ready:
         effects.append(SetPodsReady())

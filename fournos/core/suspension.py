@@ -8,7 +8,7 @@ from fournos.core.snapshot import Decision, Snapshot
 from hearth.objects import Event
 
 REASON = "Suspended"
-MESSAGE = "Suspended by user"
+MESSAGE = ending.SUSPENDED_BY_USER
 
 
 def hold(s: Snapshot) -> Decision:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fournos.api import Attempt, Ending, Job, Phase, Role
+from fournos.core.effects import SetPriority
 from fournos.core.fleet import QueueConfig
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import HELD_LOCK_PRIORITY, Priority, Workload, priority_of
@@ -15,6 +16,13 @@ def inherited_priority(job: Job, workload: Workload | None, queue: QueueConfig) 
         return None
     priority = Priority(HELD_LOCK_PRIORITY) if job.kind.locks else priority_of(job, queue)
     return priority.value if priority else None
+
+
+def with_priority(s: Snapshot, decision: Decision) -> Decision:
+    workload = s.own_workload
+    if not workload or workload.meta.deleting or (value := inherited_priority(s.job, workload, s.fleet.queue)) is None:
+        return decision
+    return replace(decision, effects=(*decision.effects, SetPriority(value)))
 
 
 def adopt(s: Snapshot) -> Decision | None:

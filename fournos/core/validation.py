@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fournos.api import SWEEP_LABEL, Job, JobSpec, Role, Run
+from fournos.api import SWEEP_LABEL, Job, JobSpec, Role, Run, durations
 from fournos.api.limits import MAX_DEPTH, MAX_NUMBER, MAX_SPEC_BYTES
-from fournos.core import cron, guard, patches, permissions, pod_specs, templates, ttl
+from fournos.core import cron, guard, patches, permissions, pod_specs, templates
 from fournos.core.fleet import Fleet, QueueConfig
 from hearth.core.node_gpus import PRODUCT_LABELS
 from hearth.documents import is_deeper
@@ -177,7 +177,7 @@ def _time_mistakes(spec: JobSpec) -> Iterator[str]:
             yield f"schedule and {field} are mutually exclusive"
     if spec.lock_until and spec.scheduled_start_time and spec.lock_until <= spec.scheduled_start_time:
         yield "lockUntil must be later than scheduledStartTime"
-    if spec.ttl and ttl.parse(spec.ttl) is None:
+    if spec.ttl and durations.parse(spec.ttl) is None:
         yield f"invalid ttl {spec.ttl!r}: write a duration such as 90s, 1h30m or 7d"
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fournos.api import Cause, Ending, Exclusion, JobStatus
-from fournos.core import redirect
+from fournos.api import Cause, Ending, Exclusion
+from fournos.core import cannot_start, redirect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import Demand
@@ -24,7 +24,7 @@ def explain(s: Snapshot, demand: Demand) -> Wait:
     reason, message = _pinned(s, demand, s.fleet.cluster(demand.pin)) if demand.pin else _unpinned(s, demand)
     if status.avoided(s.now):
         retry = min(each.until for each in status.avoided(s.now).values())
-        said = "" if demand.pin else f". {answers(status)}"
+        said = "" if demand.pin else f". {cannot_start.answers(status)}"
         message = f"{message}{said}. The next try there is at {retry:%H:%M:%S} UTC"
     if misfits := [each for each in status.excluded_clusters or () if each.name != demand.pin]:
         message += ". It does not fit " + "; ".join(f"on {each.name}: {each.message}" for each in misfits[:5])
@@ -36,13 +36,6 @@ def explain(s: Snapshot, demand: Demand) -> Wait:
     if last and has_run and last.ending in (Ending.REQUEUE, Ending.RESTART) and last.cause is not Cause.SUSPENDED:
         return Wait(reason, f"{last.reason}. {message}")
     return Wait(reason, message)
-
-
-def answers(status: JobStatus) -> str:
-    """What each cluster said where the job could not start."""
-    return "It could not start " + "; ".join(
-        f"on {each.name}: {each.message}" for each in status.avoided_clusters or ()
-    )
 
 
 def large_enough(fleet: Fleet, demand: Demand) -> list[ClusterView]:

@@ -8,18 +8,28 @@ from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
 from fournos.backends.needs import HubObjects
+from fournos.backends.tekton import manifests
 from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
-from fournos.daemon.settings import Settings
+from fournos.daemon.settings import Settings, StartupError
 from hearth.controller.caches import FleetCaches
 from hearth.controller.credential_store import CredentialStore
 from hearth.controller.node_cache import NodeCache
 from hearth.controller.probe import probe
+from hearth.documents import DocumentError
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Unreachable
+from hearth.objects import Json
+
+
+def read_resolve_template(settings: Settings) -> Json:
+    try:
+        return manifests.resolve_template(settings.tekton)
+    except (DocumentError, OSError) as error:
+        raise StartupError(f"FOURNOS_RESOLVE_JOB_TEMPLATE cannot be used: {error}") from None
 
 
 def make_backends(
@@ -29,6 +39,7 @@ def make_backends(
     store: CredentialStore,
     node_cache: NodeCache,
     connect: Callable[[Credentials], Client],
+    resolve_template: Json,
     listener: Listener,
 ) -> dict[BackendName, Backend]:
     own, hub = settings.fournos, fleet.clusters.client
@@ -44,7 +55,7 @@ def make_backends(
     scopes = [Scope(own.target_namespace_of(team), hub_id, team.namespace, not team.is_default) for team in teams]
     runs = {team.namespace: Runs(hub, team.namespace, listener, expected=team.allow.pipelines) for team in teams}
     copies = SecretCopies(hub, store, own.secrets_namespace, settings.tekton)
-    resolver = Resolver(copies, settings.resolve_template, settings.tekton)
+    resolver = Resolver(copies, resolve_template, settings.tekton)
     return {
         BackendName.NATIVE: NativeBackend(
             Targets(fleet, store, connect, scopes, node_cache, listener),

@@ -19,7 +19,7 @@ from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
 from fournos.controller.slot_reconciler import SlotReconciler
 from fournos.daemon import logging, preflight
-from fournos.daemon.backends import make_backends
+from fournos.daemon.backends import make_backends, read_resolve_template
 from fournos.daemon.endpoints import serving, serving_logs
 from fournos.daemon.settings import LEASE, Settings, StartupError
 from fournos.logs.keeper import Keeper
@@ -92,6 +92,7 @@ async def _synced(informers: list[BaseInformer[Any, Any]]) -> None:
 class Daemon:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._resolve_template = read_resolve_template(settings)
         self._registry = CollectorRegistry()
         self._informers: list[BaseInformer[Any, Any]] = []
         self._failure = ""
@@ -151,7 +152,9 @@ class Daemon:
             controllers,
         )
         caches.on_read_fleet(hearth.discover_now)
-        backends = partial(make_backends, settings, hub_id, fleet, credential_store, node_cache, connect)
+        backends = partial(
+            make_backends, settings, hub_id, fleet, credential_store, node_cache, connect, self._resolve_template
+        )
         fournos = Fournos(
             fleet,
             caches,

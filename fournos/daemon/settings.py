@@ -6,11 +6,8 @@ from typing import Self, TypeVar
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings
 
-from fournos.backends.tekton.manifests import resolve_template
 from fournos.backends.tekton.settings import TektonSettings
 from fournos.controller.settings import FournosSettings
-from hearth.documents import DocumentError
-from hearth.objects import Json
 from hearth.settings import HearthSettings
 
 S = TypeVar("S", bound=BaseSettings)
@@ -28,15 +25,10 @@ class Settings:
     fournos: FournosSettings
     hearth: HearthSettings
     tekton: TektonSettings
-    resolve_template: Json
 
     @classmethod
     def from_environment(cls) -> Self:
-        fournos, hearth, tekton = _load(FournosSettings), _load(HearthSettings), _load(TektonSettings)
-        try:
-            return cls(fournos, hearth, tekton, resolve_template(tekton))
-        except (DocumentError, OSError) as error:
-            raise StartupError(f"FOURNOS_RESOLVE_JOB_TEMPLATE cannot be used: {error}") from None
+        return cls(_load(FournosSettings), _load(HearthSettings), _load(TektonSettings))
 
 
 def _load(kind: type[S]) -> S:

@@ -11,7 +11,7 @@ from hearth.objects import Json
 
 def chart() -> Path:
     """The Helm chart, which the wheel carries too."""
-    here = Path(__file__).parent
+    here = Path(__file__).parents[1]
     # The repository's first: an editable install may hold a stale copy.
     source = here.parents[1] / "charts" / "fournos"
     return source if source.is_dir() else here / "chart"

@@ -162,7 +162,7 @@ def test_the_shapes_are_those_of_the_pods_and_no_patch_changes_the_gpus(override
     job = Run.parse(run(workers=2, worker=template(**main(args=["x"])), framework=framework, overrides={"w": override}))
     pod_patch = None if patches.malformed("podPatch", pod_patch) else pod_patch
     hardware = Hardware(gpu_type="h100", gpu_count=6)
-    shapes = shapes_of(job, ClusterView("w", pod_patch=pod_patch), hardware, H100S)
+    shapes = shapes_of(job, "w", pod_patch, hardware, H100S)
     if patches.malformed("override", override):
         assert shapes == ()
         return
