@@ -6,7 +6,7 @@ import time
 
 from benchmarks.queueing import counted_requests, fill
 from benchmarks.rig import in_parallel, report
-from fournos.core.guard import lease_of
+from fournos.core.pods.guard import lease_of
 from fournos.sandbox.nodes import add_nodes
 from hearth.kube.informer import NameInformer
 from hearth.objects import dig

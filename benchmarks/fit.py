@@ -4,9 +4,9 @@ import statistics
 import time
 
 from benchmarks.rig import report
-from fournos.core.fit import Placement, fit, shape_of
-from fournos.core.shapes import REQUIRED
-from hearth.core.nodes import HOSTNAME_LABEL, NodeParser
+from fournos.core.pods.shapes import REQUIRED
+from fournos.core.scheduling.fit import Placement, fit, shape_of
+from hearth.inventory.nodes import HOSTNAME_LABEL, NodeParser
 
 GPU, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.product"
 NODES, WORKERS, ROUNDS, TARGET_MS = 5000, 512, 21, 50

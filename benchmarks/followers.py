@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.reaction import INTERVAL, TimedLink, lateness
 from benchmarks.rig import report
-from fournos.sandbox import logs_api
+from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.pod_script import OUTPUT
 from tests import kinds as r
 from tests.builders import gpus, run, template

@@ -6,7 +6,7 @@ import signal
 import time
 
 from benchmarks.rig import DEFAULTS, in_parallel, report
-from fournos.sandbox.link import Link
+from fournos.sandbox.control_plane.link import Link
 from fournos.sandbox.nodes import add_nodes
 from hearth.objects import dig
 from tests import kinds as r

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fournos import api, convert
+from fournos.config.environment import StartupError
 from fournos.convert.sweeps import Sweep
-from fournos.daemon.settings import StartupError
-from fournos.hub import changes, submission, sweeps, waiting
-from fournos.hub.connection import Hub, cannot_read, connect
-from fournos.hub.failure import Absent, Failure
-from fournos.hub.logs import Choice
-from fournos.hub.logs import read as read_logs
-from fournos.hub.options import HubOptions
+from fournos.sdk import changes, submission, sweeps, waiting
+from fournos.sdk.connection import Hub, cannot_read, connect
+from fournos.sdk.failure import Absent, CommandError
+from fournos.sdk.logs import Choice
+from fournos.sdk.logs import read as read_logs
+from fournos.sdk.options import HubOptions
 from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kube import errors
 from hearth.objects import Json, Unreadable
@@ -271,5 +271,5 @@ def _typed_errors(refusal: type[Error]) -> Iterator[None]:
         raise Forbidden(str(error)) from None
     except errors.TransientError as error:
         raise Unavailable(str(error)) from None
-    except (Failure, errors.KubeError, StartupError, DocumentError, convert.ConversionError) as error:
+    except (CommandError, errors.KubeError, StartupError, DocumentError, convert.ConversionError) as error:
         raise refusal(str(error)) from None

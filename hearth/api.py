@@ -155,7 +155,7 @@ class ClosedTo(Model):
 
 
 @dataclass(frozen=True, slots=True)
-class Room(Model):
+class FreeGpus(Model):
     gpu_type: str
     free: Annotated[int, Doc("The GPUs that a new job could get.")]
     largest_pod: Annotated[int, Doc("The most of them on one node.")]
@@ -240,7 +240,7 @@ class ClusterStatus(Model):
     hardware: Annotated[Inventory | None, Doc("The GPUs of usable nodes and of autoscaled pools.")] = None
     gpu_summary: Annotated[str | None, Doc("The usable GPUs in one line.")] = None
     # The Fournos loop writes these three. Hearth carries them along.
-    room: Annotated[tuple[Room, ...] | None, Doc("What is free now, by GPU type. Unset while unknown.")] = None
+    room: Annotated[tuple[FreeGpus, ...] | None, Doc("What is free now, by GPU type. Unset while unknown.")] = None
     node_groups: Annotated[tuple[NodeGroup, ...] | None, Doc("The GPU nodes and their use. Unset while unknown.")] = (
         None
     )
@@ -300,7 +300,7 @@ class Cluster:
 
 
 @dataclass(frozen=True, slots=True)
-class NodeFault:
+class NodeIncident:
     """A node ended a job's attempt, in a way that no user can bring about."""
 
     cluster: str
@@ -318,7 +318,7 @@ class JobSummary:
     holds_lock: bool = False
     runs_on: str | None = None
     ended: bool = False
-    node_faults: tuple[NodeFault, ...] = ()
+    node_faults: tuple[NodeIncident, ...] = ()
     fenced: bool = False
     # The cluster that Kueue has given to this job alone.
     takes_whole: str | None = None

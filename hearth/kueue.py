@@ -115,7 +115,7 @@ def _named(parent: Json, items: str, name: str) -> Json:
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class QuotaInTransit:
     """Quota on its way between a ClusterQueue and a Cohort, where Kueue does not count it."""
 
     groups: list[ResourceGroup]
@@ -140,7 +140,7 @@ class Queue:
     strict_fifo: bool = False
     inactive: str = ""
     cohort: str | None = None
-    parcel: Parcel | None = None
+    parcel: QuotaInTransit | None = None
     # Whether any Workload holds quota. Only of a team's queue, where it matters: it changes often.
     in_use: bool = False
     max_grace_seconds: int = DEFAULT_MAX_GRACE_SECONDS
@@ -159,7 +159,7 @@ class Queue:
             strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
             inactive=_why_inactive(obj),
             cohort=spec.get("cohortName"),
-            parcel=Parcel.of(json.loads(parcel)) if parcel else None,
+            parcel=QuotaInTransit.of(json.loads(parcel)) if parcel else None,
             in_use=TEAM_LABEL in meta.labels and bool(dig(obj, "status", "reservingWorkloads")),
             max_grace_seconds=int(grace) if re.fullmatch("[0-9]{1,9}", grace) else DEFAULT_MAX_GRACE_SECONDS,
         )

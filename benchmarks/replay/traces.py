@@ -12,7 +12,7 @@ DAY = 86400
 NODE_GPUS = 8
 
 
-class Kind(StrEnum):
+class JobTraits(StrEnum):
     """What Kubernetes shows of a fault."""
 
     LOST = "lost node"
@@ -24,20 +24,20 @@ class Kind(StrEnum):
 
 # By the trace's class, in lower case. Any other is a lost node.
 KINDS = {
-    "gpu": Kind.FEWER_GPUS,
-    "nic": Kind.REJECTION,
-    "parameter plane cable": Kind.REJECTION,
-    "stress test failure": Kind.REJECTION,
-    "change": Kind.SHUTDOWN,
-    "fan": Kind.SHUTDOWN,
-    "test": Kind.SHUTDOWN,
-    "training task troubleshooting": Kind.SHUTDOWN,
+    "gpu": JobTraits.FEWER_GPUS,
+    "nic": JobTraits.REJECTION,
+    "parameter plane cable": JobTraits.REJECTION,
+    "stress test failure": JobTraits.REJECTION,
+    "change": JobTraits.SHUTDOWN,
+    "fan": JobTraits.SHUTDOWN,
+    "test": JobTraits.SHUTDOWN,
+    "training task troubleshooting": JobTraits.SHUTDOWN,
 }
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Kind
+    kind: JobTraits
     # A node, or for an outage a cluster.
     where: str
     start: float
@@ -72,7 +72,7 @@ def read_faults(path: Path) -> list[Fault]:
             while ends[node, name] and ends[node, name][0] < start:
                 ends[node, name].popleft()
             end = ends[node, name].popleft() if ends[node, name] else float("inf")
-            faults.append(Fault(KINDS.get(name.lower(), Kind.LOST), node, start, end))
+            faults.append(Fault(KINDS.get(name.lower(), JobTraits.LOST), node, start, end))
     if not faults:
         raise ValueError("it has no fault_start")
     return faults
@@ -90,7 +90,7 @@ def read_jobs(path: Path) -> list[Job]:
 
 def generated_faults() -> list[Fault]:
     """Two a day, each of another node."""
-    kinds = [Kind.REJECTION, *[Kind.LOST, Kind.FEWER_GPUS, Kind.SHUTDOWN] * 2, Kind.LOST]
+    kinds = [JobTraits.REJECTION, *[JobTraits.LOST, JobTraits.FEWER_GPUS, JobTraits.SHUTDOWN] * 2, JobTraits.LOST]
     return [Fault(kind, f"node-{n}", n // 2 * DAY, (n // 2 + 1) * DAY) for n, kind in enumerate(kinds)]
 
 

@@ -2,7 +2,6 @@
 
 from fournos.api.causes import Cause
 from fournos.api.job import JOBS, Job
-from fournos.api.kinds import BackendName, Kind
 from fournos.api.labels import (
     ATTEMPT_LABEL,
     CONTAINERS_ANNOTATION,
@@ -32,18 +31,19 @@ from fournos.api.status import (
     CLUSTERLESS,
     RESOLVED,
     WORKLOAD_ADMITTED,
+    AdmittedGpus,
     Attempt,
     AvoidedCluster,
-    Ending,
     ExcludedCluster,
     Exclusion,
     Fence,
     FenceMode,
-    Gpus,
     JobStatus,
+    NextAction,
     Phase,
     PodHost,
     Redirect,
     Role,
     WorkerCount,
 )
+from fournos.api.traits import BackendName, JobTraits

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from fournos.api.kinds import Kind, kind_of
 from fournos.api.labels import EXCLUSIVE_LABEL, RECORD_ANNOTATION, RELEASE_ANNOTATION, TRIGGER_ANNOTATION
 from fournos.api.spec import JobSpec
 from fournos.api.status import JobStatus, Phase
-from hearth.api import JobSummary, NodeFault
+from fournos.api.traits import JobTraits, traits_of
+from hearth.api import JobSummary, NodeIncident
 from hearth.objects import Json, Meta, Resource, dig
 
 JOBS = Resource("fournos.dev/v1", "FournosJob", "fournosjobs")
@@ -25,10 +25,10 @@ class Job:
     record: str | None = None
     # The attempt whose pods its owner knows to be off.
     released_attempt: str | None = None
-    kind: Kind = field(init=False, compare=False)
+    traits: JobTraits = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "kind", kind_of(self.spec, self.status.gpu_type, bool(self.status.shares_pin)))
+        object.__setattr__(self, "traits", traits_of(self.spec, self.status.gpu_type, bool(self.status.shares_pin)))
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -61,16 +61,16 @@ class Job:
         status = self.status
         if status.awaits_its_time:
             return JobSummary()
-        if self.kind.locks:
+        if self.traits.locks:
             # The label comes last, once the lock can no longer be preempted.
             held = status.phase is Phase.ADMITTED and EXCLUSIVE_LABEL in self.meta.labels and not self.meta.deleting
-            taken = self.kind.locks if status.phase is Phase.ADMITTED and not self.meta.deleting else None
+            taken = self.traits.locks if status.phase is Phase.ADMITTED and not self.meta.deleting else None
             waits = not (taken or status.ended or self.spec.suspend or self.meta.deleting)
             return JobSummary(
-                self.spec.owner, self.kind.locks, held, ended=status.ended, takes_whole=taken, awaits_lock=waits
+                self.spec.owner, self.traits.locks, held, ended=status.ended, takes_whole=taken, awaits_lock=waits
             )
         faults = tuple(
-            NodeFault(attempt.cluster, attempt.node, attempt.cause, attempt.ending_at)
+            NodeIncident(attempt.cluster, attempt.node, attempt.cause, attempt.ending_at)
             for attempt in status.attempts
             if attempt.node_at_fault and attempt.node and attempt.cause and attempt.ending_at
         )
@@ -78,6 +78,6 @@ class Job:
         return JobSummary(
             runs_on=cluster,
             node_faults=faults,
-            fenced=(self.kind.fenced or self.kind.prefers_guard) and not status.ended,
-            takes_whole=cluster if self.kind.takes_cluster else None,
+            fenced=(self.traits.fenced or self.traits.prefers_guard) and not status.ended,
+            takes_whole=cluster if self.traits.takes_cluster else None,
         )

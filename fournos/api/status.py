@@ -35,7 +35,7 @@ class Role(StrEnum):
     WORKER = "worker"
 
 
-class Ending(StrEnum):
+class NextAction(StrEnum):
     """What follows once an attempt's pods are gone."""
 
     FINISH = "Finish"
@@ -102,7 +102,7 @@ class Fence(Model):
 
 
 @dataclass(frozen=True, slots=True)
-class Gpus(Model):
+class AdmittedGpus(Model):
     gpu_type: str
     gpu_count: int
 
@@ -128,7 +128,7 @@ class Attempt(Model):
     succeeded_workers: Annotated[tuple[int, ...] | None, Doc("The workers whose pods may go.")] = None
     stays_because: Annotated[str | None, Doc("Why the drain of its cluster leaves it there.")] = None
     default_disruption_limit: Annotated[int | None, Doc("The daemon's, for a job that sets none.")] = None
-    ending: Annotated[Ending | None, Doc("What follows once its pods are gone.")] = None
+    ending: Annotated[NextAction | None, Doc("What follows once its pods are gone.")] = None
     ending_at: datetime | None = None
     cause: Annotated[Cause | None, Doc("Why it ended.")] = None
     reason: Annotated[str | None, Doc("The same in words.")] = None
@@ -137,7 +137,7 @@ class Attempt(Model):
     finished_at: datetime | None = None
     closed_at: Annotated[datetime | None, Doc("When finishedAt was stored, if that was later.")] = None
     abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
-    gpus: Annotated[Gpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
+    gpus: Annotated[AdmittedGpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
 
     @property
     def lease(self) -> Fence | None:

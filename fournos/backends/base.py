@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Protocol, Self
 
 from fournos.api import ATTEMPT_LABEL, Attempt, Fence, Hardware, Job, Role, Run, job_labels
-from fournos.core import fitting
+from fournos.core import feasibility
 from fournos.core.effects import StopMode
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure, Observation, Resolution
@@ -54,7 +54,7 @@ class Request:
 
     @classmethod
     def of(cls, job: Job, attempt: Attempt, cluster: ClusterView, barred: Iterable[str] = ()) -> Self:
-        spec, hardware = job.spec, job.kind.gpus
+        spec, hardware = job.spec, job.traits.gpus
         return cls(
             job=job.meta.key,
             job_uid=job.meta.uid,
@@ -63,7 +63,7 @@ class Request:
             cluster=attempt.cluster,
             env=spec.env or {},
             hardware=hardware,
-            gpus=fitting.usable_gpus(job, cluster),
+            gpus=feasibility.usable_gpus(job, cluster),
             avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *barred})),
             pod_patch=cluster.pod_patch,
             previous=next(
@@ -71,7 +71,7 @@ class Request:
             ),
             autoscales=bool(cluster.autoscaled),
             last_node=job.status.past_attempts[-1].node if job.status.past_attempts else None,
-            needs_guard=job.kind.fenced,
+            needs_guard=job.traits.fenced,
             requested_at_version=attempt.fence.requested_at_version if attempt.fence else None,
             fence=attempt.lease,
             run=spec.run,
@@ -84,7 +84,7 @@ class Request:
         return job_labels(self.job.name) | {ATTEMPT_LABEL: self.attempt_uid}
 
 
-class NotTaken(KubeError):
+class TargetUnavailable(KubeError):
     """The cluster does not take one of an attempt's objects now, through no fault of the job."""
 
     def __init__(self, failure: Failure) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from fournos.core.references import CLAIM, CONFIG_MAP, SECRET, Reference, why_it_stays
+from fournos.core.pods.references import CLAIM, CONFIG_MAP, SECRET, Reference, why_it_stays
 from hearth.api import Cluster
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden
@@ -17,9 +17,9 @@ RESOURCES = {SECRET: SECRETS, CONFIG_MAP: CONFIG_MAPS, CLAIM: VOLUME_CLAIMS}
 
 @dataclass(frozen=True, slots=True)
 class OnHub:
-    travelling: dict[Reference, Json] = field(default_factory=dict, repr=False)
+    propagated: dict[Reference, Json] = field(default_factory=dict, repr=False)
     # Each with the reason.
-    staying: dict[Reference, str] = field(default_factory=dict)
+    not_propagated: dict[Reference, str] = field(default_factory=dict)
     # The reader may not see these, so they may travel all the same for one who does.
     forbidden: set[Reference] = field(default_factory=set)
 
@@ -37,12 +37,12 @@ class HubObjects:
                 obj = await self._hub.find(RESOURCES[reference.kind], reference.name, namespace)
             except Forbidden:
                 found.forbidden.add(reference)
-                found.staying[reference] = "cannot be read, for lack of the right"
+                found.not_propagated[reference] = "cannot be read, for lack of the right"
                 continue
             if obj and (reason := why_it_stays(reference.kind, obj, self._names_kubeconfig(reference.name))):
-                found.staying[reference] = reason
+                found.not_propagated[reference] = reason
             elif obj:
-                found.travelling[reference] = obj
+                found.propagated[reference] = obj
         return found
 
     def _names_kubeconfig(self, name: str) -> bool:
@@ -56,7 +56,7 @@ async def find_missing(
 ) -> list[Reference]:
     """What the pods need, and would not find on the cluster. What we may not look for counts as there."""
     missing = []
-    for reference in (each for each, is_needed in wanted.items() if is_needed and each not in on_hub.travelling):
+    for reference in (each for each, is_needed in wanted.items() if is_needed and each not in on_hub.propagated):
         with suppress(Forbidden):
             obj = await target.find(RESOURCES[reference.kind], reference.name, namespace)
             if obj is None or (reference.kind == CLAIM and dig(obj, "metadata", "deletionTimestamp")):
@@ -65,5 +65,8 @@ async def find_missing(
 
 
 def describe_missing(cluster: str, namespace: str, missing: Iterable[Reference], on_hub: OnHub) -> str:
-    named = (f"{each} (the hub's {on_hub.staying[each]})" if each in on_hub.staying else str(each) for each in missing)
+    named = (
+        f"{each} (the hub's {on_hub.not_propagated[each]})" if each in on_hub.not_propagated else str(each)
+        for each in missing
+    )
     return f"Namespace {namespace} on cluster {cluster} lacks {listing(named, 4)}"

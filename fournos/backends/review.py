@@ -14,12 +14,14 @@ from fournos.backends.native import trial
 from fournos.backends.native.gang import Gang
 from fournos.backends.needs import HubObjects
 from fournos.backends.tekton.manifests import PIPELINE_RUNS
-from fournos.core import exclusions, fitting, permissions, redirect, validation
-from fournos.core.fit import Reason
+from fournos.core import feasibility
+from fournos.core.failover import redirect
 from fournos.core.fleet import ClusterView, Fleet
-from fournos.core.room import Nodes, Room
+from fournos.core.queueing import exclusions, permissions, validation
+from fournos.core.scheduling.capacity import ClusterCapacity, Nodes
+from fournos.core.scheduling.fit import Reason
 from fournos.core.snapshot import Snapshot
-from hearth.core.nodes import Node, NodeParser
+from hearth.inventory.nodes import Node, NodeParser
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, KubeError
 from hearth.kube.resources import NODES
@@ -61,14 +63,14 @@ class Reviewer:
         job = replace(job, status=permissions.with_sharing(job, fleet.queue.team))
         if problem := validation.check(job, fleet):
             return Review(f"would fail: {problem.message}")
-        if job.kind.resolves and (absence := await tekton_problem(self.hub)):
+        if job.traits.resolves and (absence := await tekton_problem(self.hub)):
             return Review(f"would fail: {absence}")
-        if job.kind.locks or job.spec.clusterless:
+        if job.traits.locks or job.spec.clusterless:
             return Review()
         snapshot = Snapshot(job, datetime.now(UTC), "", fleet)
-        variants = fitting.with_each_type(snapshot)
+        variants = feasibility.with_each_type(snapshot)
         answers = await asyncio.gather(*(self._ask(s, each) for s in variants for each in exclusions.candidates(s)))
-        if not answers and job.kind.gpus:
+        if not answers and job.traits.gpus:
             return Review(warnings=(f"would wait until quota grows: none holds {job.spec.hardware}",))
         pin = fleet.cluster(job.spec.cluster)
         if job.spec.cluster and all(each.refusal for each in answers) and not redirect.why_it_stays(snapshot, pin):
@@ -79,7 +81,7 @@ class Reviewer:
         return _summary(answers, may_grow=fleet.queue.discovering)
 
     async def _ask(self, s: Snapshot, cluster: ClusterView) -> _Answer:
-        if s.kind.pods is None:
+        if s.traits.pods is None:
             return _fit(s, cluster)
         if not cluster.answers:
             return replace(_fit(s, cluster), unchecked_because="no answer to the probes")
@@ -89,16 +91,18 @@ class Reviewer:
                     return _Answer(cluster.name, refusal)
                 with suppress(Forbidden):
                     nodes = dict(self.cached_nodes(cluster.name) or await list_nodes(target))
-                    s = replace(s, rooms={cluster.name: Room(Nodes(nodes, frozenset(cluster.avoided_nodes)))})
+                    s = replace(
+                        s, rooms={cluster.name: ClusterCapacity(Nodes(nodes, frozenset(cluster.avoided_nodes)))}
+                    )
         except (KubeError, TimeoutError) as error:
             return replace(_fit(s, cluster), unchecked_because=str(error) or "no answer in time")
         return _fit(s, cluster)
 
     async def _try_out(self, s: Snapshot, cluster: ClusterView, target: Client) -> str | None:
-        assert s.kind.pods
+        assert s.traits.pods
         team, request = s.fleet.queue.team, Request.of(s.job, Attempt(str(uuid.uuid4()), cluster=cluster.name), cluster)
         namespace = self.settings.target_namespace_of(team) if team else self.settings.target_namespace
-        gang = Gang(request, s.kind.pods, namespace, "dry-run", self.cluster_domain)
+        gang = Gang(request, s.traits.pods, namespace, "dry-run", self.cluster_domain)
         return await trial.try_out(target, gang, self.hub_objects)
 
 
@@ -115,13 +119,13 @@ async def tekton_problem(hub: Client) -> str | None:
 
 
 def _could_hold(s: Snapshot, cluster: ClusterView) -> bool:
-    return s.kind.gpus is not None and cluster.could_ever_hold({s.gpu_resource: s.kind.gpus.gpu_count})
+    return s.traits.gpus is not None and cluster.could_ever_hold({s.gpu_resource: s.traits.gpus.gpu_count})
 
 
 def _fit(s: Snapshot, cluster: ClusterView) -> _Answer:
-    why, room, pods = fitting.why_never(s, cluster), s.rooms.get(cluster.name), fitting.pods_on(s, cluster)
-    misfit = room.nodes.misfit(pods) if room and pods else None
-    if misfit and misfit.reason is Reason.NODES_OUT:
+    why, room, pods = feasibility.why_never(s, cluster), s.rooms.get(cluster.name), feasibility.pods_on(s, cluster)
+    fit_error = room.nodes.fit_error(pods) if room and pods else None
+    if fit_error and fit_error.reason is Reason.NODES_OUT:
         return _Answer(cluster.name, delay=why)
     return _Answer(cluster.name, why)
 

@@ -61,8 +61,8 @@ def _root(
 @app.command()
 def run() -> None:
     """Run the daemon, with in-cluster credentials or else KUBECONFIG. Its settings are environment variables."""
+    from fournos.config.environment import StartupError
     from fournos.daemon import main as daemon
-    from fournos.daemon.settings import StartupError
 
     try:
         raise typer.Exit(daemon.main())

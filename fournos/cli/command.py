@@ -9,14 +9,14 @@ from typing import Any
 import typer
 
 from fournos.cli.flags import HubFlags
-from fournos.hub.failure import Failure
+from fournos.sdk.failure import CommandError
 
 
 @contextmanager
 def reporting_failure() -> Iterator[None]:
     try:
         yield
-    except Failure as error:
+    except CommandError as error:
         from fournos.cli import terminal
 
         if str(error):

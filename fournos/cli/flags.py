@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from fournos.hub.options import HubOptions
+from fournos.sdk.options import HubOptions
 
 
 class Format(StrEnum):

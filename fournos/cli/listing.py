@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from fournos.cli import terminal
 from fournos.cli.flags import Format
-from fournos.hub.connection import Hub, cannot_read, parse_or_explain
-from fournos.hub.failure import Failure
+from fournos.sdk.connection import Hub, cannot_read, parse_or_explain
+from fournos.sdk.failure import CommandError
 from fournos.views.cells import Cell, Row, Tone, cell
 from hearth.documents import MAX_DEPTH, is_deeper
 from hearth.kube.errors import Forbidden
@@ -60,7 +60,7 @@ class Listing(Generic[T]):
             with suppress(Forbidden):
                 visible[namespace] = await self._hub.client.list(self._resource, namespace)
         if not visible:
-            raise Failure(f"you may not list {kinds} in any team's namespace: {listing(self._namespaces)}")
+            raise CommandError(f"you may not list {kinds} in any team's namespace: {listing(self._namespaces)}")
         self._namespaces = list(visible)
         if not any(visible.values()) and self._output in (None, Format.WIDE):
             terminal.say(f"No {kinds} in {self._where()}.", stderr=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from fournos.hub.connection import Namespaces
+from fournos.sdk.connection import Namespaces
 from hearth.kube.client import Client
 from hearth.kube.resources import ACCESS_REVIEWS, SELF_ACCESS_REVIEWS
 from hearth.objects import Json

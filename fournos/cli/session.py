@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from fournos.cli import terminal
-from fournos.daemon.settings import StartupError
-from fournos.hub.connection import Hub, connect
-from fournos.hub.failure import Failure
-from fournos.hub.options import HubOptions
+from fournos.config.environment import StartupError
+from fournos.sdk.connection import Hub, connect
+from fournos.sdk.failure import CommandError
+from fournos.sdk.options import HubOptions
 from hearth.kube.errors import KubeError
 
 
@@ -23,4 +23,4 @@ def run(options: HubOptions, body: Callable[[Hub], Awaitable[None]], *, about_cl
     try:
         asyncio.run(connected())
     except (KubeError, StartupError) as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None

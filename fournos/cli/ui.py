@@ -7,7 +7,7 @@ import typer
 from fournos.cli.command import on_hub
 
 if TYPE_CHECKING:
-    from fournos.hub.connection import Hub
+    from fournos.sdk.connection import Hub
 
 
 @on_hub()

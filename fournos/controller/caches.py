@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fournos.api import JOBS, Job
+from fournos.config.settings import FournosSettings
 from fournos.controller.reservations import Reservations
-from fournos.controller.settings import FournosSettings
+from fournos.core.accounting.usage import FreeQuota, GpuUsage
 from fournos.core.fleet import Fleet, build_fleet
-from fournos.core.shares import Shares
+from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Workload
-from fournos.views.usage import FreeQuota, GpuUsage
-from hearth.controller.caches import FleetCaches
+from hearth.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.errors import Unreachable
 from hearth.kube.informer import BaseInformer, NameInformer

@@ -10,33 +10,33 @@ from prometheus_client import CollectorRegistry
 
 from fournos.api import BackendName, Job
 from fournos.backends.base import Backend, Listener
-from fournos.controller.accountant import Accountant
+from fournos.config.settings import FournosSettings
+from fournos.controller.accounting.accountant import Accountant
+from fournos.controller.accounting.gpu_seconds import GpuSeconds
+from fournos.controller.accounting.team_reporter import TeamReporter
 from fournos.controller.caches import JobCaches
-from fournos.controller.dispatcher import Dispatcher
-from fournos.controller.garbage_collector import GarbageCollector
-from fournos.controller.gpu_seconds import GpuSeconds
-from fournos.controller.job_index import JobIndex
-from fournos.controller.lease_renewer import LeaseRenewer
+from fournos.controller.jobs.dispatcher import Dispatcher
+from fournos.controller.jobs.garbage_collector import GarbageCollector
+from fournos.controller.jobs.job_index import JobIndex
+from fournos.controller.jobs.lease_renewer import LeaseRenewer
+from fournos.controller.jobs.reconciler import JobReconciler
+from fournos.controller.jobs.recovery_gate import RecoveryGate
+from fournos.controller.jobs.sweep_ends import SweepEnds
+from fournos.controller.jobs.sweep_turns import SweepTurns
+from fournos.controller.jobs.writer import Writer
 from fournos.controller.metrics import FournosMetrics
-from fournos.controller.placer import Placer
-from fournos.controller.reconciler import JobReconciler
-from fournos.controller.room_reporter import RoomReporter
-from fournos.controller.settings import FournosSettings
-from fournos.controller.sweep_ends import SweepEnds
-from fournos.controller.sweep_turns import SweepTurns
-from fournos.controller.sweeper import Sweeper
-from fournos.controller.team_reporter import TeamReporter
-from fournos.controller.writer import Writer
+from fournos.controller.scheduling.capacity_reporter import CapacityReporter
+from fournos.controller.scheduling.scheduler_cache import SchedulerCache
 from fournos.core.fleet import Fleet
 from fournos.core.workload import Workload
-from hearth.controller.caches import FleetCaches
-from hearth.controller.node_cache import NodeCache
+from hearth.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer_group import InformerGroup
 from hearth.kube.workqueue import Rank
 from hearth.objects import Event, Key
+from hearth.targets.node_cache import NodeCache
 
 WORKERS = 16
 # Changes come in bursts, and each of these waits for the rest of one.
@@ -64,8 +64,8 @@ class Fournos(Listener):
         backends, clock = make_backends(self), partial(datetime.now, UTC)
         self._backends = list(backends.values())
         self._indexes, self._node_cache = {team.namespace: JobIndex() for team in settings.all_teams}, node_cache
-        self._placer = Placer(
-            caches, node_cache, self._backends, settings.patience.reserve, clock, self._wake, self._replan
+        self._scheduler_cache = SchedulerCache(
+            caches, node_cache, self._backends, settings.timeouts.reserve, clock, self._wake, self._replan
         )
         self._leases = LeaseRenewer(lease_reader, caches, backends, check_launch, registry, clock)
         self._dispatcher = Dispatcher(self._wake, check_launch, self._leases.with_lease, before_removal, clock)
@@ -80,26 +80,26 @@ class Fournos(Listener):
             caches,
             backends,
             self._dispatcher,
-            self._placer,
+            self._scheduler_cache,
             writer,
             recorder,
             metrics,
-            settings.patience,
+            settings.timeouts,
             clock,
             self._accountant.awaits_booking,
             self._sweep_turns.is_called,
             self._sweep_ends.ended_at,
         )
-        self._sweeper = Sweeper(fleet.clusters, caches.jobs, self._backends)
-        self._is_sweeping = False
+        self._recovery_gate = RecoveryGate(fleet.clusters, caches.jobs, self._backends)
+        self._is_recovering = False
         self._team_reporter = TeamReporter(fleet, caches, settings, registry)
         collector = GarbageCollector(caches, self._backends, settings.gc_interval_sec)
         self._jobs = Controller("jobs", self._reconcile, controller_metrics, workers=WORKERS)
-        self._sweeps = Controller("sweeps", self._sweeper.reconcile, controller_metrics, max_backoff=2)
-        self._invitations = Controller("invitations", self._plan, controller_metrics)
+        self._recoveries = Controller("sweeps", self._recovery_gate.reconcile, controller_metrics, max_backoff=2)
+        self._nominations = Controller("invitations", self._plan, controller_metrics)
         self._node_changes = Controller("nodes", self._after_node_changes, controller_metrics)
         self._room_reports = Controller(
-            "room", RoomReporter(fleet.clusters, caches, self._placer).reconcile, controller_metrics
+            "room", CapacityReporter(fleet.clusters, caches, self._scheduler_cache).reconcile, controller_metrics
         )
         self._orphans = Controller("orphans", collector.reconcile, controller_metrics)
 
@@ -128,14 +128,14 @@ class Fournos(Listener):
             self._sweep_ends.start()
             self._node_cache.on_change(self._node_changed)
             self._node_cache.on_use_change(self.use_changed)
-            self._placer.on_use_change(self._report_room)
-            self._fleet.clusters.on_change(self._check_sweeps, replay=True)
+            self._scheduler_cache.on_use_change(self._report_room)
+            self._fleet.clusters.on_change(self._check_recoveries, replay=True)
             self._wake_in_turn({*caches.jobs, *caches.workloads})
             self._orphans.queue.add_after("orphans", self._settings.gc_interval_sec)
             for controller in (
                 self._jobs,
-                self._sweeps,
-                self._invitations,
+                self._recoveries,
+                self._nominations,
                 self._node_changes,
                 self._room_reports,
                 self._orphans,
@@ -146,17 +146,17 @@ class Fournos(Listener):
 
     def job_changed(self, job: Key) -> None:
         self._wake(job)
-        if self._is_sweeping:
-            self._sweeps.queue.add("fleet")
+        if self._is_recovering:
+            self._recoveries.queue.add("fleet")
 
     def use_changed(self, cluster: str) -> None:
-        self._placer.use_changed(cluster)
+        self._scheduler_cache.use_changed(cluster)
 
     def cluster_changed(self, cluster: str) -> None:
         self.use_changed(cluster)
         self._wake_in_turn(job for backend in self._backends for job in backend.jobs_on(cluster) or ())
         self._wake_around(cluster)
-        self._check_sweeps()
+        self._check_recoveries()
 
     def access_refused(self, cluster: str, namespace: str) -> None:
         self._check_launch(cluster, namespace)
@@ -177,15 +177,15 @@ class Fournos(Listener):
         self._room_reports.queue.add_after(cluster, SETTLING_SECONDS)
 
     def _replan(self) -> None:
-        self._invitations.queue.add_after("fleet", PLANNING_PAUSE_SECONDS)
+        self._nominations.queue.add_after("fleet", PLANNING_PAUSE_SECONDS)
 
     async def _plan(self, _: str) -> float | None:
-        return self._placer.plan()
+        return self._scheduler_cache.plan()
 
     def _fleet_changed(self, old: Fleet, new: Fleet) -> None:
         for name in {*old.clusters, *new.clusters}:
             if old.cluster(name) != new.cluster(name):
-                self._placer.nodes_changed(name)
+                self._scheduler_cache.nodes_changed(name)
                 self.use_changed(name)
 
     def _wake_concerned(self, index: JobIndex, old: Fleet, new: Fleet) -> None:
@@ -201,7 +201,7 @@ class Fournos(Listener):
         self._wake_in_turn(key for key in keys if key.namespace == namespace)
 
     def _node_changed(self, cluster: str, _: str | None) -> None:
-        self._placer.nodes_changed(cluster)
+        self._scheduler_cache.nodes_changed(cluster)
         # After Hearth's own pause, so that a lost node's jobs hear of it once, with the new quota.
         self._node_changes.queue.add_after(cluster, 2 * SETTLING_SECONDS)
 
@@ -237,16 +237,16 @@ class Fournos(Listener):
             for cluster in filter(None, (each.flavor for each in (old, new) if each)):
                 self._report_room(cluster)
             if self._settings.teams:
-                self._placer.shares_changed()
-                self._wake_in_turn(self._placer.keepers)  # Their team may have reached its limit.
+                self._scheduler_cache.shares_changed()
+                self._wake_in_turn(self._scheduler_cache.keepers)  # Their team may have reached its limit.
         held = [workload.flavor if workload and workload.holds_cluster else None for workload in (old, new)]
         for cluster in filter(None, held) if held[0] != held[1] else ():
             self._wake_around(cluster)
 
-    def _check_sweeps(self, *_: object) -> None:
-        self._is_sweeping = bool(self._sweeper.due())
-        if self._is_sweeping:
-            self._sweeps.queue.add("fleet")
+    def _check_recoveries(self, *_: object) -> None:
+        self._is_recovering = bool(self._recovery_gate.due())
+        if self._is_recovering:
+            self._recoveries.queue.add("fleet")
 
     def _report_unreadable(self, informer: InformerGroup[Any], key: Key, *_: object) -> None:
         if unreadable := informer.unreadable.get(key):

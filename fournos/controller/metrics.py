@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from fournos.api import WORKLOAD_ADMITTED, Cause, Job, JobStatus
 from fournos.controller.caches import JobCaches
-from fournos.core import redirect
+from fournos.core.accounting.usage import JobCounts, Tally, gpu_types
+from fournos.core.failover import redirect
 from fournos.core.fleet import Fleet
-from fournos.views.usage import JobCounts, Tally, gpu_types
 
 _WAITS = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
@@ -40,8 +40,8 @@ class FournosMetrics(Collector):
 
     def committed(self, job: Job, new: JobStatus, now: datetime) -> None:
         old = job.status
-        if new.redirect_count > old.redirect_count and new.redirects and job.kind.gpus:
-            self._redirects[new.redirects[-1].origin, job.kind.gpus.gpu_type] += 1
+        if new.redirect_count > old.redirect_count and new.redirects and job.traits.gpus:
+            self._redirects[new.redirects[-1].origin, job.traits.gpus.gpu_type] += 1
         if (ended := new.attempt) and ended.finished_at and ended.cause and ended != old.attempt:
             self._endings[ended.cluster, ended.cause] += 1
         if new.holds_quota and not old.holds_quota:

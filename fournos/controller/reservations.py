@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from fournos.core.fleet import Fleet
-from fournos.core.shares import Shares
+from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Workload
 from hearth.objects import Key
 from hearth.teams import Team

@@ -84,7 +84,7 @@ def convert(source: Source) -> list[Json]:
     return [_with_index(each, index) for index, each in enumerate(members)] if is_indexed else members
 
 
-def _read_pod(source: Source, spec: _Spec, count: int) -> tuple[pods.Pod, int]:
+def _read_pod(source: Source, spec: _Spec, count: int) -> tuple[pods.PodTemplate, int]:
     """The pod, and how many of them one job has."""
     why, subdomain = batch_gang.evidence(spec.template, count), dig(spec.template, "spec", "subdomain")
     pod = pods.read(source, "spec.template", spec.template)

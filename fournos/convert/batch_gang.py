@@ -27,7 +27,7 @@ def evidence(template: Json, count: int) -> str | None:
     return found[0] if found else None
 
 
-def connect(source: Source, pod: pods.Pod, subdomain: object, why: str, *, indexed: bool) -> None:
+def connect(source: Source, pod: pods.PodTemplate, subdomain: object, why: str, *, indexed: bool) -> None:
     """Gives the containers the index and the first pod's address as Fournos has them, or refuses the Job."""
     containers = [*pod.containers, *(pod.template["spec"].get("initContainers") or ())]
     domain = rf"\.{re.escape(str(subdomain))}(?![\w-])"

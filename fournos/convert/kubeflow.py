@@ -36,7 +36,7 @@ class Replicas:
     path: str
     count: int
     restart_policy: str | None
-    pod: pods.Pod
+    pod: pods.PodTemplate
 
 
 def read_roles(
@@ -97,7 +97,7 @@ def job(source: Source, policy: RunPolicy, hardware: Json | None, run: Json, lau
     return source.job(spec, suspend=policy.suspend)
 
 
-def _warn_of_host_names(source: Source, pod: pods.Pod) -> None:
+def _warn_of_host_names(source: Source, pod: pods.PodTemplate) -> None:
     pattern = rf"\b{re.escape(source.name)}-(master-0|worker-[0-9]+|launcher)\b"
     if found := re.search(pattern, json.dumps(pod.template["spec"])):
         source.warn(f"{pod.path} names the host {found[0]}, which will not exist; use $(FOURNOS_NODE_0_ADDRESS)")

@@ -22,7 +22,7 @@ _DEFAULT_CPUS, _DEFAULT_MEMORY_GIB = 1, 4
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchOptions:
     image: str
     command: Sequence[str] = ()
     # Of each node: `h100:8`, or `h100,a100:8` for either.

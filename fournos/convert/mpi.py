@@ -68,7 +68,7 @@ def convert(source: Source) -> list[Json]:
     return [kubeflow.job(source, policy, hardware, run, launcher.pod.template, others)]
 
 
-def _prepare(source: Source, pod: pods.Pod, role: str) -> None:
+def _prepare(source: Source, pod: pods.PodTemplate, role: str) -> None:
     if pod.gpu_container not in (None, pod.containers[0]):
         raise ConversionError(f"{pod.path}: MPI runs in the first container, and another asks for the GPUs")
     pods.set_variables(pod.containers[0], {"K_MPI_JOB_ROLE": role})
@@ -83,7 +83,7 @@ def _keep_readiness(worker: Json) -> None:
         worker["readinessProbe"] = {"exec": {"command": ["true"]}}
 
 
-def _main_container(source: Source, name: str | None, gang: list[pods.Pod]) -> str | None:
+def _main_container(source: Source, name: str | None, gang: list[pods.PodTemplate]) -> str | None:
     if name and not all(pod.containers[0].get("name") == name for pod in gang):
         source.leave_out("spec.mainContainer", "it would have to be the first container of every role")
         return None

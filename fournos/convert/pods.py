@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fournos.convert.source import QUEUE_LABEL, ConversionError, Source, users_own
-from fournos.core import pod_specs, templates
-from fournos.core.shapes import REQUIRED
-from hearth.core.node_gpus import type_named_by
+from fournos.core.pods import pod_specs, templates
+from fournos.core.pods.shapes import REQUIRED
+from hearth.inventory.node_gpus import type_named_by
 from hearth.objects import Json, dig, listing
 
 _WHOLE_GPUS = ("nvidia.com/gpu", "amd.com/gpu")
@@ -18,7 +18,7 @@ _CONTROLLERS_LABEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Pod:
+class PodTemplate:
     path: str
     template: Json
     restart_policy: str | None
@@ -41,7 +41,7 @@ class Pod:
         self.containers.sort(key=lambda each: each is not self.gpu_container)
 
 
-def read(source: Source, path: str, template: Json) -> Pod:
+def read(source: Source, path: str, template: Json) -> PodTemplate:
     """The pod takes the template over, and changes it."""
     if mistake := next(templates.malformed(path, template), None):
         raise ConversionError(mistake)
@@ -61,10 +61,10 @@ def read(source: Source, path: str, template: Json) -> Pod:
     if missing := set(_CONTROLLERS_LABEL.findall(json.dumps(spec))) - own.keys():
         source.warn(f"{path} refers to {listing(missing)}, which Fournos does not put on its pods")
     (resource, count), holder = holders[0] if holders else (("", 0), None)
-    return Pod(path, template, spec.pop("restartPolicy", None), count, resource, holder)
+    return PodTemplate(path, template, spec.pop("restartPolicy", None), count, resource, holder)
 
 
-def hardware(source: Source, working: Sequence[tuple[Pod, int]]) -> Json | None:
+def hardware(source: Source, working: Sequence[tuple[PodTemplate, int]]) -> Json | None:
     """For these numbers of pods, which all get the same share."""
     pods = [pod for pod, _ in working]
     if len({pod.gpus for pod in pods}) > 1:
@@ -122,7 +122,7 @@ def _clean_metadata(source: Source, path: str, template: Json) -> None:
         del template["metadata"]
 
 
-def _gpu_types(source: Source, pods: Sequence[Pod]) -> list[str]:
+def _gpu_types(source: Source, pods: Sequence[PodTemplate]) -> list[str]:
     named = [types for pod in pods if (types := _selected_types(pod.template["spec"]))]
     if not named:
         if not source.gpu_type:
@@ -138,7 +138,7 @@ def _gpu_types(source: Source, pods: Sequence[Pod]) -> list[str]:
     return common
 
 
-def _warn_of_another_vendor(source: Source, pods: Sequence[Pod], gpu_type: str) -> None:
+def _warn_of_another_vendor(source: Source, pods: Sequence[PodTemplate], gpu_type: str) -> None:
     usual = pod_specs.usual_resource(gpu_type)
     for pod in pods:
         if pod.gpu_resource.partition("/")[0] != usual.partition("/")[0]:

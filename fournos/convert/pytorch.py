@@ -99,7 +99,7 @@ def _set_variables(source: Source, role: Replicas, variables: dict[str, str]) ->
             source.leave_out(f"the value of {name} in {role.pod.path}", "it is set for each pod, as Kubeflow does")
 
 
-def _main_container(source: Source, gang: Sequence[pods.Pod]) -> str | None:
+def _main_container(source: Source, gang: Sequence[pods.PodTemplate]) -> str | None:
     if all(len(pod.containers) == 1 for pod in gang):
         return None
     if all((main := pod.find(_CONTAINER)) and pod.gpu_container in (None, main) for pod in gang):

@@ -3,29 +3,15 @@
 from dataclasses import replace
 
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, Job, JobStatus, is_labelled_ours
-from fournos.core import (
-    admission,
-    awaiting_proof,
-    consequences,
-    edits,
-    ending,
-    fallback,
-    fence,
-    intake,
-    launch,
-    lock,
-    recurring,
-    restore,
-    running,
-    start_time,
-    suspension,
-    sweeps,
-    takeover,
-    ttl,
-)
+from fournos.core import fallback
+from fournos.core.adoption import restore, takeover
+from fournos.core.attempts import ending, failure_policy, launch, running
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
+from fournos.core.failover import fence
 from fournos.core.observation import Observation
+from fournos.core.queueing import admission, awaiting_proof, edits, intake, lock
 from fournos.core.snapshot import Decision, Snapshot, next_of
+from fournos.core.timing import recurring, start_time, suspension, sweeps, ttl
 from fournos.core.workload import Workload
 from hearth.api import KOPF_FINALIZER
 
@@ -73,7 +59,7 @@ def is_current(job: Job | None, attempt_uid: str) -> bool:
 def _by_stage(s: Snapshot) -> Decision:
     if attempt := s.status.open_attempt:
         if attempt.ending:
-            return consequences.review(s) or ending.finish(s)
+            return failure_policy.review(s) or ending.finish(s)
         return takeover.with_priority(s, running.follow(s)) if attempt.launched_at else launch.prepare(s)
     if s.spec.schedule and not s.status.ended:
         return recurring.follow(s)
@@ -96,5 +82,5 @@ def _by_stage(s: Snapshot) -> Decision:
 
 
 def _held_cluster(s: Snapshot, status: JobStatus) -> str | None:
-    holds = s.kind.takes_cluster and status.holds_quota and (not s.kind.locks or lock.is_secure(s.own_workload))
+    holds = s.traits.takes_cluster and status.holds_quota and (not s.traits.locks or lock.is_secure(s.own_workload))
     return status.cluster if holds else None

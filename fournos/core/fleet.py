@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from fournos.api import Hardware
-from fournos.core import patches
+from fournos.core.pods import patches
 from hearth.api import CAN_LAUNCH, GPU_DISCOVERED, AutoscaledPool, Cluster, Health, Inventory
-from hearth.core.handover import settled
-from hearth.core.holds import true_groups
 from hearth.kueue import (
     DEFAULT_MAX_GRACE_SECONDS,
     SLOT_RESOURCE,
@@ -22,6 +20,8 @@ from hearth.kueue import (
     entries,
 )
 from hearth.objects import Json
+from hearth.quota.handover import settled
+from hearth.quota.holds import true_groups
 from hearth.teams import Team
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from fournos.api import Cause, Role
-from hearth.core.nodes import Node
+from hearth.inventory.nodes import Node
 
 
 @dataclass(frozen=True, slots=True)

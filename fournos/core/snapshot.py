@@ -4,19 +4,19 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from fournos.api import CLUSTERLESS, Attempt, AvoidedCluster, Job, JobSpec, JobStatus, Kind
+from fournos.api import CLUSTERLESS, Attempt, AvoidedCluster, Job, JobSpec, JobStatus, JobTraits
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
-from fournos.core.invitations import Applicant, Invitation
 from fournos.core.observation import Observation, Resolution
-from fournos.core.room import Pods, Rank, Room
-from fournos.core.shares import Shares
+from fournos.core.scheduling.capacity import ClusterCapacity, Pods, Rank
+from fournos.core.scheduling.nominations import Nomination, PendingJob
+from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Workload, rank_of
 from hearth.objects import Event, Key
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class Timeouts:
     """The administrator's settings for failures and waits."""
 
     unschedulable: timedelta = timedelta(seconds=30)
@@ -52,17 +52,17 @@ class Snapshot:
     write_error: str | None = None
     # When the fleet was last read from the hub and not from a cache.
     fleet_read_at: datetime | None = None
-    patience: Patience = Patience()
+    timeouts: Timeouts = Timeouts()
     # Tells this process from every other leader, earlier or later.
     daemon_id: str = ""
     # For each cluster whose nodes are known.
-    rooms: Mapping[str, Room] = field(default_factory=dict)
+    rooms: Mapping[str, ClusterCapacity] = field(default_factory=dict)
     # By cluster and GPU type: the quota that no Workload has reserved.
     free_quota: Mapping[tuple[str, str], float] = field(default_factory=dict)
     shares: Shares = field(default_factory=Shares)
-    invitation: Invitation | None = None
+    nomination: Nomination | None = None
     # All the jobs that wait for GPUs.
-    applicants: Collection[Applicant] = ()
+    pending_jobs: Collection[PendingJob] = ()
     # Its turn in its sweep has come.
     is_next_in_sweep: bool = False
     # When the last job of its sweep ended, once all have.
@@ -83,8 +83,8 @@ class Snapshot:
         return self.job.spec
 
     @property
-    def kind(self) -> Kind:
-        return self.job.kind
+    def traits(self) -> JobTraits:
+        return self.job.traits
 
     @property
     def status(self) -> JobStatus:
@@ -102,13 +102,13 @@ class Snapshot:
     @property
     def gpu_resource(self) -> str:
         """The name of its GPUs in quota."""
-        return self.fleet.queue.gpu_prefix + (self.kind.gpus.gpu_type if self.kind.gpus else "")
+        return self.fleet.queue.gpu_prefix + (self.traits.gpus.gpu_type if self.traits.gpus else "")
 
     @property
     def is_called_off(self) -> bool:
         return self.job.meta.deleting or self.spec.shutdown is not None
 
-    def before_admission(self, room: Room) -> Room:
+    def before_admission(self, room: ClusterCapacity) -> ClusterCapacity:
         """The room as it was when the job was let in: without its pods, and without its part of its team's share."""
         room, workload = room.without(self.job.meta.key), self.own_workload
         if not (workload and workload.flavor and room.keeper and self.shares.teams):

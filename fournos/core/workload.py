@@ -7,7 +7,7 @@ from typing import Self
 
 from fournos.api import Job, Policy, child_metadata
 from fournos.core.fleet import QueueConfig
-from fournos.core.room import Rank
+from fournos.core.scheduling.capacity import Rank
 from hearth.kueue import CLUSTER_LABEL, SLOT_RESOURCE, SLOTS
 from hearth.objects import Json, Meta, dig, quantity, true_condition
 
@@ -106,8 +106,8 @@ class Workload:
 
 def demand_of(job: Job, queue: QueueConfig, now: datetime) -> Demand:
     """Follows from spec and status alone, so a redirect needs no other memory."""
-    spec, status, gpus = job.spec, job.status, job.kind.gpus
-    requests = {SLOT_RESOURCE: SLOTS if job.kind.takes_cluster else 1}
+    spec, status, gpus = job.spec, job.status, job.traits.gpus
+    requests = {SLOT_RESOURCE: SLOTS if job.traits.takes_cluster else 1}
     if gpus:
         requests[queue.gpu_prefix + gpus.gpu_type] = gpus.gpu_count
     avoid = tuple(sorted({*status.avoided(now), *status.excluded, *filter(None, [status.redirected_from])}))
@@ -122,7 +122,7 @@ def priority_of(job: Job, queue: QueueConfig) -> Priority | None:
     name = job.spec.priority
     if name and name not in queue.priorities:
         return None
-    if job.kind.locks:
+    if job.traits.locks:
         # No class, or Kueue would undo the raise once it is held. And below everyone, so that it preempts nobody.
         return Priority(queue.priorities[name] if name else min([0, *queue.priorities.values()]))
     return Priority(queue.priorities[name], name) if name else Priority()

@@ -13,16 +13,16 @@ from fournos.backends.tekton.backend import TektonBackend
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
-from fournos.daemon.settings import Settings, StartupError
-from hearth.controller.caches import FleetCaches
-from hearth.controller.credential_store import CredentialStore
-from hearth.controller.node_cache import NodeCache
-from hearth.controller.probe import probe
+from fournos.config.environment import Settings, StartupError
+from hearth.caches import FleetCaches
 from hearth.documents import DocumentError
+from hearth.health.probe import probe
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import Unreachable
 from hearth.objects import Json
+from hearth.targets.credential_store import CredentialStore
+from hearth.targets.node_cache import NodeCache
 
 
 def read_resolve_template(settings: Settings) -> Json:

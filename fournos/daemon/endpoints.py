@@ -11,11 +11,11 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from fournos.api import Job
-from fournos.daemon.settings import StartupError
+from fournos.config.environment import StartupError
 from fournos.logs.api import api_service
 from fournos.logs.certificate import ServingCertificate
 from fournos.logs.front_proxy import FrontProxy
-from fournos.logs.places import Places
+from fournos.logs.log_clients import LogClients
 from fournos.logs.reviews import Reviews
 from fournos.logs.server import LogsServer
 from hearth.kube.informer_group import InformerGroup
@@ -38,7 +38,7 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
 
 @asynccontextmanager
 async def serving_logs(
-    host: str, port: int, jobs: InformerGroup[Job], places: Places, reviews: Reviews
+    host: str, port: int, jobs: InformerGroup[Job], places: LogClients, reviews: Reviews
 ) -> AsyncIterator[None]:
     """On every replica, leader or not."""
     certificate = ServingCertificate(places.hub, api_service(jobs.main_namespace))

@@ -15,20 +15,18 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
 from fournos.api import HUB_LABEL
+from fournos.config import preflight
+from fournos.config.environment import LEASE, Settings, StartupError
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
-from fournos.controller.slot_reconciler import SlotReconciler
-from fournos.daemon import logging, preflight
+from fournos.controller.scheduling.slot_reconciler import SlotReconciler
+from fournos.daemon import logging
 from fournos.daemon.backends import make_backends, read_resolve_template
 from fournos.daemon.endpoints import serving, serving_logs
-from fournos.daemon.settings import LEASE, Settings, StartupError
-from fournos.logs.keeper import Keeper
-from fournos.logs.places import Places
+from fournos.logs.archiver import LogArchiver
+from fournos.logs.log_clients import LogClients
 from fournos.logs.reviews import Reviews
-from hearth.controller.caches import FleetCaches
-from hearth.controller.credential_store import CredentialStore
-from hearth.controller.manager import Hearth
-from hearth.controller.node_cache import NodeCache
+from hearth.caches import FleetCaches
 from hearth.kube import errors, kubeconfig
 from hearth.kube.client import Client
 from hearth.kube.controller import ControllerMetrics
@@ -36,6 +34,9 @@ from hearth.kube.events import Recorder
 from hearth.kube.informer import BaseInformer
 from hearth.kube.leader import Election, LeadershipLost, renew_unelected
 from hearth.kube.resources import LEASES, NAMESPACES
+from hearth.manager import Hearth
+from hearth.targets.credential_store import CredentialStore
+from hearth.targets.node_cache import NodeCache
 
 log = structlog.get_logger()
 
@@ -129,8 +130,8 @@ class Daemon:
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
-        places = await stack.enter_async_context(Places(fleet, credential_store, settings.fournos))
-        keeper = Keeper(caches.jobs, places, settings.fournos)
+        places = await stack.enter_async_context(LogClients(fleet, credential_store, settings.fournos))
+        keeper = LogArchiver(caches.jobs, places, settings.fournos)
         node_cache = NodeCache(fleet, credential_store, outside_labels=f"{HUB_LABEL}!={hub_id}")
         if port := settings.fournos.logs_port:
             reviews = Reviews(fleet, caches, node_cache, places, settings.fournos)

@@ -5,18 +5,23 @@ from contextlib import nullcontext
 from fournos.api import JOBS, Job
 from fournos.backends.needs import HubObjects
 from fournos.backends.review import Review, Reviewer
+from fournos.config.settings import FournosSettings
 from fournos.controller.caches import JobCaches
-from fournos.controller.settings import FournosSettings
-from fournos.logs.places import Places
-from hearth.controller.caches import FleetCaches
-from hearth.controller.node_cache import NodeCache
+from fournos.logs.log_clients import LogClients
+from hearth.caches import FleetCaches
 from hearth.kube.errors import NotFound, Refused
 from hearth.objects import dig
+from hearth.targets.node_cache import NodeCache
 
 
 class Reviews:
     def __init__(
-        self, fleet: FleetCaches, caches: JobCaches, node_cache: NodeCache, places: Places, settings: FournosSettings
+        self,
+        fleet: FleetCaches,
+        caches: JobCaches,
+        node_cache: NodeCache,
+        places: LogClients,
+        settings: FournosSettings,
     ) -> None:
         self._caches, self._hub = caches, places.hub
         self._reviewer = Reviewer(

@@ -13,8 +13,8 @@ from fournos.api import JOBS, Attempt, Job, Role
 from fournos.logs import tails
 from fournos.logs.api import LOG_OPTIONS, Subresource, job_reviews, served_jobs
 from fournos.logs.front_proxy import FrontProxy
-from fournos.logs.place import Place
-from fournos.logs.places import MOST_STREAMS, Places
+from fournos.logs.log_clients import MOST_STREAMS, LogClients
+from fournos.logs.pod_log_source import PodLogSource
 from fournos.logs.reviews import Reviews
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
@@ -27,7 +27,7 @@ _CODES = {NotFound: 404, Forbidden: 403, Refused: 400, Throttled: 429, Unauthori
 
 
 class LogsServer:
-    def __init__(self, jobs: InformerGroup[Job], places: Places, reviews: Reviews, front_proxy: FrontProxy) -> None:
+    def __init__(self, jobs: InformerGroup[Job], places: LogClients, reviews: Reviews, front_proxy: FrontProxy) -> None:
         self._jobs, self._places, self._front_proxy = jobs, places, front_proxy
         self._served = served_jobs(jobs.main_namespace)
         self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
@@ -97,7 +97,7 @@ class LogsServer:
             raise NotFound(f"there is no job {key.name} with this attempt")
         return job, _attempt(job, attempt_uid)
 
-    async def _relay(self, request: web.Request, place: Place, pod: str) -> web.StreamResponse:
+    async def _relay(self, request: web.Request, place: PodLogSource, pod: str) -> web.StreamResponse:
         options = {name: request.query.get(name) for name in LOG_OPTIONS}
         response = web.StreamResponse(headers={"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff"})
         async with place.client.stream(place.log_path(pod), options) as chunks:

@@ -12,7 +12,7 @@ _MEMBER = re.compile(rf"(?:{Role.LAUNCHER}|{Role.WORKER}-\d+)$")
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class LoggedContainer:
     pod: str
     container: str
 
@@ -23,27 +23,27 @@ class Source:
         return match[0] if match else self.pod
 
 
-def of_gang(pods: Iterable[Json], container: str | None = None) -> list[Source]:
+def of_gang(pods: Iterable[Json], container: str | None = None) -> list[LoggedContainer]:
     """One container of each pod, if it has started."""
     chosen = [(pod, container or _default_container(pod)) for pod in pods]
     return sorted(_started(chosen), key=lambda source: (len(source.member), source.member))
 
 
-def of_pipeline(pods: Iterable[Json], container: str | None = None) -> list[Source]:
+def of_pipeline(pods: Iterable[Json], container: str | None = None) -> list[LoggedContainer]:
     """Every step that has started, in order."""
     ordered = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
     steps = [(pod, each["name"]) for pod in ordered for each in pod["spec"]["containers"]]
     return _started([(pod, step) for pod, step in steps if container in (None, step)])
 
 
-def first_failed(pods: Iterable[Json]) -> Source | None:
+def first_failed(pods: Iterable[Json]) -> LoggedContainer | None:
     failures = [
         (ended.get("finishedAt") or "", pod["metadata"]["name"], name)
         for pod in pods
         for name, state in states(pod).items()
         if (ended := state.get("terminated")) and ended["exitCode"] and ended.get("startedAt")
     ]
-    return Source(*min(failures)[1:]) if failures else None
+    return LoggedContainer(*min(failures)[1:]) if failures else None
 
 
 def container_names(pod: Json) -> list[str]:
@@ -62,9 +62,9 @@ def _default_container(pod: Json) -> str:
     return next(name for name in (notes.get(DEFAULT_CONTAINER_ANNOTATION), deciding, *names) if name in names)
 
 
-def _started(containers: list[tuple[Json, str]]) -> list[Source]:
+def _started(containers: list[tuple[Json, str]]) -> list[LoggedContainer]:
     return [
-        Source(pod["metadata"]["name"], name)
+        LoggedContainer(pod["metadata"]["name"], name)
         for pod, name in containers
         if states(pod).get(name, {}).keys() & {"running", "terminated"}
     ]

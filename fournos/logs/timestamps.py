@@ -16,7 +16,7 @@ def split_stamp(line: bytes) -> tuple[datetime, bytes]:
 
 
 @dataclass(slots=True)
-class Position:
+class LogCursor:
     """How far one container's log has been read: to this many lines since the first with the latest stamp."""
 
     stamp: datetime = NEVER
@@ -28,7 +28,7 @@ class Position:
 
     def unread(self) -> Callable[[datetime], bool]:
         """Tells, line by line, what is new in a reading that starts again from an earlier time."""
-        end, again = (self.stamp, self.lines), Position()
+        end, again = (self.stamp, self.lines), LogCursor()
 
         def is_new(stamp: datetime) -> bool:
             again.advance(stamp)

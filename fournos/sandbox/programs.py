@@ -5,8 +5,8 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-from fournos.sandbox import kueue_build
-from fournos.sandbox.conda import bin_dir
+from fournos.sandbox.control_plane import kueue_build
+from fournos.sandbox.control_plane.conda import bin_dir
 from fournos.sandbox.errors import SandboxError
 
 __all__ = ["bin_dir", "ensure", "prepare"]

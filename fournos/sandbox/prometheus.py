@@ -7,10 +7,10 @@ from functools import partial
 import yaml
 
 from fournos.sandbox import programs
-from fournos.sandbox.manifests import chart
+from fournos.sandbox.control_plane.manifests import chart
+from fournos.sandbox.control_plane.readiness import answers
 from fournos.sandbox.names import NAMESPACE
 from fournos.sandbox.ports import LOOPBACK, free_port
-from fournos.sandbox.readiness import answers
 from fournos.sandbox.sandbox import Sandbox
 
 JOB = "fournos"

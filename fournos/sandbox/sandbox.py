@@ -11,15 +11,17 @@ from typing import Self
 
 import trustme
 
-from fournos.sandbox import manifests, pod_logs, programs
+from fournos.sandbox import programs
+from fournos.sandbox.control_plane import manifests
+from fournos.sandbox.control_plane.link import Link
+from fournos.sandbox.control_plane.process import Process
+from fournos.sandbox.control_plane.server import Server, write_serving_certificate
+from fournos.sandbox.control_plane.tether import tether
 from fournos.sandbox.errors import SandboxError
-from fournos.sandbox.kubelet import SimulatedKubelets
-from fournos.sandbox.link import Link
+from fournos.sandbox.kubelet import pod_logs
+from fournos.sandbox.kubelet.simulated_kubelet import SimulatedKubelets
 from fournos.sandbox.names import HUB, NAMESPACE, check_targets
 from fournos.sandbox.ports import LOOPBACK, free_port
-from fournos.sandbox.process import Process
-from fournos.sandbox.server import Server, write_serving_certificate
-from fournos.sandbox.tether import tether
 from hearth.kube.errors import KubeError
 from hearth.kube.resources import CRDS
 from hearth.kueue import FLAVORS

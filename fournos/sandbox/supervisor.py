@@ -14,11 +14,12 @@ import structlog
 import yaml
 from filelock import Timeout
 
-from fournos.sandbox import control, faults, logs_api, prometheus, teams
+from fournos.sandbox import control, faults, prometheus, teams
+from fournos.sandbox.control_plane import logs_api
+from fournos.sandbox.control_plane.readiness import answers
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.fleet import sample_job, seed
 from fournos.sandbox.ports import LOOPBACK, free_port
-from fournos.sandbox.readiness import answers
 from fournos.sandbox.sandbox import Sandbox
 from hearth.kube.errors import KubeError
 from hearth.objects import Json

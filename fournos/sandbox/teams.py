@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import yaml
 
-from fournos.sandbox import manifests, programs
+from fournos.sandbox import programs
+from fournos.sandbox.control_plane import manifests
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.names import NAMESPACE, TARGET_NAMESPACE
 from fournos.sandbox.sandbox import Sandbox

@@ -34,7 +34,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Track:
     cluster: str | None  # None for the time between attempts.
     bars: list[Bar]
 
@@ -43,7 +43,7 @@ class Lane:
 class Chart:
     start: datetime
     end: datetime
-    lanes: list[Lane]
+    lanes: list[Track]
 
 
 def chart(job: Job, now: datetime) -> Chart:
@@ -68,7 +68,7 @@ def chart(job: Job, now: datetime) -> Chart:
         add(attempt.cluster, since, waits_since, _label(attempt), (attempt.reason or "").partition("\n")[0])
     if waits_since < end or not attempts:
         add(None, waits_since, end, phase_cell(job.status.phase) if group_of(job) is Group.HELD else waiting)
-    return Chart(start, end, [Lane(cluster, bars) for cluster, bars in lanes.items() if bars])
+    return Chart(start, end, [Track(cluster, bars) for cluster, bars in lanes.items() if bars])
 
 
 def _label(attempt: Attempt) -> Cell:
@@ -80,18 +80,18 @@ def _label(attempt: Attempt) -> Cell:
 
 
 @dataclass(frozen=True)
-class Failover:
+class FailoverRow:
     when: datetime
     job: Key
     what: Cell
     why: str
 
 
-def latest_failovers(jobs: Iterable[Job], most: int) -> list[Failover]:
+def latest_failovers(jobs: Iterable[Job], most: int) -> list[FailoverRow]:
     """Redirects, and attempts that ended through no fault of their job. The newest first."""
     found = (each for job in jobs for each in _failovers(job))
     return [
-        Failover(when, key, cell(what, tone), cell(why.partition("\n")[0]).text)
+        FailoverRow(when, key, cell(what, tone), cell(why.partition("\n")[0]).text)
         for when, key, what, tone, why in heapq.nlargest(most, found)
     ]
 

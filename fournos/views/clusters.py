@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
+from fournos.core.accounting.usage import GpuUsage
 from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, span
 from fournos.views.liveness import old_reading
-from fournos.views.usage import GpuUsage
 from hearth.api import GPU_DISCOVERED, HEALTHY, OFFBOARDING, Cluster, ClusterSpec, ClusterStatus, Health
 from hearth.objects import Unreadable
 
@@ -82,5 +82,7 @@ def _lock(cluster: Cluster, usage: GpuUsage | None, now: datetime) -> str | None
         return f"{status.lock_owner or cluster.spec.owner}{left}"
     if cluster.lock_waits:
         return f"{cluster.spec.owner} (waiting)"
-    holder, team = (usage.holder(cluster.meta.name), usage.holding_team(cluster.meta.name)) if usage else (None, None)
+    holder, team = (
+        (usage.holder(cluster.meta.name), usage.allocation_team(cluster.meta.name)) if usage else (None, None)
+    )
     return f"job/{holder}" if holder else team and f"team/{team}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
+from fournos.core.accounting.usage import GpuUsage
 from fournos.views.cells import SHORT, Cell, Tone, cell, counted, span
 from fournos.views.clusters import cluster_row
-from fournos.views.usage import GpuUsage
 from hearth.api import Cluster, ClusterStatus, NodeGroup, NodeState
 from hearth.objects import Unreadable
 

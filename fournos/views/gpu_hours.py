@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from io import StringIO
 from typing import Self
 
-from fournos.core.ledger import Account, GpuTime
+from fournos.core.accounting.ledger import Account, GpuTime
 from fournos.views.cells import SHORT, Row, Tone, cell
 from fournos.views.grouping import Grouping
 from hearth.objects import Json

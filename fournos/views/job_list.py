@@ -52,7 +52,7 @@ class Entry:
         """Waiting jobs are in Kueue's order, and all others the newest first."""
         job = stored if isinstance(stored, Job) else Job(stored.meta, JobSpec(), JobStatus(phase=Phase.FAILED))
         meta, spec, status, group = job.meta, job.spec, job.status, group_of(job)
-        words = (meta.name, spec.display_name, spec.owner, status.phase, status.message, *job.kind.gpu_types)
+        words = (meta.name, spec.display_name, spec.owner, status.phase, status.message, *job.traits.gpu_types)
         if group is Group.WAITING:
             order = _PLACES[group], -priority, job.due.timestamp(), job.sequence, meta.name
         else:

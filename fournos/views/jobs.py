@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Attempt, Cause, Job, JobSpec, JobStatus, Phase, Role
-from fournos.core import ttl
 from fournos.core.observation import Member, State
-from fournos.core.pod_status import member
+from fournos.core.pods.pod_status import member
+from fournos.core.timing import ttl
 from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, lines, span
 from hearth.objects import Json, Unreadable, dig, listing, timestamp
 
@@ -36,12 +36,12 @@ def job_row(job: Job | Unreadable, now: datetime) -> Row:
     if isinstance(job, Unreadable):
         blank = job_row(Job(job.meta, JobSpec(), JobStatus(message=job.reason)), now)
         return {**blank, "PHASE": cell("Unreadable", Tone.BAD), "REDIRECTS": cell(None)}
-    status, gpus = job.status, job.kind.gpus
+    status, gpus = job.status, job.traits.gpus
     return {
         "NAME": cell(job.meta.name),
         "OWNER": cell(job.spec.owner, most=SHORT),
         "PHASE": phase_cell(status.phase),
-        "GPUS": cell("lock" if job.kind.locks else gpus and f"{gpus.gpu_count}x{gpus.gpu_type}", most=SHORT),
+        "GPUS": cell("lock" if job.traits.locks else gpus and f"{gpus.gpu_count}x{gpus.gpu_type}", most=SHORT),
         "PIN": cell(job.spec.cluster, most=SHORT),
         "CLUSTER": cell(status.cluster, Tone.MOVED if status.redirected_from else Tone.PLAIN, SHORT),
         "REDIRECTS": cell(str(status.redirect_count), Tone.MOVED if status.redirect_count else Tone.PLAIN),
@@ -60,7 +60,7 @@ def failed_worker(job: Job, attempt: Attempt | None) -> int | None:
         return None
     last_words = job.status.message if job.status.ended and attempt == job.status.attempt else ""
     found = _FAILED_WORKER.search(f"{attempt.reason}\n{last_words}")
-    return int(found[1]) if found and int(found[1]) < job.kind.workers else None
+    return int(found[1]) if found and int(found[1]) < job.traits.workers else None
 
 
 def job_details(job: Job) -> Row:
@@ -75,7 +75,7 @@ def job_details(job: Job) -> Row:
         "Owner": spec.owner,
         "Sweep": job.meta.labels.get(SWEEP_LABEL),
         "Phase": phase_cell(status.phase),
-        "Runs": job.kind.summary,
+        "Runs": job.traits.summary,
         "Starts": spec.scheduled_start_time and timestamp(spec.scheduled_start_time),
         "Lock ends": spec.lock_until and timestamp(spec.lock_until),
         "Schedule": spec.schedule and f"{spec.schedule} (UTC)",
@@ -84,12 +84,12 @@ def job_details(job: Job) -> Row:
         "Kept until": status.ended and (expiry := ttl.expiry(job)) and timestamp(expiry),
         "Hardware": spec.hardware,
         "Priority": spec.priority,
-        "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.kind.takes_cluster}",
+        "Pin": spec.cluster and f"{spec.cluster}{' (exclusive)' * job.traits.takes_cluster}",
         "Allowed on": spec.clusters and listing(spec.clusters),
         "Cluster": status.cluster,
-        "Failover": not job.kind.locks and f"policy {failover.policy}{only}; {redirects} so far",
-        "Restarts": _spent(status.restarts, "backoffLimit", job.kind.backoff_limit or None),
-        "Disruptions": _spent(status.disruptions, "disruptionLimit", job.kind.disruption_limit),
+        "Failover": not job.traits.locks and f"policy {failover.policy}{only}; {redirects} so far",
+        "Restarts": _spent(status.restarts, "backoffLimit", job.traits.backoff_limit or None),
+        "Disruptions": _spent(status.disruptions, "disruptionLimit", job.traits.disruption_limit),
         "Workers": status.workers and f"{status.workers.ready} of {status.workers.desired} ready",
         "PipelineRun": status.pipeline_run,
         "Dashboard": status.dashboard_url,

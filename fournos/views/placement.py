@@ -3,12 +3,13 @@
 from datetime import datetime
 
 from fournos.api import Job
-from fournos.core import fitting, redirect
+from fournos.core import feasibility
+from fournos.core.accounting.usage import GpuUsage
+from fournos.core.failover import redirect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.snapshot import Snapshot
 from fournos.core.workload import demand_of
 from fournos.views.cells import SHORT, Row, cell
-from fournos.views.usage import GpuUsage
 
 
 def cluster_rows(job: Job, fleet: Fleet, usage: GpuUsage, now: datetime) -> list[Row]:
@@ -20,7 +21,7 @@ def cluster_rows(job: Job, fleet: Fleet, usage: GpuUsage, now: datetime) -> list
 
 
 def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
-    name, demand, gpus = cluster.name, demand_of(s.job, s.fleet.queue, s.now), s.kind.gpus
+    name, demand, gpus = cluster.name, demand_of(s.job, s.fleet.queue, s.now), s.traits.gpus
     if demand.pin not in ("", name):
         return (
             f"the job is pinned to {demand.pin}"
@@ -35,15 +36,15 @@ def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
         return unusable
     if gpus and not cluster.could_ever_hold(demand.requests):
         others = [
-            each.kind.gpus.gpu_type
-            for each in fitting.with_each_type(s)
-            if each.kind.gpus and cluster.ceiling.get(each.gpu_resource) and each is not s
+            each.traits.gpus.gpu_type
+            for each in feasibility.with_each_type(s)
+            if each.traits.gpus and cluster.ceiling.get(each.gpu_resource) and each is not s
         ]
         instead = f"; the job switches to its {' or '.join(others)} when there is room" if others else ""
         return f"its quota is {cluster.ceiling.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs{instead}"
     if holder := usage.holder(name) or cluster.lock_waits_for:
         return f"it is locked by {holder}"
-    if other := usage.holding_team(name):
+    if other := usage.allocation_team(name):
         return f"it is locked by team {other}"
     if gpus and (used := usage.used(name, gpus.gpu_type)):
         team = s.fleet.queue.team

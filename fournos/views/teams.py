@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+from fournos.core.accounting.team_queue import TeamQueue
 from fournos.views.cells import Row, Tone, cell
-from fournos.views.team_queue import TeamQueue
 from hearth.api import Cluster
 from hearth.objects import Json
 from hearth.teams import Team

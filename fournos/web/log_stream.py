@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from fournos.hub import logs
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
+from fournos.sdk import logs
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
 from fournos.web.errors import in_words
 from hearth.kube.client import Client
 from hearth.kube.errors import KubeError
@@ -36,7 +36,7 @@ async def stream_log(request: web.Request, hub: Hub, name: str, choice: logs.Cho
                         # A pipeline's sources are its steps. One pod of a gang needs no label.
                         source = line.source if choice.all_pods or "/" in line.source else ""
                         await send({"text": _as_shown(line.text), "source": source, "notice": line.notice})
-            except (Failure, KubeError) as error:
+            except (CommandError, KubeError) as error:
                 await send({"error": in_words(error)})
     return response
 

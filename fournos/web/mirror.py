@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 from fournos.api import JOBS, Job
-from fournos.core.ledger import Account, GpuTime
+from fournos.core.accounting.ledger import Account, GpuTime
+from fournos.core.accounting.team_queue import TeamQueue
+from fournos.core.accounting.usage import GpuUsage
 from fournos.core.workload import Workload
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
-from fournos.hub.installation import Installation
-from fournos.hub.usage import read_usage
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
+from fournos.sdk.installation import Installation
+from fournos.sdk.usage import read_usage
 from fournos.views.job_list import Entry
-from fournos.views.team_queue import TeamQueue
-from fournos.views.usage import GpuUsage
 from fournos.web.errors import in_words
 from fournos.web.recent import Recent
 from hearth.api import CLUSTERS, Cluster
@@ -90,7 +90,9 @@ async def mirror(hub: Hub) -> AsyncIterator[Mirror]:
     installation, may_list = await hub.installation(), partial(_may_list, hub)
     teams = installation.teams if installation else (default_team(hub.namespaces.jobs),)
     if not (visible := [team for team in teams if await may_list(JOBS, team.namespace)]):
-        raise Failure(f"you may not list jobs in: {listing(team.namespace for team in teams)}; see -n and --context")
+        raise CommandError(
+            f"you may not list jobs in: {listing(team.namespace for team in teams)}; see -n and --context"
+        )
     async with Client(hub.client.credentials, attempts=2, watches=2 * len(visible) + 2) as watcher:
         copy = Mirror(hub, watcher, installation, visible)
         watched = []

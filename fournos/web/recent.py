@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
-from fournos.hub.failure import Failure
+from fournos.sdk.failure import CommandError
 from fournos.views.liveness import old_reading
 from fournos.web.errors import in_words
 from hearth.kube.errors import KubeError
@@ -47,7 +47,7 @@ class Recent(Generic[T]):
         try:
             self._value = await self._read()
             self._read_at, self._error = datetime.now(UTC), None
-        except (Failure, KubeError) as error:
+        except (CommandError, KubeError) as error:
             self._error = in_words(error)
         finally:
             self._reading, self._fresh_until = None, time.monotonic() + FRESH_SECONDS

@@ -8,11 +8,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from fournos.api import JOBS, Job
-from fournos.core.ledger import RETENTION
-from fournos.hub import changes
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
-from fournos.hub.logs import Choice
+from fournos.core.accounting.ledger import RETENTION
+from fournos.sdk import changes
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
+from fournos.sdk.logs import Choice
 from fournos.views.actions import Action
 from fournos.views.grouping import Grouping
 from fournos.views.job_list import Filter, Group
@@ -67,13 +67,13 @@ async def act(request: web.Request) -> web.Response:
     (hub, name), action = _locate(request), Action(request.match_info["action"])
     found = await hub.load(JOBS, name, Job.of)
     if found.meta.uid != request.query.get("uid"):
-        raise Failure(f"job {name} has been replaced by another of the same name since you were asked")
+        raise CommandError(f"job {name} has been replaced by another of the same name since you were asked")
     if action is Action.STOP:
         found = await changes.stop(hub, found)
     else:
         found = await changes.suspend(hub, found, action is Action.SUSPEND)
     if found.status.ended:
-        raise Failure(f"job {name} had already ended: {found.status.phase}")
+        raise CommandError(f"job {name} had already ended: {found.status.phase}")
     return web.json_response({})
 
 
@@ -81,8 +81,8 @@ async def act(request: web.Request) -> web.Response:
 async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except (Failure, KubeError) as error:
-        status = 409 if isinstance(error, Failure) else 403 if isinstance(error, Forbidden) else 502
+    except (CommandError, KubeError) as error:
+        status = 409 if isinstance(error, CommandError) else 403 if isinstance(error, Forbidden) else 502
         return web.Response(status=status, text=in_words(error))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from fournos.api import Job, Phase
-from fournos.hub.logs import MOST_FOLLOWED_PODS
+from fournos.sdk.logs import MOST_FOLLOWED_PODS
 from fournos.views import attempts, fleet
 from fournos.views.actions import actions
 from fournos.views.cells import cell, span
@@ -104,9 +104,9 @@ def _log_choices(job: Job) -> Json | None:
         for each in job.status.attempts
         if each.launched_at
     ]
-    if not (launched and job.kind.backend):
+    if not (launched and job.traits.backend):
         return None
-    workers = job.kind.workers
+    workers = job.traits.workers
     return {"attempts": launched, "workers": workers, "canMerge": workers < MOST_FOLLOWED_PODS}
 
 

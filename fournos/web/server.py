@@ -9,8 +9,8 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
 from fournos.web import guards
 from fournos.web.mirror import mirror
 from fournos.web.routes import MIRROR, explain_errors, routes
@@ -57,7 +57,9 @@ async def _listen(runner: web.AppRunner, port: int) -> None:
     try:
         await web.TCPSite(runner, _LOOPBACK, port).start()
     except OSError as error:
-        raise Failure(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; try another --port") from None
+        raise CommandError(
+            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; try another --port"
+        ) from None
 
 
 def _shipped_files() -> list[Path]:

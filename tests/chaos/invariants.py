@@ -48,7 +48,7 @@ class Replay:
         """By namespace, owner and cluster. The GPUs are those that the job asked for."""
         used = Counter()
         for job, attempt in self.attempts.values():
-            if job.kind.gpus and attempt.launched_at and attempt.finished_at:
+            if job.traits.gpus and attempt.launched_at and attempt.finished_at:
                 seconds = int((attempt.finished_at - attempt.launched_at).total_seconds())
                 used[job.meta.namespace, job.spec.owner, attempt.cluster] += seconds * job.spec.hardware.gpu_count
         return +used
@@ -127,7 +127,7 @@ class Replay:
         if self._troubled_until[attempt.cluster] < self._admitted[attempt.uid]:
             return False
         if attempt.cause is Cause.DRAINED and policy is Policy.PENDING:
-            return not job.spec.cluster and bool(job.kind.disruption_limit)
+            return not job.spec.cluster and bool(job.traits.disruption_limit)
         return attempt.cause in (Cause.DRAINED, Cause.CLUSTER_LOST) and policy is Policy.ALWAYS
 
     def _may_run_so_often(self, job, begun):
@@ -137,5 +137,5 @@ class Replay:
             return False
         *repeated, _ = sorted({member.attempt for member in begun}, key=self._admitted.get)
         paid = [self.attempts[uid][1].cause for uid in repeated if uid not in self._ended_free]
-        backoffs, disruptions = job.kind.backoff_limit, job.kind.disruption_limit or 0
+        backoffs, disruptions = job.traits.backoff_limit, job.traits.disruption_limit or 0
         return paid.count(Cause.PROGRAM_FAILED) <= backoffs and len(paid) <= backoffs + disruptions

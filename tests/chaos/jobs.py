@@ -46,5 +46,5 @@ def fell_to_faults(job):
         return False
     if cause is Cause.IMAGE_PULL and status.message.startswith("No cluster can pull"):
         return True
-    is_used_up = (status.disruptions or 0) > (job.kind.disruption_limit or 0)
+    is_used_up = (status.disruptions or 0) > (job.traits.disruption_limit or 0)
     return is_used_up and (cause.is_disruption or cause.prevents_start)

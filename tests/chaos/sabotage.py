@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Target
-from fournos.core import admission, consequences, fence, redirect
+from fournos.core.accounting.ledger import Ledger
+from fournos.core.attempts import failure_policy
+from fournos.core.failover import fence, redirect
 from fournos.core.fleet import ClusterView
-from fournos.core.ledger import Ledger
+from fournos.core.queueing import admission
 from fournos.daemon import main as daemon
-from hearth.core import holds, quota
 from hearth.kueue import SLOTS, Quantity
+from hearth.quota import desired, holds
 
 
 def forget_missing_workloads():
@@ -43,7 +45,7 @@ def release_without_stopping():
 
 def ignore_quarantines():
     ClusterView.out_of_service, ClusterView.takes_work, ClusterView.answers = False, True, True
-    quota.hold = lambda *_: None
+    desired.hold = lambda *_: None
     admission._paced = lambda s, workload, refusal: admission.launch.begin(s, workload.flavor)
 
 
@@ -68,12 +70,12 @@ def restore_one_gpu_too_many():
 
 
 def restart_once_more():
-    back_off = consequences.back_off
+    back_off = failure_policy.back_off
 
     def broken(s, failure, *args):
-        return consequences._restart(s, failure) if s.attempt.number == 1 else back_off(s, failure, *args)
+        return failure_policy._restart(s, failure) if s.attempt.number == 1 else back_off(s, failure, *args)
 
-    consequences.back_off = broken
+    failure_policy.back_off = broken
 
 
 def skip_the_fences_wait():

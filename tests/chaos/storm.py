@@ -6,8 +6,8 @@ import random
 import signal
 from contextlib import AsyncExitStack, suppress
 
-from fournos.core.ledger import LEDGER_LABEL
-from fournos.sandbox.link import Link
+from fournos.core.accounting.ledger import LEDGER_LABEL
+from fournos.sandbox.control_plane.link import Link
 from fournos.sandbox.nodes import add_nodes
 from hearth.api import FORGIVE_ANNOTATION
 from hearth.kube.errors import NotFound

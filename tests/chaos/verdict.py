@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from fournos.core.ledger import LEDGER_LABEL, Ledger
+from fournos.core.accounting.ledger import LEDGER_LABEL, Ledger
 from hearth.objects import dig
 from tests import kinds as r
 from tests.builders import H100, SLOT

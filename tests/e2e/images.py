@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fournos.sandbox import cache, programs
+from fournos.sandbox import programs
+from fournos.sandbox.control_plane import cache
 from tests.e2e.host import run
 
 ROOT = Path(__file__).parents[2]

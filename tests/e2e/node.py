@@ -11,8 +11,8 @@ from pathlib import Path
 from signal import SIGCONT, SIGSTOP
 
 from fournos.sandbox import Sandbox, programs
+from fournos.sandbox.control_plane.server import Server
 from fournos.sandbox.ports import LOOPBACK
-from fournos.sandbox.server import Server
 from hearth.kube.resources import NODES
 from hearth.objects import true_condition
 from tests.e2e.host import CNI_PLUGINS, run

@@ -6,7 +6,7 @@ import pytest
 
 from fournos.api import Cause
 from fournos.core.observation import State
-from fournos.core.pod_status import member
+from fournos.core.pods.pod_status import member
 from tests.e2e.cluster import eventually
 from tests.e2e.jobs import TARGET_NS, container, example
 from tests.e2e.node import PAUSE_IMAGE

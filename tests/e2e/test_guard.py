@@ -9,10 +9,10 @@ from signal import SIGKILL, SIGTERM
 import psutil
 import pytest
 
-from fournos.core.guard import CHECK, CONTAINERS, EXPIRED_EXIT_CODE, FIRST, REPORT, SPARE
+from fournos.core.pods.guard import CHECK, CONTAINERS, EXPIRED_EXIT_CODE, FIRST, REPORT, SPARE
 from tests.e2e import host
 from tests.e2e.cluster import eventually
-from tests.unit.test_guard import MAIN, PRIVILEGED, fenced
+from tests.unit.pods.test_guard import MAIN, PRIVILEGED, fenced
 
 GRACE, KILLED = 2, -SIGKILL
 STUBBORN = "trap '' TERM; while true; do sleep 0.1; done"

@@ -11,19 +11,19 @@ import structlog
 
 from fournos.api import ATTEMPT_LABEL, LEASE_ANNOTATION, Cause, Fence, Role
 from fournos.backends import needs
-from fournos.backends.base import Backend, NotTaken, Request
+from fournos.backends.base import Backend, Request, TargetUnavailable
 from fournos.backends.native import drains, events, pods, shared_objects
 from fournos.backends.native.creations import Creations
 from fournos.backends.native.gang import Gang
-from fournos.backends.native.refusals import blaming
+from fournos.backends.native.refusals import classify_errors
 from fournos.backends.native.target import Pod, Target
 from fournos.backends.native.targets import Targets
-from fournos.core import affinity
 from fournos.core.effects import StopMode
-from fournos.core.guard import DEFAULT_IMAGE
 from fournos.core.observation import Failure, Observation, State
-from fournos.core.references import CLAIM, references
-from hearth.controller.launch_check import may_patch_pods
+from fournos.core.pods import affinity
+from fournos.core.pods.guard import DEFAULT_IMAGE
+from fournos.core.pods.references import CLAIM, references
+from hearth.health.launch_check import may_patch_pods
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
 from hearth.objects import Json, Key, Resource, dig
@@ -80,10 +80,10 @@ class NativeBackend(Backend):
     async def prepare(self, request: Request) -> str | None:
         target, gang = self._target(request), self._gang(request)
         if target.error:
-            with blaming(target.name, "to list the job's pods"):
+            with classify_errors(target.name, "to list the job's pods"):
                 await self._refresh(target, request.job, request.attempt_uid)
         config_map = shared_objects.config_map(gang)
-        with blaming(target.name, f"the ConfigMap {gang.name}"):
+        with classify_errors(target.name, f"the ConfigMap {gang.name}"):
             try:
                 stored = await _create(target, CONFIG_MAPS, config_map)
             except NotFound:
@@ -96,12 +96,12 @@ class NativeBackend(Backend):
         await self._provide(target, gang)
 
         async def create(resource: Resource, body: Json) -> None:
-            with blaming(target.name, f"the {resource.kind} {gang.name}"):
+            with classify_errors(target.name, f"the {resource.kind} {gang.name}"):
                 await _create(target, resource, body)
 
         refusal = await _why_no_guard(target, gang) if request.wants_guard else None
         if refusal and request.needs_guard:
-            raise NotTaken(Failure(Cause.TARGET_REFUSED, f"Cluster {target.name} cannot fence: {refusal}"))
+            raise TargetUnavailable(Failure(Cause.TARGET_REFUSED, f"Cluster {target.name} cannot fence: {refusal}"))
         await _in_batches(map(create, (SECRETS, SERVICES), (shared_objects.secret(gang), shared_objects.service(gang))))
         return refusal
 
@@ -113,18 +113,18 @@ class NativeBackend(Backend):
         made = {member.name for member in target.observe(request.job, request.attempt_uid).members}
         due = {gang.pod_name(node) for node in gang.nodes if gang.role(node) in roles} - made
         due = await self._creations.missing(target, request, due)
-        with blaming(target.name, "to show its namespace"):
+        with classify_errors(target.name, "to show its namespace"):
             gang = replace(await _with_copies(target, gang), owner=await drains.pod_owner(target))
 
         async def create(node: int) -> None:
             try:
-                with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
+                with classify_errors(target.name, f"the Pod {gang.pod_name(node)}", users_own=True):
                     target.pods.remember(await self._creations.create(target.client, request, pods.pod(gang, node)))
             except Refused as error:
                 unpatched = replace(gang, request=replace(request, pod_patch=None))
                 # An administrator's mistake must not fail every job in the queue.
                 if request.pod_patch and not await _refusal_of(target, unpatched, node):
-                    raise NotTaken(
+                    raise TargetUnavailable(
                         Failure(Cause.TARGET_REFUSED, f"The cluster's podPatch is at fault. {error}")
                     ) from None
                 raise
@@ -224,7 +224,7 @@ class NativeBackend(Backend):
         """What the hub has for the pods, and what they would still lack."""
         wanted = references(*gang.templates.values())
         on_hub = await self._hub_objects.read(gang.request.job.namespace, wanted)
-        with blaming(target.name, "to show what the job's templates name"):
+        with classify_errors(target.name, "to show what the job's templates name"):
             missing = await needs.find_missing(target.client, gang.namespace, wanted, on_hub)
         return on_hub, needs.describe_missing(target.name, gang.namespace, missing, on_hub) if missing else None
 
@@ -232,9 +232,9 @@ class NativeBackend(Backend):
         """Copy what travels, unless the cluster lacks something that does not."""
         on_hub, missing = await self._look_for_needs(target, gang)
         if missing:
-            raise NotTaken(Failure(Cause.MOUNT, missing))
-        for reference, original in on_hub.travelling.items():
-            with blaming(target.name, f"the copy of {reference}"):
+            raise TargetUnavailable(Failure(Cause.MOUNT, missing))
+        for reference, original in on_hub.propagated.items():
+            with classify_errors(target.name, f"the copy of {reference}"):
                 await _create(target, needs.RESOURCES[reference.kind], shared_objects.copy_of(gang, original))
 
     async def _refresh(self, target: Target, job: Key, attempt_uid: str) -> None:
@@ -253,7 +253,7 @@ async def _with_copies(target: Target, gang: Gang) -> Gang:
     copies = {}
     for reference in (each for each in references(*gang.templates.values()) if each.kind != CLAIM):
         name = gang.copy_name(reference.name)
-        with blaming(target.name, f"to show the copy of {reference}"):
+        with classify_errors(target.name, f"to show the copy of {reference}"):
             if await target.client.find(needs.RESOURCES[reference.kind], name, gang.namespace):
                 copies[reference] = name
     return replace(gang, copies=copies)
@@ -261,7 +261,7 @@ async def _with_copies(target: Target, gang: Gang) -> Gang:
 
 async def _why_no_guard(target: Target, gang: Gang) -> str | None:
     """A policy such as OpenShift's may take the job's pods, and not with a guard."""
-    with blaming(target.name, "to tell whether a lease could be renewed"):
+    with classify_errors(target.name, "to tell whether a lease could be renewed"):
         if not await may_patch_pods(target.client, gang.namespace):
             return "its role may not patch pods, which renews their leases"
     guarded = replace(gang, request=replace(gang.request, fence=Fence(1, 1), lease_expires=datetime.now(UTC)))
@@ -274,7 +274,7 @@ async def _why_no_guard(target: Target, gang: Gang) -> str | None:
 async def _refusal_of(target: Target, gang: Gang, node: int) -> str | None:
     """By a dry run."""
     try:
-        with blaming(target.name, f"the Pod {gang.pod_name(node)}", users_own=True), suppress(AlreadyExists):
+        with classify_errors(target.name, f"the Pod {gang.pod_name(node)}", users_own=True), suppress(AlreadyExists):
             await target.client.create(PODS, pods.pod(gang, node), dry_run=True, strict=True)
     except Refused as error:
         return str(error)

@@ -7,7 +7,7 @@ from collections.abc import Set
 from contextlib import aclosing
 
 from fournos.api import Cause
-from fournos.backends.base import NotTaken, Request
+from fournos.backends.base import Request, TargetUnavailable
 from fournos.backends.native.target import Target
 from fournos.core.observation import Failure
 from hearth.kube.client import Client
@@ -34,7 +34,7 @@ class Creations:
         self._sent.pop(job, None)
 
     async def missing(self, target: Target, request: Request, names: Set[str]) -> set[str]:
-        """Of these pods, which the cache lacks, those to create. Raises NotTaken if one may have come and gone."""
+        """Those of the uncached pods to create. Raises TargetUnavailable if one may have come and gone."""
         doubted = set(names if request.is_inherited else names & self.sent(request))
         if not doubted:
             return set(names)
@@ -48,7 +48,9 @@ class Creations:
             path, since = PODS.path(target.scope.namespace), request.requested_at_version
             removed = None if request.needs_guard or not since else await _removed(target.client, path, selector, since)
             if lost := doubted if removed is None else doubted & removed:
-                raise NotTaken(Failure(Cause.EVICTED, f"The pod {min(lost)} may have been created, and is gone now"))
+                raise TargetUnavailable(
+                    Failure(Cause.EVICTED, f"The pod {min(lost)} may have been created, and is gone now")
+                )
         return absent
 
     async def create(self, client: Client, request: Request, pod: Json) -> Json:

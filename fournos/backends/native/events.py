@@ -3,7 +3,7 @@
 from fournos.api import Cause
 from fournos.backends.native.target import Pod, Target
 from fournos.core.observation import Failure
-from fournos.core.pod_status import MAX_DETAIL
+from fournos.core.pods.pod_status import MAX_DETAIL
 from hearth.kube.errors import Forbidden
 from hearth.kube.resources import EVENTS
 from hearth.objects import Json, Key

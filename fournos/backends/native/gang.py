@@ -6,8 +6,8 @@ from functools import cached_property
 
 from fournos.api import HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION, Role, Run
 from fournos.backends.base import Request
-from fournos.core import guard, pod_specs
-from fournos.core.references import Reference, renamed
+from fournos.core.pods import guard, pod_specs
+from fournos.core.pods.references import Reference, renamed
 from hearth.objects import Json, shorten
 
 

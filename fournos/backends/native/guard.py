@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from fournos.api import LEASE_ANNOTATION
 from fournos.backends.native.gang import Gang
-from fournos.core.guard import CHECK, CONTAINERS, FIRST, SPARE, STATE_VOLUME, grace_seconds, is_sidecar, obstacles
+from fournos.core.pods.guard import CHECK, CONTAINERS, FIRST, SPARE, STATE_VOLUME, grace_seconds, is_sidecar, obstacles
 from hearth.kube.errors import Refused
 from hearth.objects import Json, dig
 

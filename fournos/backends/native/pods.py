@@ -5,7 +5,7 @@ import re
 from fournos.api import CONTAINERS_ANNOTATION, HOLD_DRAIN_LABEL, PACKED_LABEL, ROLE_LABEL, Framework
 from fournos.backends.native import frameworks, guard
 from fournos.backends.native.gang import Gang
-from fournos.core import affinity, pod_specs
+from fournos.core.pods import affinity, pod_specs
 from hearth.api import Gpus
 from hearth.objects import Json, dig
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fournos.api import Cause
-from fournos.backends.base import NotTaken
+from fournos.backends.base import TargetUnavailable
 from fournos.core.observation import Failure
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError
 
@@ -17,7 +17,7 @@ _LACKING = re.compile(r"no PriorityClass with name|RuntimeClass \S+ not found|se
 
 
 @contextmanager
-def blaming(cluster: str, what: str, *, users_own: bool = False) -> Iterator[None]:
+def classify_errors(cluster: str, what: str, *, users_own: bool = False) -> Iterator[None]:
     """`users_own` is for a pod, which is made from the user's template."""
     try:
         yield
@@ -32,4 +32,4 @@ def classify(error: KubeError, message: str, users_own: bool) -> KubeError:
         is_passing = not isinstance(error, Refused)
     if not is_passing:
         return Refused(message)
-    return NotTaken(Failure(Cause.TARGET_REFUSED, message, needs_room=bool(_FULL.search(message))))
+    return TargetUnavailable(Failure(Cause.TARGET_REFUSED, message, needs_room=bool(_FULL.search(message))))

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 
 from fournos.api import ATTEMPT_LABEL, HUB_LABEL, JOB_NAME_ANNOTATION, JOB_NAMESPACE_ANNOTATION
 from fournos.backends.base import Listener
-from fournos.core import nodes, pod_status
+from fournos.core.failover import node_loss
 from fournos.core.observation import Failure, Member, Observation, State
-from hearth.controller.node_cache import NodeCache
-from hearth.core.requests import pod_requests
+from fournos.core.pods import pod_status
+from hearth.inventory.requests import pod_requests
 from hearth.kube.client import Client
 from hearth.kube.errors import Refused
 from hearth.kube.informer import Informer
 from hearth.kube.resources import CONFIG_MAPS, PODS
 from hearth.objects import Json, Key, Unreadable
+from hearth.targets.node_cache import NodeCache
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +178,7 @@ class Target:
         )
 
     def _with_node(self, pod: Pod) -> Pod:
-        member = nodes.with_node(pod.member, self._node_cache.nodes(self.name))
+        member = node_loss.with_node(pod.member, self._node_cache.nodes(self.name))
         return pod if member is pod.member else replace(pod, member=member)
 
     def _tell_of_state(self) -> None:

@@ -7,14 +7,14 @@ from contextlib import suppress
 from fournos.backends.base import Listener
 from fournos.backends.native.target import Scope, Target
 from hearth.api import Cluster, Health
-from hearth.controller.caches import FleetCaches
-from hearth.controller.credential_store import CredentialStore
-from hearth.controller.node_cache import NodeCache
+from hearth.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError, Refused, Unreachable
 from hearth.kube.tasks import Tasks
 from hearth.objects import Key
+from hearth.targets.credential_store import CredentialStore
+from hearth.targets.node_cache import NodeCache
 
 
 class Connection:

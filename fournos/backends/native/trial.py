@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from fournos.backends import needs
-from fournos.backends.base import NotTaken
+from fournos.backends.base import TargetUnavailable
 from fournos.backends.native import pods
 from fournos.backends.native.gang import Gang
-from fournos.backends.native.refusals import blaming
-from fournos.core.references import references
+from fournos.backends.native.refusals import classify_errors
+from fournos.core.pods.references import references
 from hearth.kube.client import Client
 from hearth.kube.errors import Refused
 from hearth.kube.resources import PODS
@@ -18,7 +18,7 @@ async def try_out(target: Client, gang: Gang, hub_objects: needs.HubObjects) -> 
     cluster, wanted = gang.request.cluster, references(*gang.templates.values())
     try:
         for node in gang.nodes[:2]:
-            with suppress(NotTaken), blaming(cluster, f"the {gang.role(node)}", users_own=True):
+            with suppress(TargetUnavailable), classify_errors(cluster, f"the {gang.role(node)}", users_own=True):
                 await target.create(PODS, pods.pod(gang, node), dry_run=True, strict=True)
     except Refused as error:
         return str(error)

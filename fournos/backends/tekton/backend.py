@@ -10,7 +10,7 @@ from fournos.backends.tekton.manifests import PIPELINE_RUNS, PIPELINES
 from fournos.backends.tekton.resolver import Resolver
 from fournos.backends.tekton.runs import PipelineRun, Runs
 from fournos.backends.tekton.secrets import SecretCopies
-from fournos.backends.tekton.settings import TektonSettings
+from fournos.config.tekton import TektonSettings
 from fournos.core.effects import StopMode
 from fournos.core.observation import Observation, Resolution, RunLink
 from hearth.kube.errors import Refused, TransientError

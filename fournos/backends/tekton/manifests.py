@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from fournos.api import CLUSTERLESS, JOB_NAME_ANNOTATION, child_metadata, job_labels
 from fournos.backends.base import Request
-from fournos.backends.tekton.settings import TektonSettings
+from fournos.config.tekton import TektonSettings
 from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kueue import CLUSTER_LABEL
 from hearth.objects import Json, Resource, dig, shorten

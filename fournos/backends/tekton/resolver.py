@@ -7,7 +7,7 @@ from fournos.backends.tekton import manifests
 from fournos.backends.tekton.manifests import PIPELINES
 from fournos.backends.tekton.runs import Runs
 from fournos.backends.tekton.secrets import SecretCopies
-from fournos.backends.tekton.settings import TektonSettings
+from fournos.config.tekton import TektonSettings
 from fournos.core.observation import Resolution
 from hearth.kube.errors import AlreadyExists, Refused, TransientError
 from hearth.kube.resources import BATCH_JOBS

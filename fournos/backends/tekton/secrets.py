@@ -3,12 +3,12 @@
 from fournos.api import CLUSTERLESS, JOB_NAME_LABEL, child_metadata, is_labelled_ours
 from fournos.backends.base import Request
 from fournos.backends.tekton.manifests import copy_name
-from fournos.backends.tekton.settings import TektonSettings
-from hearth.controller.credential_store import CredentialStore
+from fournos.config.tekton import TektonSettings
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Refused
 from hearth.kube.resources import SECRETS
 from hearth.objects import OBJECT_NAME, Json, Meta, dig, shorten
+from hearth.targets.credential_store import CredentialStore
 
 VAULT_LABEL = "fournos.dev/vault-entry"
 

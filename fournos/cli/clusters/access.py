@@ -7,7 +7,7 @@ from copy import deepcopy
 import yaml
 
 from fournos.cli import rights
-from fournos.hub.connection import Hub
+from fournos.sdk.connection import Hub
 from hearth.objects import Json
 from hearth.teams import Team
 

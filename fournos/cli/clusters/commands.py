@@ -9,7 +9,7 @@ from fournos.cli.command import on_hub
 from fournos.cli.flags import FlagsAnywhere, Output, Timeout, Watching, check_duration
 
 if TYPE_CHECKING:
-    from fournos.hub.connection import Hub
+    from fournos.sdk.connection import Hub
 
 app = typer.Typer(cls=FlagsAnywhere, help="Add, remove, cordon and lock clusters.", no_args_is_help=True)
 

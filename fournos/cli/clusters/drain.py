@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from fournos.api import JOBS, Job
 from fournos.backends.review import list_nodes
 from fournos.cli.terminal import say, warn
-from fournos.core import drain as policy
+from fournos.core.attempts import drain as policy
 from fournos.core.fleet import Fleet
-from fournos.core.room import Nodes, Room
-from fournos.hub.connection import Hub, target_client
-from fournos.hub.failure import Failure
+from fournos.core.scheduling.capacity import ClusterCapacity, Nodes
+from fournos.sdk.connection import Hub, target_client
+from fournos.sdk.failure import CommandError
 from fournos.views.cells import counted
 from hearth.api import CLUSTERS
 from hearth.kube.errors import KubeError
@@ -59,16 +59,19 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
         await watch.until(
             is_done, timeout, f"jobs are still on cluster {name}; the drain goes on until you uncordon it"
         )
-        staying = [title(key) for key in on_it()]
-    say(f"cluster {name} drained" + (f", but for the jobs that stay: {listing(staying)}" if staying else ""))
+        not_propagated = [title(key) for key in on_it()]
+    say(
+        f"cluster {name} drained"
+        + (f", but for the jobs that stay: {listing(not_propagated)}" if not_propagated else "")
+    )
 
 
 def _stays(job: Job) -> bool:
     attempt = job.status.open_attempt
-    return bool(job.kind.locks or (attempt and attempt.stays_because and not attempt.ending))
+    return bool(job.traits.locks or (attempt and attempt.stays_because and not attempt.ending))
 
 
-async def _other_rooms(hub: Hub, fleet: Fleet, drained: str) -> dict[str, Room]:
+async def _other_rooms(hub: Hub, fleet: Fleet, drained: str) -> dict[str, ClusterCapacity]:
     """The daemon moves a job only if its pods fit the nodes of another cluster."""
     rooms = {}
 
@@ -76,8 +79,8 @@ async def _other_rooms(hub: Hub, fleet: Fleet, drained: str) -> dict[str, Room]:
         try:
             async with target_client(await hub.credentials(name)) as target:
                 nodes = await list_nodes(target)
-            rooms[name] = Room(Nodes(nodes, frozenset(fleet.cluster(name).avoided_nodes)))
-        except (Failure, KubeError) as error:
+            rooms[name] = ClusterCapacity(Nodes(nodes, frozenset(fleet.cluster(name).avoided_nodes)))
+        except (CommandError, KubeError) as error:
             warn(f"the plan does not know whether the jobs fit the nodes of cluster {name}: {error}")
 
     await asyncio.gather(*(read(name) for name, each in fleet.clusters.items() if name != drained and each.takes_work))

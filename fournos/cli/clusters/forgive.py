@@ -3,8 +3,8 @@
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from fournos.cli.terminal import say
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
 from hearth.api import CLUSTERS, FORGIVE_ANNOTATION, Cluster
 from hearth.kube.errors import Conflict
 from hearth.objects import listing
@@ -16,7 +16,7 @@ async def forgive(hub: Hub, name: str, node: str) -> None:
     cluster = await hub.load(CLUSTERS, name, Cluster.of)
     avoided = [each.name for each in cluster.status.avoided_nodes]
     if node not in avoided:
-        raise Failure(f"node {node} of cluster {name} is not avoided; its avoided nodes are: {listing(avoided)}")
+        raise CommandError(f"node {node} of cluster {name} is not avoided; its avoided nodes are: {listing(avoided)}")
     annotations = {FORGIVE_ANNOTATION: ",".join(sorted({*cluster.forgiven, node}))}
     patch = {"metadata": {"resourceVersion": cluster.meta.version, "annotations": annotations}}
     await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, patch)

@@ -5,8 +5,8 @@ import getpass
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from fournos.cli.terminal import say
-from fournos.hub.connection import Hub, cannot_read
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk.connection import Hub, cannot_read
+from fournos.sdk.failure import CommandError, Exit
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Conflict
 from hearth.kube.informer import NameInformer
@@ -32,9 +32,9 @@ async def lock(
 
     def is_held() -> bool:
         if name in clusters.unreadable:
-            raise Failure(cannot_read(CLUSTERS, clusters.unreadable[name]))
+            raise CommandError(cannot_read(CLUSTERS, clusters.unreadable[name]))
         if name not in clusters or clusters[name].spec.owner != owner:
-            raise Failure(f"the request of {owner} for cluster {name} was withdrawn")
+            raise CommandError(f"the request of {owner} for cluster {name} was withdrawn")
         return clusters[name].status.locked and clusters[name].status.lock_owner == owner
 
     async with hub.watch(clusters) as watch:
@@ -53,7 +53,7 @@ async def _set_owner(hub: Hub, name: str, owner: str | None, ttl: str | None, *,
     """Returns the owner before, who must be nobody or `allowed`. Of two people who race, one is refused."""
     cluster = await hub.load(CLUSTERS, name, Cluster.of)
     if allowed and cluster.spec.owner not in ("", allowed):
-        raise Failure(f"the lock on cluster {name} belongs to {cluster.spec.owner}; ask them, or use --force")
+        raise CommandError(f"the lock on cluster {name} belongs to {cluster.spec.owner}; ask them, or use --force")
     patch = {"metadata": {"resourceVersion": cluster.meta.version}, "spec": {"owner": owner, "ttl": ttl}}
     await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, patch)
     return cluster.spec.owner
@@ -63,4 +63,4 @@ def _login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
-        raise Failure("you have no login name; say who you are with --owner", Exit.USAGE) from None
+        raise CommandError("you have no login name; say who you are with --owner", Exit.USAGE) from None

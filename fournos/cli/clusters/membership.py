@@ -9,8 +9,8 @@ import yaml
 
 from fournos.cli import rights
 from fournos.cli.terminal import say, warn
-from fournos.hub.connection import Hub, cannot_read, probe_failure, target_client
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk.connection import Hub, cannot_read, probe_failure, target_client
+from fournos.sdk.failure import CommandError, Exit
 from fournos.views.clusters import health_message
 from hearth.api import (
     CLUSTERS,
@@ -22,7 +22,7 @@ from hearth.api import (
     Health,
     KubeconfigStatus,
 )
-from hearth.controller.caches import Secret
+from hearth.caches import Secret
 from hearth.documents.scalars import Dumper
 from hearth.kube import kubeconfig
 from hearth.kube.errors import AlreadyExists, KubeconfigError, NotFound, Unauthorized
@@ -36,7 +36,7 @@ from hearth.objects import dig
 def pick_context(name: str, file: Path | None, context: str | None, own: Sequence[Path]) -> kubeconfig.Context:
     """The context that was asked for, else the one named as the cluster is, else the current one of `file`."""
     if file and not file.exists():
-        raise Failure(f"there is no file {file}")
+        raise CommandError(f"there is no file {file}")
     paths = [file] if file else own
     if context:
         return kubeconfig.read_context(paths, context)
@@ -47,13 +47,13 @@ def pick_context(name: str, file: Path | None, context: str | None, own: Sequenc
             raise
         # The current context of one's own kubeconfig is the hub, which is rarely meant.
         if file is None:
-            raise Failure(f"{error}; choose with --from-context, or name a file with --from") from None
+            raise CommandError(f"{error}; choose with --from-context, or name a file with --from") from None
     return kubeconfig.read_context(paths)
 
 
 async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, replace: bool, dry_run: bool) -> None:
     if hub.settings.cluster_of_secret(hub.settings.kubeconfig_secret(name)) != name:
-        raise Failure(
+        raise CommandError(
             f"{name!r} cannot name a cluster: use up to 63 lower-case letters, digits, '-' and '.'", Exit.USAGE
         )
     own = [hub.options.kubeconfig] if hub.options.kubeconfig else kubeconfig.default_paths()
@@ -62,17 +62,17 @@ async def add(hub: Hub, name: str, file: Path | None, context: str | None, *, re
     # Checked as the daemon will check it.
     credentials = kubeconfig.from_secret(content, hub.allowed_plugins, attended=True)
     if problem := await probe_failure(credentials):
-        raise Failure(f"context {chosen.name} ({credentials.server}): {problem}")
+        raise CommandError(f"context {chosen.name} ({credentials.server}): {problem}")
     try:
         async with target_client(credentials) as client:
             required = [right for right in rights.on_target(hub.settings.target_namespace) if not right.without_it]
             if missing := await rights.missing(client, required):
-                raise Failure(
+                raise CommandError(
                     f"context {chosen.name}: {rights.may_not('its credentials', missing)}; {rights.TARGET_FIX}"
                 )
             await _refuse_second_name(hub, name, await cluster_id(client))
     except Unauthorized:
-        raise Failure(f"context {chosen.name}: {credentials.server} refused the credentials") from None
+        raise CommandError(f"context {chosen.name}: {credentials.server} refused the credentials") from None
     say(f"context {chosen.name} reaches {credentials.server}, with the rights that Fournos needs")
     if credentials.insecure:
         warn("the kubeconfig does not verify the cluster's certificate (insecure-skip-tls-verify)")
@@ -86,7 +86,9 @@ async def _refuse_second_name(hub: Hub, name: str, identity: str | None) -> None
         return
     known = await hub.read(CLUSTERS, lambda obj: dig(obj, "status", "clusterID"))
     if known.get(name) != identity and (others := [other for other in known if known[other] == identity]):
-        raise Failure(f"this cluster is already in the fleet as {others[0]}; a second name would count its GPUs twice")
+        raise CommandError(
+            f"this cluster is already in the fleet as {others[0]}; a second name would count its GPUs twice"
+        )
 
 
 async def _store(hub: Hub, name: str, content: bytes, replace: bool) -> None:
@@ -95,10 +97,10 @@ async def _store(hub: Hub, name: str, content: bytes, replace: bool) -> None:
     try:
         await hub.client.create(SECRETS, secret)
     except NotFound as error:
-        raise Failure(f"{error}; set --secrets-namespace or FOURNOS_SECRETS_NAMESPACE") from None
+        raise CommandError(f"{error}; set --secrets-namespace or FOURNOS_SECRETS_NAMESPACE") from None
     except AlreadyExists:
         if not replace:
-            raise Failure(f"Secret {name} already exists; use --replace to give it these credentials") from None
+            raise CommandError(f"Secret {name} already exists; use --replace to give it these credentials") from None
         await hub.client.patch(SECRETS, name, hub.namespaces.secrets, secret)
     say(f"Secret {name} stored in namespace {hub.namespaces.secrets}")
 
@@ -115,15 +117,15 @@ async def wait_until_in_service(hub: Hub, name: str, timeout: str | None) -> Non
     async with hub.watch(clusters) as watch:
         try:
             await watch.until(is_settled, timeout)
-        except Failure as error:
+        except CommandError as error:
             unseen = (
                 f"no FournosCluster appeared {hub.looked_in(CLUSTERS)}; "
                 f"the daemon must be running, and read Secrets {hub.looked_in(SECRETS)}"
             )
             why = health_message(clusters[name]) if name in clusters else unseen
-            raise Failure(f"cluster {name} is not healthy after {timeout}: {why}", error.code) from None
+            raise CommandError(f"cluster {name} is not healthy after {timeout}: {why}", error.code) from None
     if name in clusters.unreadable:
-        raise Failure(cannot_read(CLUSTERS, clusters.unreadable[name]))
+        raise CommandError(cannot_read(CLUSTERS, clusters.unreadable[name]))
     status = clusters[name].status
     say(f"cluster {name} is {status.health}; GPUs: {status.gpu_summary or 'none'}")
 
@@ -137,7 +139,7 @@ async def remove(hub: Hub, name: str, timeout: str | None) -> None:
     if not found and (not secret or secret.enrols or await hub.client.find(FLAVORS, name)):
         found = await hub.get(CLUSTERS, name)
     if found and not secret and dig(found, "status", "kubeconfigStatus") != KubeconfigStatus.MISSING:
-        raise Failure(f"the daemon reads a Secret {secret_name}, but there is none {hub.looked_in(SECRETS)}")
+        raise CommandError(f"the daemon reads a Secret {secret_name}, but there is none {hub.looked_in(SECRETS)}")
     clusters = await hub.read(CLUSTERS, lambda obj: dig(obj, "spec", "kubeconfigSecret"))
     if any(uses == secret_name for other, uses in clusters.items() if other != name):
         say(f"Secret {secret_name} stays, because another cluster uses it")

@@ -8,12 +8,12 @@ from typing import Any
 from fournos.cli.flags import Format
 from fournos.cli.listing import Listing
 from fournos.cli.terminal import warn
+from fournos.core.accounting.team_queue import TeamQueue
+from fournos.core.accounting.usage import GpuUsage
 from fournos.core.workload import Workload
-from fournos.hub.connection import Hub
+from fournos.sdk.connection import Hub
 from fournos.views.cells import Row
 from fournos.views.clusters import cluster_row
-from fournos.views.team_queue import TeamQueue
-from fournos.views.usage import GpuUsage
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden
 from hearth.kube.informer import BaseInformer, Informer, NameInformer

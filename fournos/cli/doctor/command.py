@@ -9,7 +9,7 @@ from fournos.cli.command import on_hub
 from fournos.cli.flags import Output
 
 if TYPE_CHECKING:
-    from fournos.hub.connection import Hub
+    from fournos.sdk.connection import Hub
 
 
 def _check_account(text: str | None) -> str | None:

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from fournos.backends.review import tekton_problem
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.core.ledger import ledger_name
-from fournos.daemon import preflight
-from fournos.daemon.settings import LEASE, Settings
-from fournos.hub.connection import Hub
+from fournos.config import preflight
+from fournos.config.environment import LEASE, Settings
+from fournos.core.accounting.ledger import ledger_name
+from fournos.sdk.connection import Hub
 from fournos.views.cells import span
 from fournos.views.liveness import silent_since
 from hearth.api import CLUSTERS

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.hub.connection import Hub
 from fournos.logs import front_proxy
 from fournos.logs.api import api_service, served_jobs
+from fournos.sdk.connection import Hub
 from hearth.kube.errors import NotFound, ServerError
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.hub.connection import Hub
-from hearth.core.holds import true_groups
+from fournos.sdk.connection import Hub
 from hearth.kube.errors import Forbidden
 from hearth.kueue import (
     CLUSTER_LABEL,
@@ -19,6 +18,7 @@ from hearth.kueue import (
     entries,
 )
 from hearth.objects import Json, Resource, dig, listing, quantity
+from hearth.quota.holds import true_groups
 
 LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
 _CREATE = "install the chart with queue.create=true, or create it"

@@ -10,8 +10,8 @@ from fournos.cli import terminal
 from fournos.cli.doctor import installation, logs, queue, targets, teams
 from fournos.cli.doctor.finding import Finding, Level
 from fournos.cli.flags import Format
-from fournos.hub.connection import Hub, cannot_read
-from fournos.hub.failure import Failure
+from fournos.sdk.connection import Hub, cannot_read
+from fournos.sdk.failure import CommandError
 from fournos.views.cells import Cell, Row, Tone, cell, counted
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.errors import Forbidden, NotFound
@@ -50,7 +50,7 @@ async def doctor(hub: Hub, account: str | None, output: Format | None) -> None:
         problems, warnings = (counted(counts[level], level) for level in (Level.PROBLEM, Level.WARNING))
         terminal.say(f"\n{problems}, {warnings}, {counts[Level.SKIPPED]} skipped")
     if counts[Level.PROBLEM]:
-        raise Failure
+        raise CommandError
 
 
 async def _check(name: str, check: Awaitable[list[Finding]]) -> Findings:

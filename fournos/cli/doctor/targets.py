@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from fournos.cli import rights
 from fournos.cli.doctor import teams
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.core import patches
-from fournos.hub.connection import Hub, probe_failure, target_client
-from fournos.hub.failure import Failure
+from fournos.core.pods import patches
+from fournos.sdk.connection import Hub, probe_failure, target_client
+from fournos.sdk.failure import CommandError
 from fournos.views.clusters import health_message
 from hearth.api import GPU_DISCOVERED, HEALTHY, KUBECONFIG_VALID, QUOTA_SYNCED, Cluster, Health, KubeconfigStatus
-from hearth.core.health import Cause
+from hearth.health.liveness import QuarantineReason
 from hearth.kube.errors import KubeconfigError, KubeError
 from hearth.objects import listing
 
@@ -23,7 +23,7 @@ async def check(hub: Hub, cluster: Cluster) -> list[Finding]:
         return found
     try:
         return found + await _try_from_here(hub, cluster)
-    except (Failure, KubeError) as error:
+    except (CommandError, KubeError) as error:
         if isinstance(error, KubeconfigError) and cluster.status.liveness is Health.UNKNOWN:
             # The daemon has not judged it yet. Another operator may have, which accepts more.
             fix = f"fournos cluster add {cluster.meta.name} --from KUBECONFIG --replace"
@@ -40,7 +40,7 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(Level.PROBLEM, f"{status.health}: {status.condition(KUBECONFIG_VALID).message}", fix)
     elif cluster.meta.deleting:
         yield Finding(Level.WARNING, said, f"let its jobs end or stop them, then: fournos cluster remove {name}")
-    elif status.condition(HEALTHY).reason == Cause.DUPLICATE:
+    elif status.condition(HEALTHY).reason == QuarantineReason.DUPLICATE:
         yield Finding(Level.PROBLEM, said, f"fournos cluster remove {name}")
     elif status.liveness is Health.UNKNOWN:
         yield Finding(Level.WARNING, "it has not been probed", "see that the daemon runs, and reads this namespace")
@@ -82,7 +82,7 @@ async def _try_from_here(hub: Hub, cluster: Cluster) -> list[Finding]:
     is_down = cluster.status.liveness in (Health.SUSPECT, Health.QUARANTINED)
     if failure := await probe_failure(credentials):
         if not is_down:
-            raise Failure(failure)
+            raise CommandError(failure)
         message = f"it fails the probe from this machine too: {failure}"
         return [Finding(Level.WARNING, message, f"see to the API server at {credentials.server}")]
     if is_down:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from fournos.cli import rights
 from fournos.cli.clusters.access import NETWORK_POLICY
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.hub.connection import Hub
-from hearth.core.holds import true_groups
+from fournos.sdk.connection import Hub
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, NotFound, Refused
 from hearth.kube.resources import PODS
 from hearth.kueue import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, TEAM_LABEL, Queue, entries
 from hearth.objects import Json, Resource, dig, listing
+from hearth.quota.holds import true_groups
 from hearth.teams import Team
 
 _NETWORK_POLICIES = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")

@@ -8,10 +8,10 @@ import typer
 from fournos.cli.command import on_hub, reporting_failure, with_hub_flags
 from fournos.cli.flags import Format, HubFlags, Output, Timeout, Watching, check_duration, check_gpu_type
 from fournos.cli.jobs.completion import job_names, sweep_names
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk.failure import CommandError, Exit
 
 if TYPE_CHECKING:
-    from fournos.hub.connection import Hub
+    from fournos.sdk.connection import Hub
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", autocompletion=job_names)]
 JobNames = Annotated[list[str] | None, typer.Argument(metavar="JOB", autocompletion=job_names)]
@@ -97,7 +97,7 @@ def submit(
     values = convert.parse_sweep(sweep, max_running)
     documents, all_read = manifests.read_all(_named_files(files, filename))
     if not documents:
-        raise Failure
+        raise CommandError
 
     from fournos.cli import session
     from fournos.cli.jobs import submit
@@ -160,13 +160,13 @@ def launch(
     """Run a command in an image, with no manifest."""
     from fournos.cli.jobs import convert
     from fournos.convert import ConversionError
-    from fournos.convert.launch import Launch
+    from fournos.convert.launch import LaunchOptions
     from hearth.api import duration
 
     _refuse_waiting_for_nothing(wait, dry_run)
     values = convert.parse_sweep(sweep, max_running)
     try:
-        job = Launch(
+        job = LaunchOptions(
             image,
             command or (),
             gpus,
@@ -183,7 +183,7 @@ def launch(
             convert.read_files(file or ()),
         ).to_job()
     except ConversionError as error:
-        raise Failure(str(error), Exit.USAGE) from None
+        raise CommandError(str(error), Exit.USAGE) from None
 
     from fournos.cli import session
     from fournos.cli.jobs import submit
@@ -194,13 +194,13 @@ def launch(
 
 def _named_files(files: list[str] | None, more: list[str] | None) -> list[str]:
     if not (named := [*(files or ()), *(more or ())]):
-        raise Failure("name a file, or - for stdin", Exit.USAGE)
+        raise CommandError("name a file, or - for stdin", Exit.USAGE)
     return named
 
 
 def _refuse_waiting_for_nothing(wait: bool, dry_run: bool) -> None:
     if wait and dry_run:
-        raise Failure("--dry-run creates nothing to --wait for; drop one", Exit.USAGE)
+        raise CommandError("--dry-run creates nothing to --wait for; drop one", Exit.USAGE)
 
 
 @on_hub()
@@ -220,7 +220,7 @@ async def logs(
 ) -> None:
     """Print a job's output."""
     from fournos.cli.jobs.logs import logs
-    from fournos.hub.logs import Choice
+    from fournos.sdk.logs import Choice
 
     await logs(hub, name, Choice(worker, container, attempt, tail, follow, all_pods))
 

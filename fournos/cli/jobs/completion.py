@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from fournos.hub.failure import Failure
-from fournos.hub.options import HubOptions
+from fournos.sdk.failure import CommandError
+from fournos.sdk.options import HubOptions
 
 if TYPE_CHECKING:
     from hearth.objects import Json
@@ -32,8 +32,8 @@ def _offer(ctx: typer.Context, incomplete: str, name_in: Callable[["Json"], str 
     from pathlib import Path
 
     from fournos.api import JOBS
-    from fournos.daemon.settings import StartupError
-    from fournos.hub.connection import connect
+    from fournos.config.environment import StartupError
+    from fournos.sdk.connection import connect
     from hearth.kube.errors import KubeError
 
     flags: dict[str, Any] = {each.name: ctx.params.get(each.name) for each in fields(HubOptions)}
@@ -44,7 +44,7 @@ def _offer(ctx: typer.Context, incomplete: str, name_in: Callable[["Json"], str 
         async with asyncio.timeout(PATIENCE_SECONDS), connect(options, lambda warning: None) as hub:
             return await hub.client.list(JOBS, hub.namespaces.jobs)
 
-    with suppress(Failure, KubeError, StartupError, TimeoutError):
+    with suppress(CommandError, KubeError, StartupError, TimeoutError):
         names = {name_in(job["metadata"]) for job in asyncio.run(read())}
         return sorted(name for name in names if name and name.startswith(incomplete))
     return []

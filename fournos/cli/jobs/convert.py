@@ -9,7 +9,7 @@ from fournos.cli.jobs import manifests
 from fournos.cli.terminal import complain, dump, warn
 from fournos.convert import ConversionError, to_jobs
 from fournos.convert.sweeps import Sweep
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk.failure import CommandError, Exit
 from hearth.documents import read_start
 
 
@@ -28,23 +28,23 @@ def convert(files: Sequence[str], gpu_type: str | None, sweep: Sweep) -> None:
             # A part that is there twice would be written as an alias, which is awkward to edit.
             dump(json.loads(json.dumps(job)), Format.YAML)
     if not all_converted:
-        raise Failure
+        raise CommandError
 
 
 def parse_sweep(options: Sequence[str] | None, max_running: int | None) -> Sweep:
     try:
         return Sweep.parse(options or (), max_running)
     except ConversionError as error:
-        raise Failure(f"--sweep: {error}", Exit.USAGE) from None
+        raise CommandError(f"--sweep: {error}", Exit.USAGE) from None
 
 
 def read_files(paths: Iterable[Path]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for path in paths:
         if path.name in files:
-            raise Failure(f"--file: two files are called {path.name}, and all go into one folder", Exit.USAGE)
+            raise CommandError(f"--file: two files are called {path.name}, and all go into one folder", Exit.USAGE)
         try:
             files[path.name] = read_start(path)
         except OSError as error:
-            raise Failure(f"{path}: {error.strerror}") from None
+            raise CommandError(f"{path}: {error.strerror}") from None
     return files

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from fournos.api import JOBS, Job, Phase
 from fournos.cli.terminal import Columns, say
 from fournos.core.workload import Workload
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
-from fournos.hub.pods import place_of, whereabouts
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
+from fournos.sdk.pods import place_of, whereabouts
 from fournos.views.cells import Cell, Row, Tone, cell, span
 from fournos.views.jobs import avoided_cluster_rows, job_details, message_lines, pod_rows
 from fournos.views.placement import cluster_rows
@@ -67,7 +67,7 @@ async def _print_pods(hub: Hub, job: Job) -> str | None:
     try:
         async with place_of(hub, job, job.status.attempt) as place:
             rows, rest = pod_rows(await place.pods())
-    except Failure as error:
+    except CommandError as error:
         return f"Not shown: {error}"
     except KubeError as error:
         return f"Not shown: {where}: {error}"

@@ -3,8 +3,8 @@
 import sys
 
 from fournos.cli.terminal import say
-from fournos.hub.connection import Hub
-from fournos.hub.logs import Choice, Line, copy
+from fournos.sdk.connection import Hub
+from fournos.sdk.logs import Choice, Line, copy
 from fournos.views.cells import cell
 from hearth.redaction import clean_output
 

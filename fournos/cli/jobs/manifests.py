@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fournos.cli.terminal import complain
-from fournos.hub.failure import Failure
+from fournos.sdk.failure import CommandError
 from hearth.documents import MAX_BYTES, DocumentError, read_documents, read_start
 from hearth.objects import Json
 
@@ -18,7 +18,7 @@ def read_all(files: Iterable[str]) -> tuple[list[tuple[str, Json]], bool]:
     for file in files:
         try:
             documents += read(file)
-        except Failure as error:
+        except CommandError as error:
             complain(error)
             all_read = False
     return documents, all_read
@@ -31,11 +31,11 @@ def read(file: str) -> list[tuple[str, Json]]:
         content = sys.stdin.buffer.read(MAX_BYTES + 1) if file == STDIN else read_start(Path(file))
         documents = [item for document in read_documents(content) for item in _items(document)]
     except OSError as error:
-        raise Failure(f"{title}: {error.strerror}") from None
+        raise CommandError(f"{title}: {error.strerror}") from None
     except DocumentError as error:
-        raise Failure(f"{title}: {error}") from None
+        raise CommandError(f"{title}: {error}") from None
     if not documents:
-        raise Failure(f"{title}: it holds no job")
+        raise CommandError(f"{title}: it holds no job")
     if len(documents) == 1:
         return [(title, documents[0])]
     return [(f"{title}, document {number}", document) for number, document in enumerate(documents, 1)]

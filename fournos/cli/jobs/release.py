@@ -5,10 +5,10 @@ import typer
 from fournos.api import JOBS, Job
 from fournos.cli import session
 from fournos.cli.terminal import say
-from fournos.hub import changes
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Failure
-from fournos.hub.options import HubOptions
+from fournos.sdk import changes
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError
+from fournos.sdk.options import HubOptions
 
 
 def release(options: HubOptions, name: str, *, confirmed: bool) -> None:
@@ -25,6 +25,6 @@ def release(options: HubOptions, name: str, *, confirmed: bool) -> None:
 
     session.run(options, show)
     if not (confirmed or typer.confirm("Are you sure that its old pods are off?", err=True)):
-        raise Failure(f"job {name} was not released")
+        raise CommandError(f"job {name} was not released")
     session.run(options, lambda hub: changes.release(hub, shown[0]))
     say(f"job {name} released")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from fournos.api import JOBS, Job
 from fournos.cli.terminal import complain
-from fournos.hub import sweeps
-from fournos.hub.connection import Hub, cannot_read
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk import sweeps
+from fournos.sdk.connection import Hub, cannot_read
+from fournos.sdk.failure import CommandError, Exit
 from hearth.kube.errors import Conflict, NotFound, Refused, ServerError
 from hearth.objects import Unreadable
 
@@ -25,7 +25,7 @@ class Selection:
 
     async def jobs(self) -> list[Job]:
         if bool(self.names) == (self.sweep is not None):
-            raise Failure("name either some jobs or a --sweep", Exit.USAGE)
+            raise CommandError("name either some jobs or a --sweep", Exit.USAGE)
         if self.sweep is not None:
             members = await sweeps.members(self.hub, self.sweep)
             self.missing = members.missing
@@ -37,7 +37,7 @@ class Selection:
         for name in dict.fromkeys(self.names or ()):
             try:
                 jobs.append(await self.hub.load(JOBS, name, Job.of))
-            except Failure as error:
+            except CommandError as error:
                 self._report(error)
             except (Refused, ServerError) as error:
                 self._report(f"job {name}: {error}")
@@ -48,7 +48,7 @@ class Selection:
         for job in await self.jobs():
             try:
                 changed.append(await how(job))
-            except Failure as error:
+            except CommandError as error:
                 self._report(error)
             except (Conflict, NotFound, Refused, ServerError) as error:
                 self._report(f"job {job.meta.name}: {error}")
@@ -56,7 +56,7 @@ class Selection:
 
     def raise_if_any_failed(self) -> None:
         if self._has_failed:
-            raise Failure
+            raise CommandError
 
     def _report(self, problem: object) -> None:
         self._has_failed = True

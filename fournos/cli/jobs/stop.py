@@ -6,8 +6,8 @@ from fournos.api import Job, Shutdown
 from fournos.cli.jobs.selection import Selection
 from fournos.cli.jobs.wait import wait_for
 from fournos.cli.terminal import say
-from fournos.hub import changes, waiting
-from fournos.hub.connection import Hub
+from fournos.sdk import changes, waiting
+from fournos.sdk.connection import Hub
 
 
 async def stop(chosen: Selection, *, now: bool, wait: bool, timeout: str | None) -> None:

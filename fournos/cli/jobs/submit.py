@@ -9,9 +9,9 @@ from fournos.cli.jobs.wait import wait_for
 from fournos.cli.listing import print_object
 from fournos.cli.terminal import complain, say, warn
 from fournos.convert.sweeps import Sweep
-from fournos.hub import submission
-from fournos.hub.connection import Hub, parse_or_fail
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk import submission
+from fournos.sdk.connection import Hub, parse_or_fail
+from fournos.sdk.failure import CommandError, Exit
 from fournos.views.cells import counted
 from hearth.kube.errors import Conflict, Refused, ServerError, Unreachable
 from hearth.objects import Json
@@ -37,9 +37,9 @@ async def submit(hub: Hub, documents: Sequence[tuple[str, Json]], options: Optio
             warn(f"{warning}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
     succeeded = await wait_for(hub, batch.jobs, options.timeout) if options.wait and batch.jobs else True
     if batch.refused or not all_read:
-        raise Failure
+        raise CommandError
     if not succeeded:
-        raise Failure(code=Exit.JOB_FAILED)
+        raise CommandError(code=Exit.JOB_FAILED)
 
 
 class Batch:
@@ -54,10 +54,10 @@ class Batch:
     async def add(self, title: str, document: Json) -> None:
         try:
             await self._submit(replace(self._hub, warn=lambda warning: warn(f"{title}: {warning}")), document)
-        except (Failure, Refused, Conflict, ServerError) as error:
+        except (CommandError, Refused, Conflict, ServerError) as error:
             self._refuse(f"{title}: {error}")
         except Unreachable as error:
-            raise Failure(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
+            raise CommandError(f"{title}: {error}; see `fournos jobs` before you submit it again") from None
 
     async def _submit(self, hub: Hub, document: Json) -> None:
         options = self._options

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from fournos.api import Job, Phase
 from fournos.cli.jobs.selection import Selection
 from fournos.cli.terminal import complain, say
-from fournos.hub import waiting
-from fournos.hub.connection import Hub
-from fournos.hub.failure import Exit, Failure
+from fournos.sdk import waiting
+from fournos.sdk.connection import Hub
+from fournos.sdk.failure import CommandError, Exit
 from fournos.views.jobs import phase_cell
 
 
@@ -20,9 +20,9 @@ async def wait(chosen: Selection, timeout: str | None) -> None:
     succeeded = await wait_for(chosen.hub, jobs, timeout)
     chosen.raise_if_any_failed()
     if chosen.missing:
-        raise Failure(chosen.missing, Exit.JOB_FAILED)
+        raise CommandError(chosen.missing, Exit.JOB_FAILED)
     if not succeeded:
-        raise Failure(code=Exit.JOB_FAILED)
+        raise CommandError(code=Exit.JOB_FAILED)
 
 
 async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
@@ -38,7 +38,7 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
 
     latest = await waiting.wait_for(hub, jobs, timeout, on_change=_tell, on_lost=tell_lost)
     if unreadable:
-        raise Failure
+        raise CommandError
     if len(latest) > 1:
         ends = Counter(job.status.phase if job.status.ended else "did not end" for job in latest)
         say(f"{len(latest)} jobs: {', '.join(f'{count} {end}' for end, count in ends.most_common())}", stderr=True)

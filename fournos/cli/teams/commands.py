@@ -10,7 +10,7 @@ from fournos.cli.flags import Output, check_duration
 from fournos.views.grouping import Grouping
 
 if TYPE_CHECKING:
-    from fournos.hub.connection import Hub
+    from fournos.sdk.connection import Hub
 
 
 class Export(StrEnum):

@@ -2,8 +2,8 @@
 
 from fournos.cli.flags import Format
 from fournos.cli.terminal import Columns, dump, say
-from fournos.hub.connection import Hub
-from fournos.views.team_queue import TeamQueue
+from fournos.core.accounting.team_queue import TeamQueue
+from fournos.sdk.connection import Hub
 from fournos.views.teams import standings
 from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, LocalQueue
 

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from fournos.cli.terminal import Columns, say, warn
-from fournos.core.ledger import RETENTION
-from fournos.hub.connection import Hub
-from fournos.hub.usage import read_usage
+from fournos.core.accounting.ledger import RETENTION
+from fournos.sdk.connection import Hub
+from fournos.sdk.usage import read_usage
 from fournos.views.gpu_hours import Report
 from fournos.views.grouping import Grouping
 from hearth.api import duration

@@ -3,7 +3,7 @@
 import time
 
 from fournos.api import ATTEMPT_LABEL, ROLE_LABEL, JobStatus, Role
-from fournos.core.snapshot import Patience
+from fournos.core.snapshot import Timeouts
 from fournos.sandbox.demo.recording import gpu_quota
 from fournos.sandbox.demo.screen import Screen
 from fournos.sandbox.demo.stage import Stage, open_stage
@@ -35,7 +35,7 @@ async def _tell(stage: Stage, screen: Screen) -> dict[str, float]:
     victim = (await _show_nodes(stage, screen))[Role.WORKER]
     await screen.pause()
 
-    screen.step(f"The node {victim} dies, and is given {Patience().node_lost.seconds} s to come back")
+    screen.step(f"The node {victim} dies, and is given {Timeouts().node_lost.seconds} s to come back")
     killed = time.monotonic()
     await set_node_fault(stage.sandbox.targets[EAST].client, victim, NodeFault.KILL)
     shrunk = await stage.quota(EAST, "lose the node's GPUs", lambda gpus: gpus < quota, killed)

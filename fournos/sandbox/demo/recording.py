@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from fournos.api import JOBS, Job
+from fournos.core.accounting.usage import GpuUsage
 from fournos.core.fleet import QueueConfig
 from fournos.core.workload import Workload
 from fournos.sandbox.names import NAMESPACE
-from fournos.views.usage import GpuUsage
 from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
 from hearth.kube.informer import NameInformer

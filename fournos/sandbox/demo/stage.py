@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from fournos.api import JOBS, JobStatus, Phase
 from fournos.sandbox import SandboxError, fleet, progress
+from fournos.sandbox.control_plane.process import Process
 from fournos.sandbox.demo.recording import Recording, gpu_quota
 from fournos.sandbox.names import NAMESPACE, QUEUE
 from fournos.sandbox.ports import LOOPBACK, free_port
-from fournos.sandbox.process import Process
 from fournos.sandbox.sandbox import Sandbox
 from hearth.api import Health
 from hearth.objects import Json

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from fournos.api import ATTEMPT_LABEL, ROLE_LABEL
-from fournos.core.pod_status import has_finished
+from fournos.core.pods.pod_status import has_finished
 from hearth.kube.errors import Forbidden
 from hearth.objects import dig, true_condition
 from tests.unit.simulation.api_server import ApiServer, with_condition

@@ -16,15 +16,15 @@ from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Scope
 from fournos.backends.native.targets import Targets
 from fournos.backends.needs import HubObjects
-from fournos.controller import reconciler
+from fournos.config.settings import FournosSettings
 from fournos.controller.caches import JobCaches
+from fournos.controller.jobs import reconciler
 from fournos.controller.manager import Fournos
-from fournos.controller.settings import FournosSettings
-from hearth.controller import node_cache, outside_pods
-from hearth.controller.caches import FleetCaches
+from hearth.caches import FleetCaches
 from hearth.kube.controller import ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import BaseInformer
+from hearth.targets import node_cache, outside_pods
 from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.link import Link
 

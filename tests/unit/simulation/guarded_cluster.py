@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from fournos.core import guard
-from fournos.core.pod_status import has_finished
+from fournos.core.pods import guard
+from fournos.core.pods.pod_status import has_finished
 from hearth.objects import dig
 from tests.unit.simulation.cluster import Cluster, Outcome
 

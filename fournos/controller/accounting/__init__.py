@@ -1,0 +1,1 @@
+"""Books GPU time, and reports on teams."""

@@ -1,0 +1,1 @@
+"""Keeps each cluster's capacity current, and reports it."""

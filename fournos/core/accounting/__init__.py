@@ -1,0 +1,1 @@
+"""Who uses which GPUs now, and the GPU-hours that they have used."""

@@ -1,0 +1,1 @@
+"""Leaving a dead node or cluster, one copy at a time."""

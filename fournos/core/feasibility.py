@@ -1,0 +1,94 @@
+"""Could this job ever run on that cluster? The daemon and `submit --dry-run` both ask here."""
+
+from dataclasses import replace
+
+from fournos.api import Exclusion, Job
+from fournos.core.fleet import ClusterView
+from fournos.core.pods import pod_specs
+from fournos.core.pods.shapes import accepts
+from fournos.core.scheduling.capacity import Pods
+from fournos.core.scheduling.fit import Reason
+from fournos.core.snapshot import Snapshot
+from hearth.api import Gpus
+
+
+def least_memory(job: Job, cluster: ClusterView) -> int | None:
+    """What the job asks for, or else what its pin would have given it."""
+    gpus = job.traits.gpus
+    if gpus is None or gpus.min_gpu_memory_gb or cluster.name == job.spec.cluster:
+        return gpus.min_gpu_memory_gb if gpus else None
+    return (job.status.pinned_gpu_memory_gb or {}).get(gpus.gpu_type)
+
+
+def usable_gpus(job: Job, cluster: ClusterView) -> Gpus | None:
+    """The cluster's GPUs of the job's type that have enough memory. None if they have not been discovered."""
+    found = cluster.inventory.of_type(job.traits.gpus.gpu_type) if cluster.inventory and job.traits.gpus else None
+    return found.at_least(memory) if found and (memory := least_memory(job, cluster)) else found
+
+
+def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
+    """The job's pods as they would be there. None where the nodes that exist do not tell whether they fit."""
+    hardware, gpus, room = s.traits.gpus, usable_gpus(s.job, cluster), s.rooms.get(cluster.name)
+    if s.traits.pods is None or hardware is None or gpus is None:
+        return None
+    counted = cluster.inventory.of_type(hardware.gpu_type) if cluster.inventory else None
+    # Quota that is written by hand beyond the GPUs that we count stands for nodes that we do not know.
+    if not cluster.manages_quota and counted and cluster.quota.get(s.gpu_resource, 0) > counted.peak:
+        return None
+    is_special = cluster.pod_patch or cluster.name in (s.traits.pods.overrides or {})
+    variant = (cluster.name if is_special else None, gpus.resource, repr(gpus.selectors))
+    if variant not in s.pods_by_variant:
+        s.pods_by_variant[variant] = pod_specs.shapes_of(s.traits.pods, cluster.name, cluster.pod_patch, hardware, gpus)
+    pods = s.pods_by_variant[variant]
+    pools = [each for each in cluster.autoscaled if each.gpu_type == hardware.gpu_type]
+    large_enough = sum(
+        each.max_nodes for each in pools if each.gpus_per_node * s.traits.pods.working_pods >= hardware.gpu_count
+    )
+    booted = sum(accepts(pods[-1][0], node) for node in room.nodes.by_name.values()) if room and large_enough else 0
+    return None if large_enough > booted else pods
+
+
+def why_refused(s: Snapshot, cluster: ClusterView) -> str | None:
+    """Why the cluster takes no job of this team, or of this kind."""
+    team = s.fleet.queue.team
+    if team and cluster.closed and s.traits.pods:
+        return f"that cluster is closed to team {team.name}, since {cluster.closed}"
+    if s.traits.fenced and cluster.why_no_guard:
+        return f"that cluster takes no fenced job, since {cluster.why_no_guard}"
+    return None
+
+
+def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
+    """Why the job could not run there even if nothing else did. Too little quota is Kueue's to notice."""
+    if refusal := why_refused(s, cluster):
+        return refusal
+    hardware, memory = s.traits.gpus, least_memory(s.job, cluster)
+    if hardware is None or not cluster.could_ever_hold({s.gpu_resource: hardware.gpu_count}):
+        return None
+    gpus = usable_gpus(s.job, cluster)
+    if memory and cluster.inventory and (gpus is None or gpus.peak < hardware.gpu_count):
+        whose = "" if hardware.min_gpu_memory_gb else f", as cluster {s.spec.cluster} has"
+        return f"it does not have {hardware} with at least {memory} GB{whose}"
+    if (pods := pods_on(s, cluster)) is None:
+        return None
+    if room := s.rooms.get(cluster.name):
+        fit_error = room.nodes.fit_error(pods)
+        if fit_error and fit_error.reason is Reason.NODES_OUT:
+            return f"too few GPUs are usable, as {fit_error.message}"
+        return fit_error.message if fit_error else None
+    # Its nodes are not known just now, so the last answer stands, or else what the inventory can tell.
+    if (known := s.status.excluded.get(cluster.name)) and known.reason is Exclusion.NEVER_FITS:
+        return known.message
+    per_pod = hardware.gpu_count // s.traits.pods.working_pods if s.traits.pods else 0
+    if gpus and 0 < gpus.per_node < per_pod:
+        return f"no node has {per_pod} {gpus.resource}; the largest has {gpus.per_node}"
+    return None
+
+
+def with_each_type(s: Snapshot) -> list[Snapshot]:
+    """The job as it would be with each GPU type that it accepts, in order of preference."""
+    current = s.traits.gpus.gpu_type if s.traits.gpus else None
+    return [
+        s if gpu_type == current else s.with_status(replace(s.status, gpu_type=gpu_type, excluded_clusters=None))
+        for gpu_type in s.traits.gpu_types
+    ] or [s]

@@ -1,0 +1,1 @@
+"""When a job runs and how long it is kept: start times, schedules, suspension, sweeps and TTL."""

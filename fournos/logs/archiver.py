@@ -1,0 +1,177 @@
+"""Keeps the end of each attempt's output, because its pods may be removed, or die with their node or cluster."""
+
+import asyncio
+import random
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from io import BytesIO
+
+import structlog
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from fournos.api import Attempt, Job, Role
+from fournos.config.settings import FournosSettings
+from fournos.logs import sources, tails
+from fournos.logs.log_clients import TIMEOUT_SECONDS, LogClients
+from fournos.logs.pod_log_source import PodLogSource, is_on_hub
+from fournos.logs.sources import LoggedContainer
+from fournos.logs.tails import KEPT_LINES, Tail
+from fournos.logs.timestamps import NEVER, split_stamp
+from hearth.kube.errors import Conflict, KubeError, TransientError
+from hearth.kube.informer_group import InformerGroup
+from hearth.kube.tasks import Tasks
+from hearth.objects import Key
+from hearth.redaction import clean_output
+
+log = structlog.get_logger()
+
+# How long the removal of an attempt's pods may wait for their logs to be opened.
+HEAD_START_SECONDS = 1
+_FIRST_SAMPLE_SECONDS = 10
+_SAMPLES_AT_ONCE = 16
+
+
+@dataclass
+class SampledAttempt:
+    job: Job
+    attempt: Attempt
+    tails: dict[LoggedContainer, Tail] = field(default_factory=dict)
+    # What `logs` shows unless a container is named.
+    main: list[LoggedContainer] = field(default_factory=list)
+    ending: asyncio.Event = field(default_factory=asyncio.Event)
+    may_remove: asyncio.Event = field(default_factory=asyncio.Event)
+    finished: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class LogArchiver:
+    def __init__(self, jobs: InformerGroup[Job], places: LogClients, settings: FournosSettings) -> None:
+        self._jobs, self._places = jobs, places
+        # Nobody could read what is kept without the API.
+        self._most_bytes = settings.logs_kept_kib * 1024 if settings.logs_port else 0
+        self._interval = settings.logs_sample_sec
+        self._recordings: dict[str, SampledAttempt] = {}  # By the attempt's UID.
+        self._sampling = asyncio.Semaphore(_SAMPLES_AT_ONCE)
+        self._tasks = Tasks()
+
+    async def run(self) -> None:
+        if self._most_bytes:
+            await self._tasks.run(lambda: self._jobs.on_change(self._job_changed, replay=True))
+
+    async def before_removal(self, attempt_uid: str) -> None:
+        """A log that is open can be read to its end, even if its pod is deleted meanwhile."""
+        if recording := self._recordings.get(attempt_uid):
+            recording.ending.set()
+            await _within(HEAD_START_SECONDS, recording.may_remove)
+            recording.may_remove.set()
+
+    def _job_changed(self, _: Key, old: Job | None, new: Job | None) -> None:
+        was_open, now = old and old.status.open_attempt, new.status.open_attempt if new else None
+        if new and now and now.launched_at and now.uid not in self._recordings:
+            started = self._recordings[now.uid] = SampledAttempt(new, now)
+            self._tasks.start(lambda: self._record(started))
+        if now and now.ending and now.uid in self._recordings:
+            self._recordings[now.uid].ending.set()
+        if was_open and was_open.uid != (now and now.uid) and (recording := self._recordings.get(was_open.uid)):
+            recording.ending.set()
+            recording.finished.set()
+
+    async def _record(self, recording: SampledAttempt) -> None:
+        try:
+            pause = min(self._interval, _FIRST_SAMPLE_SECONDS)
+            # At random, or all jobs would be read at once after a restart.
+            while not await _within(pause * random.uniform(0.5, 1), recording.ending):
+                pause = self._interval
+                with suppress(KubeError, TimeoutError):
+                    async with self._sampling, asyncio.timeout(TIMEOUT_SECONDS):
+                        await self._sample(recording)
+            await self._read_to_end(recording)
+            await self._store(recording)
+        except Exception as error:  # One bad job never stops the others.
+            job, is_bug = str(recording.job.meta.key), not isinstance(error, KubeError)
+            log.warning("the end of a log is not kept", job=job, error=str(error), exc_info=is_bug)
+        recording.may_remove.set()
+        await recording.finished.wait()
+        del self._recordings[recording.attempt.uid]
+
+    async def _sample(self, recording: SampledAttempt) -> None:
+        """Held in memory only, for the case that the pod cannot be reached at its end."""
+        place, on_hub = self._places.of(recording.job, recording.attempt), is_on_hub(recording.job)
+        # Every running job asks again and again, so live lists would grow with the square of their number.
+        pods = await place.pods(None if on_hub else Role.LAUNCHER, cached=True)
+        for source in (sources.of_pipeline if on_hub else sources.of_gang)(pods)[-1:]:
+            await self._read(recording, place, source, follow=False)
+            recording.tails = {each: tail for each, tail in recording.tails.items() if each == source}
+
+    async def _read_to_end(self, recording: SampledAttempt) -> None:
+        """A program that is being stopped writes until its grace period is over. A dead node never ends its stream."""
+        reading = asyncio.create_task(self._follow(recording))
+        finishing = asyncio.create_task(recording.finished.wait())
+        try:
+            await asyncio.wait([reading, finishing], return_when=asyncio.FIRST_COMPLETED)
+            with suppress(KubeError, TimeoutError):
+                await asyncio.wait_for(reading, TIMEOUT_SECONDS)
+        finally:
+            reading.cancel()
+            finishing.cancel()
+            recording.may_remove.set()
+
+    async def _follow(self, recording: SampledAttempt) -> None:
+        place = self._places.of(recording.job, recording.attempt)
+        pods = await place.pods()
+        if is_on_hub(recording.job):
+            main = sources.of_pipeline(pods)[-1:]
+        else:
+            main = [each for each in sources.of_gang(pods) if each.member == Role.LAUNCHER]
+        recording.main = main
+        if (failed := sources.first_failed(pods)) and failed not in main:
+            with suppress(KubeError):
+                await self._read(recording, place, failed, follow=False)
+        for source in main:
+            await self._read(recording, place, source, follow=True)
+
+    async def _read(
+        self, recording: SampledAttempt, place: PodLogSource, source: LoggedContainer, *, follow: bool
+    ) -> None:
+        options = {"container": source.container, "tailLines": KEPT_LINES, "timestamps": "true"}
+        end, is_whole = bytearray(), False
+        try:
+            async with place.client.stream(place.log_path(source.pod), options | {"follow": "true" * follow}) as chunks:
+                if follow:
+                    recording.may_remove.set()
+                async for chunk in chunks:
+                    end += chunk
+                    del end[: -self._most_bytes]
+                    await self._places.pace(len(chunk))
+            is_whole = True
+        finally:
+            # What a broken stream has brought is newer than the last sample, unless it broke at its very start.
+            if (is_whole or follow) and (text := _whole_lines(bytes(end), len(end) == self._most_bytes)):
+                recording.tails[source] = Tail(source.pod, source.container, datetime.now(UTC), text)
+
+    async def _store(self, recording: SampledAttempt) -> None:
+        job = self._jobs.get(recording.job.meta.key)
+        if recording.tails and job and job.meta.uid == recording.job.meta.uid and not job.meta.deleting:
+            in_order = sorted(recording.tails, key=lambda source: source not in recording.main)
+            await AsyncRetrying(
+                retry=retry_if_exception_type((TransientError, Conflict)),
+                stop=stop_after_attempt(10),
+                wait=wait_exponential(0.2),
+                reraise=True,
+            )(tails.store, self._places.hub, job, recording.attempt, [recording.tails[each] for each in in_order])
+
+
+def _whole_lines(end: bytes, is_cut: bool) -> str:
+    """Nothing for a kubelet's complaint that the log is gone. Of a line that is too long, the end is kept."""
+    if is_cut:
+        end = end.partition(b"\n")[2] or end
+    elif split_stamp(end)[0] == NEVER:
+        return ""
+    return clean_output(b"".join(BytesIO(end).readlines()[-KEPT_LINES:]).decode(errors="replace"))
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

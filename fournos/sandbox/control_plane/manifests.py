@@ -1,0 +1,48 @@
+"""The CRDs and webhook configurations that the hub starts with."""
+
+import base64
+from pathlib import Path
+
+import yaml
+
+from fournos.sandbox.control_plane import kueue_build
+from hearth.objects import Json
+
+
+def chart() -> Path:
+    """The Helm chart, which the wheel carries too."""
+    here = Path(__file__).parents[1]
+    # The repository's first: an editable install may hold a stale copy.
+    source = here.parents[1] / "charts" / "fournos"
+    return source if source.is_dir() else here / "chart"
+
+
+def fournos_crds() -> list[Json]:
+    return _read(*chart().glob("crds/*.yaml"))
+
+
+def kueue_crds() -> list[Json]:
+    crds = _read(*(kueue_build.prefix() / "crds").glob("*.yaml"))
+    for crd in crds:
+        # With only the stored version, no conversion webhook is needed.
+        crd["spec"]["versions"] = [version for version in crd["spec"]["versions"] if version["storage"]]
+    return crds
+
+
+def kueue_webhooks(url: str, ca: str) -> list[Json]:
+    """The webhooks of Kueue's own kinds, served at `url`. Those of its job integrations are not hosted."""
+    bundle = base64.b64encode(ca.encode()).decode()
+    configurations = _read(kueue_build.prefix() / "webhooks.yaml")
+    for configuration in configurations:
+        configuration["metadata"] = {"name": "kueue"}
+        configuration["webhooks"] = [
+            webhook | {"clientConfig": {"url": url + webhook["clientConfig"]["service"]["path"], "caBundle": bundle}}
+            for webhook in configuration["webhooks"]
+            if webhook["rules"][0]["apiGroups"] == ["kueue.x-k8s.io"]
+        ]
+    return configurations
+
+
+def _read(*paths: Path) -> list[Json]:
+    # The C loader, because the Workload CRD alone is 1.4 MB.
+    return [document for path in paths for document in yaml.load_all(path.read_bytes(), yaml.CSafeLoader) if document]

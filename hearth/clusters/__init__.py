@@ -1,0 +1,1 @@
+"""The reconcilers of FournosClusters and their Secrets, and cluster locks."""

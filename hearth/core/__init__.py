@@ -1,1 +1,0 @@
-"""Hearth's policies: pure functions over plain values."""

@@ -1,0 +1,1 @@
+"""What a cluster's nodes and GPUs are. Pure."""

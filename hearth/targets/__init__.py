@@ -1,0 +1,1 @@
+"""The connections to the target clusters, and what is watched through them."""
