@@ -26,10 +26,22 @@ from fournos.api.labels import (
     is_labelled_ours,
     job_labels,
 )
-from fournos.api.spec import CreationPolicy, Failover, Framework, Hardware, JobSpec, Policy, Run, Shutdown
+from fournos.api.spec import (
+    CreationPolicy,
+    Failover,
+    FailureAction,
+    FailureRule,
+    Framework,
+    Hardware,
+    JobSpec,
+    Policy,
+    Run,
+    Shutdown,
+)
 from fournos.api.status import (
     CLUSTERLESS,
     RESOLVED,
+    STALLED,
     WORKLOAD_ADMITTED,
     AdmittedGpus,
     Attempt,

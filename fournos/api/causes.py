@@ -20,6 +20,10 @@ class Cause(StrEnum):
     NODE_SHUTDOWN = "NodeShutdown"
     EVICTED = "Evicted"
     LEASE_EXPIRED = "LeaseExpired"
+    # A crash or a hang on nodes that stay Ready. Programs can cause the last two as well.
+    HARDWARE_FAILED = "HardwareFailed"
+    DEVICE_ERROR = "DeviceError"
+    HUNG = "Hung"
     # Somebody asked for it, or the whole cluster went.
     STOPPED = "Stopped"
     SUSPENDED = "Suspended"
@@ -33,4 +37,5 @@ class Cause(StrEnum):
 
     @property
     def is_disruption(self) -> bool:
-        return self in (Cause.NODE_LOST, Cause.NODE_SHUTDOWN, Cause.EVICTED, Cause.LEASE_EXPIRED)
+        from_outside = (Cause.NODE_LOST, Cause.NODE_SHUTDOWN, Cause.EVICTED, Cause.LEASE_EXPIRED)
+        return self in (*from_outside, Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR, Cause.HUNG)

@@ -23,6 +23,7 @@ _ONE_TYPE = {"rule": "has(self.gpuType) != has(self.gpuTypes)", "message": "set 
 _TIME = "^[1-9][-0-9]{9}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$"
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 Time = Annotated[datetime, AfterValidator(lambda time: min(time, _END_OF_TIME).astimezone(UTC)), Doc("", pattern=_TIME)]
+Pattern = Annotated[str, Doc("", maxLength=1024)]
 Template = Annotated[Json, Doc("A pod template.")]
 
 
@@ -100,6 +101,20 @@ class Workers(Model):
     template: Template
 
 
+class FailureAction(StrEnum):
+    RESTART = "Restart"
+    FAIL = "Fail"
+
+
+@dataclass(frozen=True, slots=True)
+class FailureRule(Model):
+    action: Annotated[FailureAction, Doc("Restart counts as a disruption, and Fail ends the job at once.")]
+    exit_codes: Annotated[
+        tuple[Annotated[int, Doc("", minimum=1, maximum=255)], ...], Doc("Any of these.", maxItems=255)
+    ] = ()
+    log_pattern: Annotated[Pattern, Doc("An RE2 pattern for a line near the end of the pod's log.")] = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Run(Model):
     launcher: Annotated[Launcher, Doc("The pod whose exit decides the job's result.")]
@@ -124,6 +139,13 @@ class Run(Model):
     active_deadline_seconds: Annotated[
         Positive | None, Doc("Fail the job this long after its launch, restarts included. By default, never.")
     ] = None
+    failure_rules: Annotated[
+        tuple[FailureRule, ...], Doc("The first whose fields all match the first fault decides.", maxItems=20)
+    ] = ()
+    hang_timeout_seconds: Annotated[
+        Positive | None, Doc("End an attempt that has made no progress for this long. By default, never.")
+    ] = None
+    progress_pattern: Annotated[Pattern, Doc("An RE2 pattern. Only a line that matches is progress.")] = ""
     overrides: Annotated[
         dict[str, Json] | None, Doc("By cluster, a patch to the pod templates. Lists merge by name.", maxProperties=64)
     ] = None

@@ -13,6 +13,7 @@ from hearth.objects import Condition, Doc, Model, find_condition, with_condition
 
 CLUSTERLESS = "[clusterless]"
 RESOLVED = "Resolved"
+STALLED = "Stalled"
 WORKLOAD_ADMITTED = "WorkloadAdmitted"
 
 
@@ -133,6 +134,12 @@ class Attempt(Model):
     cause: Annotated[Cause | None, Doc("Why it ended.")] = None
     reason: Annotated[str | None, Doc("The same in words.")] = None
     node: Annotated[str | None, Doc("The node of the pod that ended it.")] = None
+    pod: Annotated[str | None, Doc("The pod that failed first.")] = None
+    evidence: Annotated[str | None, Doc("The line of its log, or the node's verdict, that gave the cause.")] = None
+    last_progress_at: Annotated[datetime | None, Doc("When its program last printed, as known at its end.")] = None
+    restart_at: Annotated[datetime | None, Doc("After quick failures in a row, when the next attempt may start.")] = (
+        None
+    )
     node_at_fault: Annotated[bool | None, Doc("No user could have brought that about.")] = None
     finished_at: datetime | None = None
     closed_at: Annotated[datetime | None, Doc("When finishedAt was stored, if that was later.")] = None

@@ -19,6 +19,11 @@ class Failure:
     needs_room: bool = False
     # It is the guard that cannot start. Without one, the pod might.
     of_guard: bool = False
+    pod: str = ""
+    # The line of its log, or the node's verdict, that the cause rests on.
+    evidence: str = ""
+    # When the program last printed something that counts as progress, if that is known.
+    last_progress_at: datetime | None = None
 
 
 class State(Enum):

@@ -41,6 +41,8 @@ class Node:
     created: datetime | None = None
     boot_id: str = ""
     has_provider_id: bool = False
+    # Why its health agent, or a fall in its allocatable GPUs, says that it is broken.
+    verdict: str | None = None
 
     @property
     def is_off(self) -> bool:

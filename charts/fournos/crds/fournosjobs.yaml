@@ -159,6 +159,29 @@ spec:
                       long the pods may take to start. Default 1200.}
                   activeDeadlineSeconds: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: 'Fail
                       the job this long after its launch, restarts included. By default, never.'}
+                  failureRules:
+                    type: array
+                    items:
+                      type: object
+                      required: [action]
+                      properties:
+                        action:
+                          type: string
+                          enum: [Restart, Fail]
+                          description: Restart counts as a disruption, and Fail ends the job at once.
+                        exitCodes:
+                          type: array
+                          items: {type: integer, minimum: 1, maximum: 255}
+                          description: Any of these.
+                          maxItems: 255
+                        logPattern: {type: string, maxLength: 1024, description: An RE2 pattern for a line near the end of
+                            the pod's log.}
+                    description: The first whose fields all match the first fault decides.
+                    maxItems: 20
+                  hangTimeoutSeconds: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: 'End an
+                      attempt that has made no progress for this long. By default, never.'}
+                  progressPattern: {type: string, maxLength: 1024, description: An RE2 pattern. Only a line that matches is
+                      progress.}
                   overrides:
                     type: object
                     additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
@@ -214,8 +237,8 @@ spec:
                     cause:
                       type: string
                       enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Suspended, Preempted, Drained,
-                        ClusterLost]
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, HardwareFailed, DeviceError, Hung, Stopped,
+                        Suspended, Preempted, Drained, ClusterLost]
                     message: {type: string}
                     until: {type: string, format: date-time}
                     tries: {type: integer}
@@ -332,11 +355,17 @@ spec:
                   cause:
                     type: string
                     enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                      TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Suspended, Preempted, Drained,
-                      ClusterLost]
+                      TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, HardwareFailed, DeviceError, Hung, Stopped,
+                      Suspended, Preempted, Drained, ClusterLost]
                     description: Why it ended.
                   reason: {type: string, description: The same in words.}
                   node: {type: string, description: The node of the pod that ended it.}
+                  pod: {type: string, description: The pod that failed first.}
+                  evidence: {type: string, description: 'The line of its log, or the node''s verdict, that gave the cause.'}
+                  lastProgressAt: {type: string, format: date-time, description: 'When its program last printed, as known
+                      at its end.'}
+                  restartAt: {type: string, format: date-time, description: 'After quick failures in a row, when the next
+                      attempt may start.'}
                   nodeAtFault: {type: boolean, description: No user could have brought that about.}
                   finishedAt: {type: string, format: date-time}
                   closedAt: {type: string, format: date-time, description: 'When finishedAt was stored, if that was later.'}
@@ -428,11 +457,17 @@ spec:
                     cause:
                       type: string
                       enum: [Succeeded, ProgramFailed, Invalid, DeadlineExceeded, Unschedulable, ImagePull, Mount, NodeRejected,
-                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, Stopped, Suspended, Preempted, Drained,
-                        ClusterLost]
+                        TargetRefused, NodeLost, NodeShutdown, Evicted, LeaseExpired, HardwareFailed, DeviceError, Hung, Stopped,
+                        Suspended, Preempted, Drained, ClusterLost]
                       description: Why it ended.
                     reason: {type: string, description: The same in words.}
                     node: {type: string, description: The node of the pod that ended it.}
+                    pod: {type: string, description: The pod that failed first.}
+                    evidence: {type: string, description: 'The line of its log, or the node''s verdict, that gave the cause.'}
+                    lastProgressAt: {type: string, format: date-time, description: 'When its program last printed, as known
+                        at its end.'}
+                    restartAt: {type: string, format: date-time, description: 'After quick failures in a row, when the next
+                        attempt may start.'}
                     nodeAtFault: {type: boolean, description: No user could have brought that about.}
                     finishedAt: {type: string, format: date-time}
                     closedAt: {type: string, format: date-time, description: 'When finishedAt was stored, if that was later.'}
