@@ -1,4 +1,4 @@
-"""`make replay`: plays a trace of node faults to the real daemon, on simulated nodes. See docs/replay.md."""
+"""`make replay`: plays node faults to the real daemon, on simulated nodes. See docs/contributors/performance.md."""
 
 import argparse
 import asyncio

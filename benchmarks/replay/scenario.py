@@ -1,4 +1,4 @@
-"""Fits the traces to a fleet and to a few minutes. docs/replay.md gives the reasons for these numbers."""
+"""Fits the traces to a fleet and to a few minutes. docs/contributors/performance.md gives the reasons."""
 
 import itertools
 import random

@@ -1,4 +1,4 @@
-"""One contained cluster that is both the hub and the target `east`, set up as docs/install.md says."""
+"""One contained cluster that is both the hub and the target `east`, set up as docs/administrators/install.md says."""
 
 import re
 
@@ -32,7 +32,7 @@ def hub(cluster):
     cluster.run("helm", "install", "fournos", "charts/fournos", "--namespace", HUB_NS, values, "--wait")
 
     cluster.kubectl("config", "set-context", "east-admin", "--cluster=hub", "--user=hub")
-    guide = (images.ROOT / "docs/install.md").read_text()
+    guide = (images.ROOT / "docs/administrators/install.md").read_text()
     commands = re.search(r"## Adding a cluster.*?```sh\n(.*?)```", guide, re.DOTALL)[1]
     (cluster.directory / "deploy").symlink_to(images.ROOT / "deploy")
     cluster.run("sh", "-ec", f'cd "$0"\n{commands}', cluster.directory)

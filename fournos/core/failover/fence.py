@@ -1,4 +1,4 @@
-"""The fence: no attempt starts before the programs of the last one have stopped. docs/fence.md has the whole argument.
+"""The fence: no attempt starts before the programs of the last one have stopped. See docs/researchers/fence.md.
 
 An attempt with a guard stays open until there is proof of that, or its lease has run out. One without a guard is
 closed, and its job then waits for proof without holding quota.

@@ -1,4 +1,4 @@
-"""The upgrade of docs/install.md, under jobs that a released daemon has started. The old source comes from Git."""
+"""The upgrade of docs/administrators/install.md, under jobs that a released daemon, taken from Git, has started."""
 
 import json
 

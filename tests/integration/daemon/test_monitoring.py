@@ -173,4 +173,7 @@ async def test_the_dashboard_and_the_alerts_show_trouble_under_a_living_api_serv
 
 
 def test_every_alert_has_a_runbook():
-    assert set(re.findall(r"^### (Fournos\w+)$", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)) == ALERTS
+    assert (
+        set(re.findall(r"^### (Fournos\w+)$", (ROOT / "docs/administrators/operations.md").read_text(), re.MULTILINE))
+        == ALERTS
+    )

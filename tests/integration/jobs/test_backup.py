@@ -1,4 +1,4 @@
-"""The commands of docs/backup.md, with the real kubectl."""
+"""The commands of docs/administrators/backup.md, with the real kubectl."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from tests.integration.hub import ROOT, WORKLOAD, tool
 
 
 async def test_restored_jobs_do_not_run_again(fleet, cli, tmp_path):
-    page = (ROOT / "docs/backup.md").read_text()
+    page = (ROOT / "docs/administrators/backup.md").read_text()
     export = re.search(r"^kubectl (get fournosjobs .*) > jobs.yaml$", page, re.MULTILINE)[1]
     restore = re.search(r"^kubectl (create -f) jobs.yaml$", page, re.MULTILINE)[1]
     await fleet.submit("done", hardware=gpus(1), run=run(template(0)))

@@ -136,7 +136,9 @@ async def test_under_the_released_role_secrets_travel_and_claims_go_unchecked(wo
 
 
 async def test_the_manuals_rdma_job_runs_once_the_cluster_allows_it(world):
-    job, patch = map(yaml.safe_load, re.findall(r"```yaml\n(.+?)```", (ROOT / "docs/rdma.md").read_text(), re.DOTALL))
+    job, patch = map(
+        yaml.safe_load, re.findall(r"```yaml\n(.+?)```", (ROOT / "docs/researchers/rdma.md").read_text(), re.DOTALL)
+    )
     for role in ("launcher", "workers"):
         job["spec"]["run"][role]["template"]["metadata"] = template("forever")["metadata"]
     await add_cluster_with(world, "east", "rdma/ib")

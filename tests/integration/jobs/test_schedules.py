@@ -104,7 +104,7 @@ async def test_before_a_swap_doctor_finds_a_kubeconfig_and_quota_can_be_kept(fle
 
 
 async def test_the_manuals_install_command_takes_none_of_the_old_operators_names(sandbox):
-    manual = (ROOT / "docs/pipelines.md").read_text()
+    manual = (ROOT / "docs/administrators/pipelines.md").read_text()
     command = re.search(r"helm install (.*?)```", manual, re.DOTALL)[1].replace("\\\n", "")
     release, chart, *flags = re.sub(r"\$\w+", "theirs", command).split()
     rendered = yaml.safe_load_all(await tool("helm", sandbox.hub, "template", release, ROOT / chart, *flags))
