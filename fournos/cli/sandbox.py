@@ -155,6 +155,20 @@ def reject(cluster: OnCluster, node: Node) -> None:
     typer.echo(f"{node} rejects new pods.")
 
 
+@node_app.command()
+def gpu_fault(cluster: OnCluster, node: Node) -> None:
+    """The node stays Ready. Its pods die of an uncorrectable ECC error, and their peers of a closed connection."""
+    _ask("node gpu-fault", cluster, node)
+    typer.echo(f"{node} has a bad GPU.")
+
+
+@node_app.command()
+def hang(cluster: OnCluster, node: Node) -> None:
+    """The node stays Ready. Its pods and their gangs stop printing, and get no nearer to their end."""
+    _ask("node hang", cluster, node)
+    typer.echo(f"The programs on {node} hang.")
+
+
 @node_app.command("heal")
 def heal_node(cluster: OnCluster, node: Node) -> None:
     """The node works again, and stops the pods that were deleted meanwhile."""

@@ -17,6 +17,8 @@ class NodeFault(StrEnum):
     KILL = "kill"
     SHUTDOWN = "shutdown"
     REJECT = "reject"
+    GPU_FAULT = "gpu-fault"
+    HANG = "hang"
 
 
 def node_fault(node: Json) -> NodeFault | None:

@@ -29,6 +29,8 @@ async def serve(
         if not (worker := worker_of(key)) or container not in worker.started_at:
             raise web.HTTPBadRequest(text=f'container "{container}" in pod "{key.name}" is waiting to start')
         since = datetime.fromisoformat(query["sinceTime"]).timestamp() if "sinceTime" in query else 0
+        since = time.time() - int(query["sinceSeconds"]) if "sinceSeconds" in query else since
+        room = int(query.get("limitBytes", 2**63))
         response, most, sent = web.StreamResponse(), int(query.get("tailLines", 2**31)), 0.0
         with suppress(ConnectionError):
             while True:
@@ -38,9 +40,11 @@ async def serve(
                     await response.prepare(request)
                 is_over = container in worker.ended_at or worker_of(key) is not worker
                 lines = [(at, text) for at, text in written(worker, container, sent, time.time()) if at >= since]
-                await response.write(_printed(lines[max(len(lines) - most, 0) :], "timestamps" in query))
+                printed = _printed(lines[max(len(lines) - most, 0) :], "timestamps" in query)[:room]
+                await response.write(printed)
+                room -= len(printed)
                 sent, most = lines[-1][0] if lines else sent, 2**31
-                if is_over or query.get("follow") != "true":
+                if is_over or not room or query.get("follow") != "true":
                     break
                 await asyncio.sleep(_POLL_SECONDS)
         return response
@@ -64,10 +68,14 @@ def written(worker: PodWorker, container: str, after: float, now: float) -> list
     last = math.floor((now if end is None else end) - start)
     first = max(1, last - _MOST_STEPS, math.floor(after - start))
     lines += [(start + step, f"simulated: step {step}") for step in range(first, last + 1)]
+    for since, until in worker.hangs_of(container):
+        lines = [(at, text) for at, text in lines if not since < at < until]
     if end is not None:
         code = worker.states[container]["terminated"]["exitCode"]
         # A follower may have been sent a step just before the end was noticed.
-        lines.append((max(end, after) + 1e-6, f"simulated: exit code {code}"))
+        if crash := worker.crash_of(container):
+            lines.append((max(end, after) + 1e-6, crash.line))
+        lines.append((max(end, after) + 2e-6, f"simulated: exit code {code}"))
     return [(at, text) for at, text in lines if at > after]
 
 

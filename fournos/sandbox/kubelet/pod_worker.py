@@ -1,6 +1,7 @@
 """The containers of one simulated pod, from waiting to terminated. It is given the time, and does no I/O."""
 
 import math
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from fournos.sandbox.kubelet.pod_guard import SimulatedGuard
@@ -18,12 +19,20 @@ _NEVER_STARTED = {
 }
 
 
+@dataclass(frozen=True)
+class Crash:
+    at: float
+    line: str
+
+
 class PodWorker:
     """`states` holds each container's state, as in a pod's status. No container is ever restarted."""
 
     def __init__(self, pod: Json, now: float) -> None:
         self.pod = pod
         self.node_shut_down = False
+        self.crash: Crash | None = None
+        self._hangs: list[tuple[float, float]] = []  # From when, until when.
         self.mains: list[Json] = pod["spec"]["containers"]
         self.inits: list[Json] = pod["spec"].get("initContainers", [])
         self._sidecars = [container for container in self.inits if is_sidecar(container)]
@@ -58,6 +67,30 @@ class PodWorker:
 
     def is_initialized(self) -> bool:
         return all(init["name"] in self.started_at if is_sidecar(init) else self.is_ready(init) for init in self.inits)
+
+    @property
+    def has_begun(self) -> bool:
+        return all(main["name"] in self.started_at for main in self.mains)
+
+    def set_hung(self, is_hung: bool, now: float) -> None:
+        was_hung = bool(self._hangs) and math.isinf(self._hangs[-1][1])
+        if is_hung and not was_hung:
+            self._hangs.append((now, math.inf))
+        elif was_hung and not is_hung:
+            self._hangs[-1] = (self._hangs[-1][0], now)
+
+    def hangs_of(self, name: str) -> list[tuple[float, float]]:
+        """Sidecars and set-up steps use no GPU, and go on."""
+        start = self.started_at[name]
+        return [(max(since, start), until) for since, until in self._hangs if until > start and self._is_main(name)]
+
+    def crash_of(self, name: str) -> Crash | None:
+        """The crash that has ended a container."""
+        is_its_end = self.crash and self._is_main(name) and self.ended_at.get(name, 0) >= self.crash.at
+        return self.crash if is_its_end else None
+
+    def _is_main(self, name: str) -> bool:
+        return any(main["name"] == name for main in self.mains)
 
     def advance(self, now: float) -> None:
         """End the programs whose time has come, and signal the others if the pod has to stop."""
@@ -120,12 +153,19 @@ class PodWorker:
                 self.ended_at[name] = max(when, self._advanced_to)
                 times = {"startedAt": stamp(self.started_at[name]), "finishedAt": stamp(self.ended_at[name])}
                 message = self._guard.report(name, when) or Script.of(self.pod, name).message
+                if not message and (crash := self.crash_of(name)):
+                    message = crash.line
                 self.states[name] = {"terminated": state | times | ({"message": message} if message else {})}
 
     def _exit(self, name: str) -> tuple[float, int]:
         """When a running container ends, and with which code: by itself, on SIGTERM, or killed."""
         script = Script.of(self.pod, name)
-        ends = [(self.started_at[name] + script.seconds, script.exit_code)]
+        done_at = self.started_at[name] + script.seconds
+        for since, until in self.hangs_of(name):
+            done_at += until - since if since < done_at else 0
+        ends = [(done_at, script.exit_code)]
+        if self.crash and self._is_main(name):
+            ends.append((self.crash.at, 1))
         if name in self._signalled_at:
             ends.append((self._signalled_at[name] + script.sigterm_seconds, script.sigterm_exit_code))
         if self._stopping_since is not None:

@@ -10,17 +10,18 @@ from typing import Self
 
 from prometheus_client import CollectorRegistry
 
+from fournos.api import ATTEMPT_LABEL
 from fournos.sandbox.faults import NodeFault, broken_images, node_fault
 from fournos.sandbox.kubelet import pod_needs, pod_status
 from fournos.sandbox.kubelet.node_lifecycle import show_fault
-from fournos.sandbox.kubelet.pod_worker import PodWorker, stamp
+from fournos.sandbox.kubelet.pod_worker import Crash, PodWorker, stamp
 from fournos.sandbox.pod_script import is_manual
 from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.errors import AlreadyExists, Forbidden, NotFound
 from hearth.kube.informer import Informer, NameInformer
 from hearth.kube.resources import CONFIG_MAPS, EVENTS, NODES, PODS, SECRETS
-from hearth.objects import Json, Key
+from hearth.objects import Json, Key, dig
 
 _RETRY_SECONDS = 1
 _REJECTIONS = {
@@ -31,6 +32,14 @@ _REJECTIONS = {
         "cannot allocate unhealthy devices nvidia.com/gpu, which is unexpected",
     ),
 }
+_ECC_ERROR = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
+_ECHO = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:29500"
+_CRASH_AFTER_SECONDS = 1
+_ECHO_AFTER_SECONDS = 0.2
+
+
+def _gang(pod: Json) -> str:
+    return str(dig(pod, "metadata", "labels", ATTEMPT_LABEL) or pod["metadata"]["uid"])
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,9 @@ class SimulatedKubelets:
         self._pods: Informer[Json] = Informer(client, PODS, dict)
         self._nodes = NameInformer(client, NODES, _Node.of)
         self._pods_by_node = self._pods.grouped(lambda pod: pod["spec"].get("nodeName", ""), lambda _: None)
+        self._pods_by_gang = self._pods.grouped(_gang, lambda _: None)
+        self._crashed_at: dict[str, float] = {}  # By gang.
+        self._hung: dict[str, set[str]] = {}  # By gang, the UIDs of its pods on nodes that hang.
         metrics = ControllerMetrics(CollectorRegistry())
         self._pod_controller = Controller("kubelet", self._sync_pod, metrics, workers=8)
         self._node_controller = Controller("node-lifecycle", self._sync_node, metrics)
@@ -72,6 +84,9 @@ class SimulatedKubelets:
             self._pod_controller.queue.add(key)
         elif old:
             self._workers.pop(old["metadata"]["uid"], None)
+            if not self._pods_by_gang.get(_gang(old)):
+                self._crashed_at.pop(_gang(old), None)
+                self._hung.pop(_gang(old), None)
 
     def _node_changed(self, name: str, old: _Node | None, new: _Node | None) -> None:
         # Only a change of fault is written to a node, so conditions and taints that were set by hand stay.
@@ -100,7 +115,7 @@ class SimulatedKubelets:
         elif pod["status"]["phase"] in pod_status.ENDED:
             if meta.get("deletionGracePeriodSeconds"):
                 await self._client.delete(PODS, meta["name"], meta["namespace"], uid=meta["uid"], grace_seconds=0)
-        elif node.fault and meta["uid"] not in self._workers:
+        elif node.fault in _REJECTIONS and meta["uid"] not in self._workers:
             reason, message = _REJECTIONS[node.fault]
             await self._warn(pod, reason, message)
             await self._write(pod, pod_status.rejected(reason, message, stamp(now)))
@@ -115,11 +130,29 @@ class SimulatedKubelets:
         worker.node_shut_down |= node.fault is NodeFault.SHUTDOWN
         worker.advance(now)
         errors = worker.start(await self._available(pod), now) if worker.is_starting else []
+        self._pass_on_faults(worker, node, now)
         for error in errors:
             await self._warn(pod, error.event_reason, error.message)
         await self._write(pod, pod_status.reported(worker, stamp(now)))
         due = min(worker.next_exit - time.time(), _RETRY_SECONDS if errors else math.inf)
         return None if math.isinf(due) else max(due, 0)
+
+    def _pass_on_faults(self, worker: PodWorker, node: _Node, now: float) -> None:
+        """A bad GPU or a hang on one node reaches the whole gang."""
+        pod, gang = worker.pod, _gang(worker.pod)
+        hung = self._hung.setdefault(gang, set())
+        before = (bool(hung), gang in self._crashed_at)
+        (hung.add if node.fault is NodeFault.HANG else hung.discard)(pod["metadata"]["uid"])
+        worker.set_hung(bool(hung), now)
+        if worker.has_begun and not worker.crash:
+            if node.fault is NodeFault.GPU_FAULT:
+                worker.crash = Crash(max(now, max(worker.started_at.values()) + _CRASH_AFTER_SECONDS), _ECC_ERROR)
+                self._crashed_at.setdefault(gang, worker.crash.at)
+            elif gang in self._crashed_at:
+                worker.crash = Crash(max(now, self._crashed_at[gang]) + _ECHO_AFTER_SECONDS, _ECHO)
+        if before != (bool(hung), gang in self._crashed_at):
+            for key in self._pods_by_gang.get(gang, ()):
+                self._pod_controller.queue.add(key)
 
     async def _available(self, pod: Json) -> pod_needs.Available:
         """Read live: a cache could miss a Secret that was made just before its pod."""

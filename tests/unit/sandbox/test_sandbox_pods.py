@@ -4,9 +4,10 @@ import math
 
 import pytest
 
+from fournos.sandbox.kubelet.pod_logs import written
 from fournos.sandbox.kubelet.pod_needs import Available, MountedObject, mount_error, start_error
 from fournos.sandbox.kubelet.pod_status import reported
-from fournos.sandbox.kubelet.pod_worker import PodWorker
+from fournos.sandbox.kubelet.pod_worker import Crash, PodWorker
 from fournos.sandbox.pod_script import EXIT_CODE, RUN_SECONDS, SIGTERM_EXIT_CODE, SIGTERM_SECONDS, Script
 
 NOTHING = Available({})
@@ -125,3 +126,29 @@ def test_what_fails_a_mount(volume, cause):
     subject = pod(containers=[MAIN | {"volumeMounts": [{"name": "v"}]}], volumes=[{"name": "v"} | volume])
     error = mount_error(subject, Available({MountedObject("Secret", "token"): {"a"}}))
     assert (error and error.message.partition(" : ")[2]) == cause
+
+
+def started(seconds):
+    subject = pod({RUN_SECONDS: seconds}, initContainers=[SIDECAR], nodeName="node-0")
+    subject["metadata"]["name"] = "train"
+    worker = PodWorker(subject, 100)
+    worker.start(NOTHING, 100)
+    return worker
+
+
+def test_a_hung_program_is_silent_and_gets_no_nearer_to_its_end():
+    worker = started("5")
+    worker.set_hung(True, 102.5)
+    assert worker.next_exit == math.inf
+    assert [written(worker, name, 0, 110)[-1][0] for name in ("main", "proxy")] == [102, 110]
+    worker.set_hung(False, 110.5)
+    assert worker.next_exit == 113
+    assert [at for at, _ in written(worker, "main", 0, 112)] == [100, 101, 102, 111, 112]
+
+
+def test_a_crashed_program_leaves_its_error_in_its_log():
+    worker = started("forever")
+    worker.crash = Crash(101.5, "ECC")
+    worker.advance(102)
+    assert worker.phase == "Failed"
+    assert [text for _, text in written(worker, "main", 101, 200)] == ["ECC", "simulated: exit code 1"]
