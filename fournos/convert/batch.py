@@ -3,29 +3,12 @@
 import copy
 from typing import Literal
 
-from fournos.convert import batch_gang, pods, sweeps
+from fournos.convert import batch_gang, pod_failure_policy, pods, sweeps
 from fournos.convert.batch_gang import INDEX_KEY, INDEX_VARIABLE
 from fournos.convert.kubeflow import DEFAULT_BACKOFF_LIMIT, MAX_WORKERS
+from fournos.convert.pod_failure_policy import PodFailurePolicy
 from fournos.convert.source import ConversionError, Count, Part, Positive, Source, stated
 from hearth.objects import Json, dig
-
-# Kubernetes sets no limit to the disruptions that it ignores. No real job comes near this one.
-_IGNORED_DISRUPTIONS = 1000
-
-
-class _PodCondition(Part):
-    type: str
-    status: str = "True"
-
-
-class _FailureRule(Part):
-    action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
-    on_exit_codes: Json | None = None
-    on_pod_conditions: tuple[_PodCondition, ...] = ()
-
-
-class _FailurePolicy(Part):
-    rules: tuple[Json, ...] = ()
 
 
 class _Spec(Part):
@@ -38,7 +21,7 @@ class _Spec(Part):
     active_deadline_seconds: Positive | None = None
     ttl_seconds_after_finished: Count | None = None
     suspend: bool = False
-    pod_failure_policy: _FailurePolicy = _FailurePolicy()
+    pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
     # The API server fills these in, so an exported Job has them.
     selector: Json | None = None
     manual_selector: bool = False
@@ -58,7 +41,7 @@ def convert(source: Source) -> list[Json]:
     limits = (spec.backoff_limit_per_index, spec.backoff_limit, DEFAULT_BACKOFF_LIMIT)
     run = stated(
         backoffLimit=next(limit for limit in limits if limit is not None),
-        disruptionLimit=_disruption_limit(source, spec.pod_failure_policy),
+        **pod_failure_policy.to_run(source, spec.pod_failure_policy, pod.containers[0].get("name")),
         activeDeadlineSeconds=spec.active_deadline_seconds,
         setPythonPath=False,
         launcher={"template": pod.template},
@@ -98,20 +81,6 @@ def _read_pod(source: Source, spec: _Spec, count: int) -> tuple[pods.PodTemplate
     batch_gang.connect(source, pod, subdomain, why, indexed=spec.completion_mode == "Indexed")
     source.warn(f"its {count} pods reach each other, so they become one job, and start and restart together")
     return pod, count
-
-
-def _disruption_limit(source: Source, policy: _FailurePolicy) -> int | None:
-    """The first rule for DisruptionTarget decides. Without a limit, a disruption counts as a failure does."""
-    limits = []
-    for index, each in enumerate(policy.rules):
-        rule = source.read(_FailureRule, each, path := f"spec.podFailurePolicy.rules.{index}")
-        matches = [(one.type, one.status) == ("DisruptionTarget", "True") for one in rule.on_pod_conditions]
-        if any(matches):
-            limits.append({"Ignore": _IGNORED_DISRUPTIONS, "Count": None}.get(rule.action, 0))
-        if not (matches and all(matches)):
-            what = "onPodConditions other than DisruptionTarget" if matches else "onExitCodes"
-            source.leave_out(f"{what} in {path}", "such a failure counts against backoffLimit")
-    return limits[0] if limits else None
 
 
 def _with_index(job: Json, index: int) -> Json:

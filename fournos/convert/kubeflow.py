@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fournos.api import FailureAction
 from fournos.convert import pods
 from fournos.convert.source import ConversionError, Count, Part, Positive, Source, stated
 from hearth.objects import Json
@@ -23,6 +24,10 @@ class RunPolicy(Part):
     ttl_seconds_after_finished: Count | None = None
     clean_pod_policy: CleanPodPolicy | None = None
     suspend: bool = False
+
+    @property
+    def retries(self) -> int:
+        return DEFAULT_BACKOFF_LIMIT if self.backoff_limit is None else self.backoff_limit
 
 
 class _ReplicaSpec(Part):
@@ -64,7 +69,7 @@ def read_roles(
     return roles.get(head), roles.get("Worker")
 
 
-def backoff_limit(source: Source, policy: RunPolicy, roles: Sequence[Replicas], default: str) -> int:
+def restarts(source: Source, policy: RunPolicy, roles: Sequence[Replicas], default: str) -> Json:
     """The training operator restarts single pods, by each role's policy. Fournos restarts all or none."""
     policies = {role.path: role.restart_policy or default for role in roles}
     if "Never" in policies.values():
@@ -72,16 +77,19 @@ def backoff_limit(source: Source, policy: RunPolicy, roles: Sequence[Replicas], 
             source.leave_out(f"{path}.restartPolicy", "all pods restart together, and another role's is Never")
         if policy.backoff_limit:
             source.leave_out("spec.runPolicy.backoffLimit", "a role's restartPolicy is Never")
-        return 0
+        return {"backoffLimit": 0}
+    by_exit_code = set(policies.values()) == {"ExitCode"}
     for path, each in policies.items():
-        if each != "OnFailure":
+        if each != "OnFailure" and not by_exit_code:
             source.warn(f"{path}.restartPolicy {each} becomes OnFailure: any failure restarts all pods")
     if policy.backoff_limit is None:
         source.warn(
             f"restartPolicy without spec.runPolicy.backoffLimit restarts for ever; "
             f"this job restarts at most {DEFAULT_BACKOFF_LIMIT} times"
         )
-    return DEFAULT_BACKOFF_LIMIT if policy.backoff_limit is None else policy.backoff_limit
+    # Under ExitCode, only a program that a signal has ended is tried again.
+    rules = [{"action": FailureAction.FAIL.value, "exitCodes": list(range(1, 128))}] if by_exit_code else None
+    return stated(backoffLimit=policy.retries, failureRules=rules)
 
 
 def job(source: Source, policy: RunPolicy, hardware: Json | None, run: Json, launcher: Json, workers: Json) -> Json:

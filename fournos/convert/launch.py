@@ -39,6 +39,10 @@ class LaunchOptions:
     lease: timedelta | None = None
     # The content of each, by its name.
     files: Mapping[str, bytes] = field(default_factory=dict)
+    retries: int | None = None
+    hang_timeout: timedelta | None = None
+    time: timedelta | None = None
+    grace: timedelta | None = None
 
     def to_job(self) -> Json:
         try:
@@ -47,14 +51,18 @@ class LaunchOptions:
             raise ConversionError(f"--env: {error}") from None
         hardware = self._hardware()
         gpus_per_node = hardware["gpuCount"] // self.nodes if hardware else 0
-        template = {"spec": {"containers": [self._container(env, gpus_per_node)]}}
+        containers = [self._container(env, gpus_per_node)]
+        template = {"spec": stated(containers=containers, terminationGracePeriodSeconds=_seconds(self.grace))}
         if self.files:
             template = self._with_files(template)
         run = stated(
             framework=Framework.TORCH.value,
             setPythonPath=False,
             waitForWorkers=self.nodes > 1 or None,
+            backoffLimit=self.retries,
             disruptionLimit=self.restarts,
+            hangTimeoutSeconds=_seconds(self.hang_timeout),
+            activeDeadlineSeconds=_seconds(self.time),
             launcher={"template": template},
             workers={"replicas": self.nodes - 1, "template": template} if self.nodes > 1 else None,
         )
@@ -75,8 +83,7 @@ class LaunchOptions:
             if self.lease:
                 raise ConversionError("--lease applies only to a job that restarts; add --restarts N")
             return None
-        seconds = int(self.lease.total_seconds()) if self.lease else None
-        return stated(policy="Always", maxRedirects=self.restarts, lostAfterSeconds=seconds)
+        return stated(policy="Always", maxRedirects=self.restarts, lostAfterSeconds=_seconds(self.lease))
 
     def _container(self, env: dict[str, str], gpus: int) -> Json:
         if not re.fullmatch(r"\S+", self.image):
@@ -132,3 +139,7 @@ class LaunchOptions:
         scripts = (word.rpartition(".")[0] for word in self.command if re.fullmatch(r"[^-\s]\S*\.(py|sh)", word))
         name = next(scripts, self.image).rpartition("/")[2]
         return "-".join(re.findall(r"[a-z0-9]+", re.split("[:@]", name)[0].lower()))[:30].rstrip("-") or "job"
+
+
+def _seconds(length: timedelta | None) -> int | None:
+    return int(length.total_seconds()) if length else None

@@ -48,10 +48,10 @@ def convert(source: Source) -> list[Json]:
     if is_v1 and workers:
         source.warn("apiVersion kubeflow.org/v1 reaches workers by kubectl exec; here the image needs ssh and sshd")
     if is_v1:
-        backoff_limit = kubeflow.backoff_limit(source, policy, [launcher], default="Never")
+        restarts = kubeflow.restarts(source, policy, [launcher], default="Never")
     else:
         # The launcher is a batch Job, which is tried again under either of its restart policies.
-        backoff_limit = kubeflow.DEFAULT_BACKOFF_LIMIT if policy.backoff_limit is None else policy.backoff_limit
+        restarts = {"backoffLimit": policy.retries}
     if workers and workers.restart_policy not in (None, "Never"):
         source.leave_out(f"{workers.path}.restartPolicy", "a worker's failure restarts all pods, within backoffLimit")
 
@@ -62,7 +62,7 @@ def convert(source: Source) -> list[Json]:
         launcherCreationPolicy=spec.launcher_creation_policy or ("WaitForWorkersReady" if is_v1 else None),
         sshAuthMountPath=spec.ssh_auth_mount_path or None,
         mainContainer=_main_container(source, spec.main_container, [role.pod for role in (launcher, workers) if role]),
-        backoffLimit=backoff_limit,
+        **restarts,
     )
     others = {"replicas": workers.count, "template": workers.pod.template} if workers else {}
     return [kubeflow.job(source, policy, hardware, run, launcher.pod.template, others)]

@@ -60,7 +60,7 @@ def convert(source: Source) -> list[Json]:
         slotsPerWorker=slots,
         mainContainer=_main_container(source, [role.pod for role in roles]),
         waitForWorkers=(nodes > 1 and _workers_may_finish(spec, has_master=master is not None)) or None,
-        backoffLimit=kubeflow.backoff_limit(source, spec.run_policy, roles, default="OnFailure"),
+        **kubeflow.restarts(source, spec.run_policy, roles, default="OnFailure"),
     )
     others = {"replicas": nodes - 1, "template": roles[-1].pod.template}
     return [kubeflow.job(source, spec.run_policy, hardware, run, launcher.template, others)]

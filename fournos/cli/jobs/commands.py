@@ -1,7 +1,7 @@
 """The arguments and help of the commands for jobs. The work is imported when one runs, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -32,6 +32,10 @@ MaxRunning = Annotated[
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")]
 Check = Annotated[bool, typer.Option(help="First see whether it could run, and refuse it if not.")]
 WaitForEnd = Annotated[bool, typer.Option("--wait", help="Wait, and exit with 3 unless every job succeeds.")]
+
+
+def _duration(description: str) -> Any:
+    return typer.Option(metavar="TIME", callback=check_duration, help=description)
 
 
 @on_hub()
@@ -141,14 +145,17 @@ def launch(
     ] = None,
     restarts: Annotated[
         int | None,
-        typer.Option(min=0, metavar="N", help="Restart it this often if its node or cluster dies, one copy at a time."),
-    ] = None,
-    lease: Annotated[
-        str | None,
         typer.Option(
-            metavar="TIME", callback=check_duration, help="With --restarts, how long it may run out of touch; else 5m."
+            min=0, metavar="N", help="Restart it this often if a GPU, node or cluster fails, one copy at a time."
         ),
     ] = None,
+    lease: Annotated[str | None, _duration("With --restarts, how long it may run out of touch; else 5m.")] = None,
+    retries: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Restart it this often if the program itself fails.")
+    ] = None,
+    hang_timeout: Annotated[str | None, _duration("End an attempt that prints nothing for this long.")] = None,
+    time: Annotated[str | None, _duration("Fail it this long after its launch, restarts included.")] = None,
+    grace: Annotated[str | None, _duration("How long it has from SIGTERM to SIGKILL; else 30s.")] = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     dry_run: DryRun = False,
@@ -181,6 +188,8 @@ def launch(
             restarts,
             duration(lease) if lease else None,
             convert.read_files(file or ()),
+            retries,
+            *(duration(each) if each else None for each in (hang_timeout, time, grace)),
         ).to_job()
     except ConversionError as error:
         raise CommandError(str(error), Exit.USAGE) from None

@@ -184,6 +184,39 @@ def test_a_pod_failure_policy_says_what_a_disruption_costs(rules, limit):
     assert spec_of(batch(backoffLimit=0, podFailurePolicy={"rules": rules})).run.disruption_limit == limit
 
 
+def on_exit(action, operator, *values, **more):
+    return {"action": action, "onExitCodes": {"operator": operator, "values": list(values)} | more}
+
+
+def with_rules(*rules):
+    return batch(podFailurePolicy={"rules": list(rules)})
+
+
+@pytest.mark.parametrize(
+    ("document", "actions", "limit"),
+    cases(
+        fail=(with_rules(on_exit("FailJob", "In", 42, containerName="pytorch")), [None, "Fail", None], None),
+        ignore=(with_rules(on_exit("Ignore", "In", 42, 137)), [None, "Restart", "Restart"], 1000),
+        all_but=(with_rules(on_exit("FailIndex", "NotIn", 0, 42)), ["Fail", None, "Fail"], None),
+        counted_first=(
+            with_rules(on_exit("Count", "In", 1), on_exit("FailJob", "NotIn", 137)),
+            [None, "Fail", None],
+            None,
+        ),
+        shadowed=(with_rules(on_exit("FailJob", "In", 1), on_exit("Ignore", "In", 1)), ["Fail", None, None], None),
+        pytorch=(pytorch({"Master": role(policy="ExitCode")}), ["Fail", "Fail", None], None),
+        mpi_v1=(mpi(role(gpus=0, policy="ExitCode"), version="v1"), ["Fail", "Fail", None], None),
+        roles_differ=(pytorch({"Master": role(policy="ExitCode"), "Worker": role()}), [None, None, None], None),
+    ),
+)
+def test_what_the_exit_codes_1_42_and_137_lead_to(document, actions, limit):
+    run = spec_of(document).run
+    decided = [
+        next((each.action for each in run.failure_rules if code in each.exit_codes), None) for code in (1, 42, 137)
+    ]
+    assert (decided, run.disruption_limit, run.backoff_limit) == (actions, limit, 6)
+
+
 CLEANED = {"cleanPodPolicy": "Running"}
 
 
@@ -364,10 +397,9 @@ def with_variable(name, **value):
 @pytest.mark.parametrize(
     ("document", "named"),
     cases(
-        exit_codes=(
-            batch(podFailurePolicy={"rules": [{"action": "FailJob", "onExitCodes": {"values": [42]}}]}),
-            "onExitCodes in spec.podFailurePolicy.rules.0 is left out",
-        ),
+        a_sidecars_exit=(with_rules(on_exit("FailJob", "In", 42, containerName="proxy")), "rules.0 is left out"),
+        ignoring_one_ignores_all=(with_rules(on_exit("Ignore", "In", 42)), "are ignored as well"),
+        at_odds=(with_rules(on_exit("Ignore", "In", 42), on_disruption("FailJob")), "rule for DisruptionTarget"),
         templates_policy=(pytorch({"Master": role(restartPolicy="Never")}), "Master.template.spec.restartPolicy"),
         no_replicas=(mpi(worker=role(None)), "without replicas, the operator starts no worker"),
         misspelt=(batch(backofLimit=1), "spec.backofLimit"),
@@ -381,7 +413,7 @@ def with_variable(name, **value):
         discovery=(mpi(role(containers=[container(args=["/etc/mpi/discover_hosts.sh"])])), "discover_hosts.sh"),
         in_a_role=(pytorch({"Master": role() | {"size": 1}}), "spec.pytorchReplicaSpecs.Master.size"),
         elastic=(pytorch(elasticPolicy={"maxReplicas": 4}), "spec.elasticPolicy.maxReplicas"),
-        exit_code=(pytorch({"Master": role(policy="ExitCode")}), "restartPolicy ExitCode"),
+        exit_code=(pytorch({"Master": role(policy="ExitCode"), "Worker": role()}), "restartPolicy ExitCode"),
         own_rank=(pytorch(with_variable("RANK", value="0")), "the value of RANK"),
         host=(pytorch(with_variable("PEER", value="train-worker-1:80")), "train-worker-1"),
         operators_label=(
@@ -442,7 +474,9 @@ def test_a_wrong_value_anywhere_is_converted_or_refused(data):
     indexed = batch(template(**pod) | {"metadata": {"labels": {}}}, completions=2, completionMode="Indexed")
     own = to_jobs(batch(template(**pod), {"labels": {"a": "b"}})).jobs[0]
     samples = [pytorch({"Master": role(**pod)}, elasticPolicy={}), mpi(worker=role(**pod)), indexed, own]
-    samples.append(gang(["train-0.peers"], podFailurePolicy={"rules": [on_disruption("Ignore")]}))
+    samples.append(
+        gang(["train-0.peers"], podFailurePolicy={"rules": [on_disruption("Ignore"), on_exit("FailJob", "In", 1)]})
+    )
     document = copy.deepcopy(data.draw(st.sampled_from(samples)))
     parent, key = data.draw(st.sampled_from(list(places(document))))
     parent[key] = data.draw(st.sampled_from([None, True, -1, 1.5, "", "x", [], ["x"], [{}], {}, {"x": []}]))
@@ -481,6 +515,14 @@ def test_launch_sets_the_lease_and_waits_for_every_node():
     spec = LaunchOptions("a", nodes=2, restarts=3, lease=timedelta(minutes=2)).to_job()["spec"]
     assert spec["failover"] == {"policy": "Always", "maxRedirects": 3, "lostAfterSeconds": 120}
     assert spec["run"]["waitForWorkers"]
+
+
+def test_launch_sets_retries_and_times():
+    times = {"hang_timeout": timedelta(minutes=20), "time": timedelta(days=3), "grace": timedelta(minutes=5)}
+    spec = JobSpec.parse(LaunchOptions("a", nodes=2, retries=4, **times).to_job()["spec"])
+    run = spec.run
+    assert (run.backoff_limit, run.hang_timeout_seconds, run.active_deadline_seconds) == (4, 1200, 259200)
+    assert [each["spec"]["terminationGracePeriodSeconds"] for each in pods_of(spec)] == [300, 300]
 
 
 def test_launch_takes_files_along_and_restarts():
