@@ -143,6 +143,7 @@ class Attempt(Model):
     node_at_fault: Annotated[bool | None, Doc("No user could have brought that about.")] = None
     finished_at: datetime | None = None
     closed_at: Annotated[datetime | None, Doc("When finishedAt was stored, if that was later.")] = None
+    resumed_at: Annotated[datetime | None, Doc("When the job was last resumed, before the next attempt.")] = None
     abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
     gpus: Annotated[AdmittedGpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
 

@@ -42,7 +42,8 @@ class FournosMetrics(Collector):
         old = job.status
         if new.redirect_count > old.redirect_count and new.redirects and job.traits.gpus:
             self._redirects[new.redirects[-1].origin, job.traits.gpus.gpu_type] += 1
-        if (ended := new.attempt) and ended.finished_at and ended.cause and ended != old.attempt:
+        counted = old.attempt.uid if old.attempt and old.attempt.finished_at else None
+        if (ended := new.attempt) and ended.finished_at and ended.cause and ended.uid != counted:
             self._endings[ended.cluster, ended.cause] += 1
         if new.holds_quota and not old.holds_quota:
             waiting = old.condition(WORKLOAD_ADMITTED)

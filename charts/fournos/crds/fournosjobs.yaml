@@ -369,6 +369,8 @@ spec:
                   nodeAtFault: {type: boolean, description: No user could have brought that about.}
                   finishedAt: {type: string, format: date-time}
                   closedAt: {type: string, format: date-time, description: 'When finishedAt was stored, if that was later.'}
+                  resumedAt: {type: string, format: date-time, description: 'When the job was last resumed, before the next
+                      attempt.'}
                   abandoned: {type: boolean, description: Given up without seeing its pods go.}
                   gpus:
                     type: object
@@ -471,6 +473,8 @@ spec:
                     nodeAtFault: {type: boolean, description: No user could have brought that about.}
                     finishedAt: {type: string, format: date-time}
                     closedAt: {type: string, format: date-time, description: 'When finishedAt was stored, if that was later.'}
+                    resumedAt: {type: string, format: date-time, description: 'When the job was last resumed, before the next
+                        attempt.'}
                     abandoned: {type: boolean, description: Given up without seeing its pods go.}
                     gpus:
                       type: object

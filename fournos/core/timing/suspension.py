@@ -23,4 +23,5 @@ def resumed(s: Snapshot) -> Snapshot:
     """Neither its age nor the time that it was suspended for counts as waiting."""
     if s.status.phase is not Phase.SUSPENDED:
         return s
-    return s.with_status(replace(s.status.without_condition(WORKLOAD_ADMITTED), queued_at=s.stamp))
+    attempt = s.status.attempt and replace(s.status.attempt, resumed_at=s.stamp)
+    return s.with_status(replace(s.status.without_condition(WORKLOAD_ADMITTED), queued_at=s.stamp, attempt=attempt))
