@@ -113,7 +113,7 @@ class Hearth(Generic[J]):
         caches.secrets.on_change(lambda name, *_: self._secrets.queue.add(name), replay=True)
         caches.flavors.on_change(lambda name, *_: self._clusters.queue.add(name))
         self._jobs.on_change(self._job_changed, replay=True)
-        if self._shared.teams:
+        if self._shared.uses_cohort:
             self._jobs.on_change(self._count_claims, replay=True)
         self._node_cache.on_change(self._node_changed)
         for informer in (caches.flavors, caches.cluster_queues, caches.cohorts):

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, field_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hearth.objects import DNS_LABEL
-from hearth.teams import Team, check_teams, default_team
+from hearth.teams import DEFAULT_NAMESPACE, Team, check_teams, default_team
 
 
 def _check_namespace(name: str) -> str:
@@ -31,7 +31,7 @@ class SharedSettings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="FOURNOS_", env_ignore_empty=True, frozen=True)
 
-    workload_namespace: Namespace = "fournos"
+    workload_namespace: Namespace = DEFAULT_NAMESPACE
     secrets_namespace: Namespace = Field(default_factory=lambda data: data.get("workload_namespace", ""))
     clock_skew_sec: Seconds = 10
     target_namespace: Namespace = "fournos-jobs"
@@ -63,6 +63,11 @@ class SharedSettings(BaseSettings):
     def all_teams(self) -> tuple[Team, ...]:
         """The workload namespace's own team, then the others."""
         return (default_team(self.workload_namespace), *self.teams)
+
+    @property
+    def uses_cohort(self) -> bool:
+        """Several teams borrow their quota from a Cohort. The default team alone has it in its ClusterQueue."""
+        return bool(self.teams)
 
     def team_of(self, namespace: str) -> Team | None:
         return next((team for team in self.all_teams if team.namespace == namespace), None)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from hearth.objects import DNS_LABEL
 
 DEFAULT_TEAM = "default"
+DEFAULT_NAMESPACE = "fournos"
 # The chart puts them on the default team's ClusterQueue, which every member may read.
 TEAMS_ANNOTATION = "fournos.dev/teams"
 WORKLOAD_NAMESPACE_ANNOTATION = "fournos.dev/workload-namespace"
@@ -46,7 +47,8 @@ class Team:
         return shared_name if self.is_default else f"{shared_name}-{self.name}"
 
 
-def default_team(workload_namespace: str) -> Team:
+def default_team(workload_namespace: str = DEFAULT_NAMESPACE) -> Team:
+    """Every installation has it. It has no limits, may do everything, and no cluster is closed to it."""
     return Team(DEFAULT_TEAM, workload_namespace, allow=EVERYTHING)
 
 

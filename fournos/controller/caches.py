@@ -41,7 +41,7 @@ class JobCaches:
         self._settings = settings
         self._fleets, self._outdated = dict.fromkeys(namespaces, Fleet()), True
         self._fleet_handlers: dict[str, list[Callable[[Fleet, Fleet], None]]] = {each: [] for each in namespaces}
-        self._reservations = Reservations(settings.all_teams if settings.teams else ())
+        self._reservations = Reservations(settings.all_teams)
         self._read_handlers: list[Callable[[], Awaitable[None]]] = []
         self.usage = GpuUsage(settings.gpu_resource_prefix)
         self.free_quota = FreeQuota(self.usage, self.fleet)
@@ -137,7 +137,7 @@ class JobCaches:
             priorities=self.priorities,
             gpu_prefix=self._settings.gpu_resource_prefix,
             cohorts=self._sources.cohorts,
-            team=team if self._settings.teams else None,
+            team=team,
         )
 
     def _track_holder(self, key: Key, old: Workload | None, new: Workload | None) -> None:

@@ -236,7 +236,7 @@ class Fournos(Listener):
             self._replan()
             for cluster in filter(None, (each.flavor for each in (old, new) if each)):
                 self._report_room(cluster)
-            if self._settings.teams:
+            if self._settings.uses_cohort:
                 self._scheduler_cache.shares_changed()
                 self._wake_in_turn(self._scheduler_cache.keepers)  # Their team may have reached its limit.
         held = [workload.flavor if workload and workload.holds_cluster else None for workload in (old, new)]

@@ -24,8 +24,6 @@ class Reservations:
 
     def shares(self, fleet: Fleet) -> Shares:
         """`fleet` is as a team without limits sees it."""
-        if not self._teams:
-            return Shares()
         if self._known is None or self._known[0] is not fleet:
             capacity: dict[str, float] = defaultdict(float)
             for cluster in (each for each in fleet.clusters.values() if not each.out_of_service):

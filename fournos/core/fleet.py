@@ -22,7 +22,7 @@ from hearth.kueue import (
 from hearth.objects import Json
 from hearth.quota.handover import settled
 from hearth.quota.holds import true_groups
-from hearth.teams import Team
+from hearth.teams import Team, default_team
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,8 +118,7 @@ class ClusterView:
 class QueueConfig:
     """What holds for every job of one team alike."""
 
-    # None without teams.
-    team: Team | None = None
+    team: Team = field(default_factory=default_team)
     gpu_prefix: str = "fournos/gpu-"
     problem: str | None = None
     resources: frozenset[str] = frozenset()
@@ -149,9 +148,9 @@ def build_fleet(
     priorities: Mapping[str, int],
     gpu_prefix: str,
     cohorts: Mapping[str, Queue],
-    team: Team | None,
+    team: Team,
 ) -> Fleet:
-    """As `team` sees it, which is None without teams."""
+    """As `team` sees it."""
     queue = queues.get(local_queue.cluster_queue) if local_queue else None
     groups = true_groups(queue)[0] if queue else []
     quotas = dict(entries(groups))
@@ -207,7 +206,7 @@ def _view(
     cluster: Cluster | None,
     quota: Mapping[str, float],
     ceiling: Mapping[str, float],
-    team: Team | None,
+    team: Team,
 ) -> ClusterView:
     labelled = bool(flavor and flavor.quarantined)
     if cluster is None:
@@ -225,7 +224,7 @@ def _view(
         draining=cluster.spec.cordoned and cluster.spec.drain,
         leaving=cluster.meta.deleting,
         cannot_launch=refusal or bad_patch or None,
-        closed=next((each.message for each in cluster.status.closed_to if team and each.team == team.name), None),
+        closed=next((each.message for each in cluster.status.closed_to if each.team == team.name), None),
         cannot_fence=cluster.status.cannot_fence,
         clock_offset_seconds=cluster.status.clock_offset_seconds or 0,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),

@@ -111,7 +111,7 @@ class Snapshot:
     def before_admission(self, room: ClusterCapacity) -> ClusterCapacity:
         """The room as it was when the job was let in: without its pods, and without its part of its team's share."""
         room, workload = room.without(self.job.meta.key), self.own_workload
-        if not (workload and workload.flavor and room.keeper and self.shares.teams):
+        if not (workload and workload.flavor and room.keeper):
             return room
         shares = self.shares.minus(self.job.meta.namespace, workload.flavor, workload.demand.requests)
         return replace(room, shares=shares.current)

@@ -130,21 +130,24 @@ class Hub:
     def in_namespace(self, jobs: str) -> "Hub":
         return replace(self, namespaces=replace(self.namespaces, jobs=jobs))
 
-    async def installation(self) -> Installation | None:
-        """The one that the jobs' namespace belongs to, or else the hub's only one. None without teams."""
+    async def installation(self) -> Installation:
+        """The one that the jobs' namespace belongs to, or else the hub's only one."""
         namespace, found = self.namespaces.jobs, []
         with suppress(Forbidden, NotFound):
             found = list(filter(None, (await self.read(CLUSTER_QUEUES, Installation.of, namespaced=False)).values()))
-        if own := next((each for each in found if each.team_of(namespace)), None):
+        if own := next((each for each in found if each.serves(namespace)), None):
             return own
         # A namespace with a LocalQueue of its own may belong to another installation.
-        return found[0] if len(found) == 1 and not await self._has_local_queue(namespace) else None
+        if len(found) == 1 and not await self._has_local_queue(namespace):
+            return found[0]
+        return Installation((default_team(namespace),), self.namespaces.clusters, self.namespaces.secrets)
 
     async def outside_teams(self) -> "Hub":
         """Clusters and kubeconfigs are looked for beside the jobs by default, but are never in a team's namespace."""
         own = self.namespaces
-        if own.jobs not in (own.clusters, own.secrets) or not (found := await self.installation()):
+        if own.jobs not in (own.clusters, own.secrets):
             return self
+        found = await self.installation()
         of_teams = {team.namespace for team in found.teams if not team.is_default}
         clusters = found.clusters_namespace if own.clusters in of_teams else own.clusters
         secrets = found.secrets_namespace if own.secrets in of_teams else own.secrets
@@ -152,20 +155,24 @@ class Hub:
         return replace(self, namespaces=Namespaces(own.jobs, clusters, secrets))
 
     async def teams(self) -> tuple[Team, ...]:
-        """The default team, then the chart's. Without `teams`, the jobs' namespace is the default team."""
-        found = await self.installation()
-        return found.teams if found else (default_team(self.namespaces.jobs),)
+        """The default team, then the chart's."""
+        return (await self.installation()).teams
 
-    async def team(self) -> Team | None:
-        """Whose the jobs' namespace is. None without teams."""
-        found = await self.installation()
-        return found.team_of(self.namespaces.jobs) if found else None
+    async def team(self) -> Team:
+        """Whose the jobs' namespace is."""
+        return (await self.installation()).team_of(self.namespaces.jobs)
+
+    async def team_queues(self) -> set[str]:
+        """The names of the teams' ClusterQueues."""
+        if (found := await self.installation()).cohort:
+            return {team.qualify(found.cohort) for team in found.teams}
+        return {(await self.load(LOCAL_QUEUES, self.settings.kueue_local_queue_name, LocalQueue.of)).cluster_queue}
 
     async def gpu_usage(self, own_workloads: Iterable[Workload]) -> GpuUsage:
         """Of the whole fleet. Other teams' Workloads are not for everyone to read, but their queues are."""
-        usage = GpuUsage(self.settings.gpu_resource_prefix, own_workloads)
-        if found := await self.installation():
-            usage.team = found.team_of(self.namespaces.jobs)
+        usage, found = GpuUsage(self.settings.gpu_resource_prefix, own_workloads), await self.installation()
+        usage.team = found.team_of(self.namespaces.jobs)
+        if found.cohort:
             for queue in (await self.read(CLUSTER_QUEUES, TeamQueue.of, namespaced=False)).values():
                 found.count(queue, usage, [self.namespaces.jobs])
         return usage

@@ -60,8 +60,7 @@ async def place_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator
         if isinstance(problem, TransientError):
             raise ServerError(f"{_explained(problem)}; {second}") from None
         raise CommandError(f"{_explained(problem)}; {second}") from None
-    team = await hub.team()
-    namespace = hub.settings.target_namespace_of(team) if team else hub.settings.target_namespace
+    namespace = hub.settings.target_namespace_of(await hub.team())
     async with target_client(credentials) as client:
         yield PodLogSource.of(client, namespace, job, attempt)
 

@@ -155,7 +155,7 @@ async def _check(hub: Hub, document: Json, subject: str, dry_run: bool) -> None:
     hub = hub.in_namespace(job.meta.namespace)
     subject, team = subject or f"job {job.meta.name if dry_run else _given_name(manifest)}", await hub.team()
     job = replace(job, status=permissions.with_sharing(job, team))
-    if mistake := validation.check(job, None, team):
+    if mistake := validation.for_team(job, team):
         raise CommandError(f"{subject} would fail: {mistake.message}")
     if job.traits.takes_cluster and job.spec.exclusive is None and not job.traits.locks:
         hub.warn(f"{subject} takes all of cluster {job.spec.cluster}, being pinned; exclusive: false shares it")

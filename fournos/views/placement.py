@@ -48,7 +48,7 @@ def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
         return f"it is locked by team {other}"
     if gpus and (used := usage.used(name, gpus.gpu_type)):
         team = s.fleet.queue.team
-        if team and (limit := team.limits.get(name, {}).get(gpus.gpu_type)) is not None:
+        if (limit := team.limits.get(name, {}).get(gpus.gpu_type)) is not None:
             own = used - usage.used_by_other_teams(name, gpus.gpu_type)
             return f"{used} of its {gpus.gpu_type} GPUs are in use, {own} by team {team.name}, whose limit is {limit}"
         return f"{used} of its {cluster.quota.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs are in use"

@@ -8,7 +8,7 @@ from fournos.core.workload import Demand, Workload
 from fournos.views.cells import Row, cell
 from hearth.kueue import SLOT_RESOURCE
 from hearth.objects import listing
-from hearth.teams import Team
+from hearth.teams import DEFAULT_TEAM, Team
 
 # Stands for every cluster that neither of two Workloads names.
 _ANY_OTHER = "*"
@@ -30,7 +30,7 @@ def waits_its_turn(job: Job) -> bool:
     return is_waiting(job) and _reason(job) in ("Pending", "Locked")
 
 
-def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload], team: Team | None = None) -> Row:
+def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload], teams: Collection[Team]) -> Row:
     jobs = list(jobs)
     excluded = {other.meta.key: other.status.excluded for other in jobs}
     workloads = [_with_room(workload, excluded.get(workload.meta.key, {})) for workload in workloads]
@@ -40,7 +40,8 @@ def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload]
     never_fit = {other.meta.key for other in jobs if _reason(other) == "NeverFits"}
     found = position(own, [workload for workload in workloads if workload.meta.key not in never_fit])
     place, ahead = len(found.ahead) + 1, [workload.meta.name for workload in found.ahead]
-    within = f" in team {team.name}; between teams, the shares decide" if team else ""
+    team = next((each.name for each in teams if each.namespace == job.meta.namespace), DEFAULT_TEAM)
+    within = f" in team {team}; between teams, the shares decide" if len(teams) > 1 else ""
     fields = {
         "Place": f"{place} of {place + found.behind} waiting for the same resources{within}",
         "Behind": ", ".join(ahead[:5]) + (f" and {len(ahead) - 5} more" if ahead[5:] else ""),

@@ -23,15 +23,15 @@ from hearth.api import CLUSTERS, Cluster
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden
 from hearth.kube.informer import BaseInformer, Informer, NameInformer
-from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, WORKLOADS, LocalQueue
+from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, WORKLOADS
 from hearth.objects import Key, Resource, listing
-from hearth.teams import Team, default_team
+from hearth.teams import Team
 
 UsageByTeam = dict[str, dict[Account, GpuTime]]
 
 
 class Mirror:
-    def __init__(self, hub: Hub, watcher: Client, installation: Installation | None, visible: Sequence[Team]) -> None:
+    def __init__(self, hub: Hub, watcher: Client, installation: Installation, visible: Sequence[Team]) -> None:
         self.hub, self.installation = hub, installation
         # By namespace, the teams whose jobs the user may see.
         self.teams = {team.namespace: team for team in visible}
@@ -41,7 +41,7 @@ class Mirror:
         self.queues = NameInformer(watcher, CLUSTER_QUEUES, TeamQueue.of)
         self.entries: dict[Key, Entry] = {}
         self.usage = GpuUsage(hub.settings.gpu_resource_prefix)
-        self.usage.team = visible[0] if installation and len(visible) == 1 else None
+        self.usage.team = visible[0] if len(visible) == 1 else installation.teams[0]
         self.fleets = {each: Recent("The clusters' quotas", hub.in_namespace(each).fleet) for each in self.teams}
         self.gpu_hours = Recent("The GPU-hours", self._read_gpu_hours)
         # The names of the teams' ClusterQueues.
@@ -72,8 +72,7 @@ class Mirror:
             self.entries.pop(key, None)
 
     def _count_queue(self, _name: str, old: TeamQueue | None, new: TeamQueue | None) -> None:
-        queue = new or (old and replace(old, reserved={}, admitted=0, waiting=0))
-        if queue and self.installation:
+        if queue := new or (old and replace(old, reserved={}, admitted=0, waiting=0)):
             self.installation.count(queue, self.usage, self.teams)
 
     async def _read_gpu_hours(self) -> tuple[UsageByTeam, list[str]]:
@@ -88,7 +87,7 @@ async def mirror(hub: Hub) -> AsyncIterator[Mirror]:
     # The page tells of a lost hub and of unreadable objects. The terminal would, once for each watch and each read.
     hub = replace(hub, warn=lambda _: None)
     installation, may_list = await hub.installation(), partial(_may_list, hub)
-    teams = installation.teams if installation else (default_team(hub.namespaces.jobs),)
+    teams = installation.teams
     if not (visible := [team for team in teams if await may_list(JOBS, team.namespace)]):
         raise CommandError(
             f"you may not list jobs in: {listing(team.namespace for team in teams)}; see -n and --context"
@@ -108,14 +107,13 @@ async def mirror(hub: Hub) -> AsyncIterator[Mirror]:
 
 
 async def _find_queues(copy: Mirror) -> None:
-    hub, found = copy.hub, copy.installation
-    if found:
-        copy.queue_names = {team.qualify(found.queue) for team in found.teams}
+    hub = copy.hub
+    if copy.installation.cohort:
+        copy.queue_names = await hub.team_queues()
     elif problem := await hub.queue_warning(hub.namespaces.jobs):
         copy.notes.append(f"The {problem}; see -n and FOURNOS_WORKLOAD_NAMESPACE.")
     elif await _may_list(hub, LOCAL_QUEUES, hub.namespaces.jobs):
-        only = await hub.load(LOCAL_QUEUES, hub.settings.kueue_local_queue_name, LocalQueue.of)
-        copy.queue_names = {only.cluster_queue}
+        copy.queue_names = await hub.team_queues()
 
 
 async def _may_list(hub: Hub, resource: Resource, namespace: str | None) -> bool:

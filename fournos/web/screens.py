@@ -29,10 +29,10 @@ def frame(mirror: Mirror, now: datetime) -> Json:
     """What is around every screen."""
     silent_since, found = mirror.hub.heartbeat.silent_since, mirror.installation
     names = [team.name for team in mirror.teams.values()]
-    sees_all = not found or all(team.namespace in mirror.teams for team in found.teams)
+    sees_all = all(team.namespace in mirror.teams for team in found.teams)
     return {
         "teams": {namespace: team.name for namespace, team in mirror.teams.items()},
-        "hasTeams": bool(mirror.installation),
+        "hasTeams": len(found.teams) > 1,
         # Whose jobs are meant, unless it is everyone's.
         "whose": None if sees_all else f"team{'s' * (len(names) > 1)} {listing(names)}",
         "problem": mirror.problem,
@@ -113,8 +113,8 @@ def _log_choices(job: Job) -> Json | None:
 async def _why_it_waits(mirror: Mirror, job: Job, now: datetime) -> Json:
     namespace, found = job.meta.namespace, Json()
     if waits_its_turn(job):
-        team = mirror.teams[namespace] if mirror.installation else None
-        found["queue"] = queue_details(job, mirror.jobs[namespace].values(), mirror.workloads[namespace].values(), team)
+        jobs, workloads = mirror.jobs[namespace].values(), mirror.workloads[namespace].values()
+        found["queue"] = queue_details(job, jobs, workloads, mirror.installation.teams)
     if job.status.phase is Phase.PENDING:
         if clusters := await mirror.fleets[namespace].get():
             found["clusters"] = cluster_rows(job, clusters, mirror.usage, now)
@@ -123,7 +123,7 @@ async def _why_it_waits(mirror: Mirror, job: Job, now: datetime) -> Json:
 
 
 async def teams_screen(mirror: Mirror, days: int, by: Grouping, now: datetime) -> Json:
-    teams = mirror.installation.teams if mirror.installation else tuple(mirror.teams.values())
+    teams = mirror.installation.teams
     queues = [queue for name, queue in mirror.queues.items() if name in mirror.queue_names]
     prefix = mirror.hub.settings.gpu_resource_prefix
     use, found = FleetUse.of(mirror.clusters.values(), queues, prefix), standings(teams, queues, prefix)

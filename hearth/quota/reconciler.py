@@ -44,7 +44,7 @@ class QuotaReconciler:
         self._caches = caches
         self._queue_name = queue_name
         self._gpu_prefix = shared.gpu_resource_prefix
-        self._has_teams = bool(shared.teams)
+        self._uses_cohort = shared.uses_cohort
         self._teams = {team.qualify(queue_name): team for team in shared.all_teams}
         self._claims = claims
         self._on_change = on_change
@@ -147,7 +147,7 @@ class QuotaReconciler:
         queues, name, conflicts = self._caches.cluster_queues, self._queue_name, 0
         while (queue := queues.get(name)) and (cohort := self.cohort) and queue.cohort in (None, name):
             is_lent = queue.cohort == name and any(queues[each].in_use for each in self._team_queues())
-            write = handover.next_write(queue, cohort, shared=self._has_teams or is_lent)
+            write = handover.next_write(queue, cohort, shared=self._uses_cohort or is_lent)
             if write is None:
                 return
             informer = self._caches.cohorts if write.resource is COHORTS else queues
@@ -175,7 +175,7 @@ class QuotaReconciler:
             await asyncio.gather(*(self._write_member(each, in_step, desired) for each in (name, *members)))
             if not queue.parcel and not cohort.parcel:
                 await self._write(self._caches.cohorts, name, desired)
-        elif queue and not cohort and self._has_teams and queue.cohort == name:
+        elif queue and not cohort and self._uses_cohort and queue.cohort == name:
             members = set()  # An unreadable Cohort may hold the quota still. They get only what any queue gets.
         else:
             await self._write(queues, name, desired)
@@ -194,7 +194,7 @@ class QuotaReconciler:
 
     def _teams_problem(self) -> str | None:
         name, queue = self._queue_name, self._caches.cluster_queues.get(self._queue_name)
-        if not self._has_teams:
+        if not self._uses_cohort:
             return None
         if unreadable := self._caches.cohorts.unreadable.get(name):
             return f"Cohort {name} cannot be read: {unreadable.reason}"

@@ -41,7 +41,7 @@ async def clusters(hub: Hub, names: Sequence[str], output: Format | None, watch:
 
 
 async def _usage(hub: Hub) -> GpuUsage | None:
-    if (found := await hub.installation()) and not found.team_of(hub.namespaces.jobs):
+    if not (await hub.installation()).serves(hub.namespaces.jobs):
         return await hub.gpu_usage(())
     try:
         workloads = await hub.read(WORKLOADS, Workload.of)
@@ -58,7 +58,7 @@ async def _sources(hub: Hub, usage: GpuUsage) -> list[BaseInformer[Any, Any]]:
     """The informers that keep `usage` current."""
     workloads = Informer(hub.client, WORKLOADS, Workload.of, hub.namespaces.jobs)
     workloads.on_change(usage.update)
-    if not (found := await hub.installation()):
+    if not (found := await hub.installation()).cohort:
         return [workloads]
     usage.team = found.team_of(hub.namespaces.jobs)
 
@@ -68,4 +68,4 @@ async def _sources(hub: Hub, usage: GpuUsage) -> list[BaseInformer[Any, Any]]:
 
     queues = NameInformer(hub.client, CLUSTER_QUEUES, TeamQueue.of)
     queues.on_change(queue_changed)
-    return [workloads, queues] if usage.team else [queues]
+    return [workloads, queues] if found.serves(hub.namespaces.jobs) else [queues]

@@ -48,7 +48,7 @@ async def _queue(hub: Hub, job: Job) -> Row:
         workloads, jobs = await hub.read(WORKLOADS, Workload.of), await hub.read(JOBS, Job.of)
     except Forbidden:
         return {"Place": cell("unknown: you may not list jobs and Workloads")}
-    return queue_details(job, jobs.values(), workloads.values(), await hub.team())
+    return queue_details(job, jobs.values(), workloads.values(), await hub.teams())
 
 
 async def _print_clusters(hub: Hub, job: Job, now: datetime) -> None:

@@ -5,7 +5,7 @@ from fournos.cli.terminal import Columns, dump, say
 from fournos.core.accounting.team_queue import TeamQueue
 from fournos.sdk.connection import Hub
 from fournos.views.teams import standings
-from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, LocalQueue
+from hearth.kueue import CLUSTER_QUEUES
 
 
 async def teams(hub: Hub, output: Format | None) -> None:
@@ -19,9 +19,5 @@ async def teams(hub: Hub, output: Format | None) -> None:
 
 
 async def _queues(hub: Hub) -> list[TeamQueue]:
-    queues = (await hub.read(CLUSTER_QUEUES, TeamQueue.of, namespaced=False)).values()
-    if installation := await hub.installation():
-        names = {team.qualify(installation.queue) for team in installation.teams}
-        return [queue for queue in queues if queue.name in names]
-    only = await hub.load(LOCAL_QUEUES, hub.settings.kueue_local_queue_name, LocalQueue.of)
-    return [queue for queue in queues if queue.name == only.cluster_queue]
+    queues, names = await hub.read(CLUSTER_QUEUES, TeamQueue.of, namespaced=False), await hub.team_queues()
+    return [queue for queue in queues.values() if queue.name in names]

@@ -10,7 +10,7 @@ from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.workload import Workload
 from hearth.api import Cluster, Health
 from hearth.objects import Key
-from hearth.teams import Team
+from hearth.teams import default_team
 
 Tally = Counter[tuple[str, str]]
 
@@ -19,8 +19,8 @@ class GpuUsage:
     """The GPUs that Workloads have reserved. Kueue's word counts, so a job that cannot be read still does."""
 
     def __init__(self, gpu_prefix: str, workloads: Iterable[Workload] = ()) -> None:
-        # The team whose new job `free` speaks of. None stands for any team.
-        self.team: Team | None = None
+        # The team whose new job `free` speaks of.
+        self.team = default_team()
         self.team_on_hold = False
         self._prefix = gpu_prefix
         self._reserved = Tally()
@@ -81,9 +81,9 @@ class GpuUsage:
 
     def _left_to_team(self, cluster: Cluster, gpu_type: str, unlimited: int) -> int:
         name, team = cluster.meta.name, self.team
-        if team and (self.team_on_hold or any(each.team == team.name for each in cluster.status.closed_to)):
+        if self.team_on_hold or any(each.team == team.name for each in cluster.status.closed_to):
             return 0
-        limit = team.limits.get(name, {}).get(gpu_type) if team else None
+        limit = team.limits.get(name, {}).get(gpu_type)
         own = self.used(name, gpu_type) - self.used_by_other_teams(name, gpu_type)
         return unlimited if limit is None else limit - own
 

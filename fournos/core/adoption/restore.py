@@ -149,7 +149,7 @@ def _interrupt(s: Snapshot) -> Decision:
     """The attempt has lost its quota. It ends as any other does, so the next one waits for its pods and its fence."""
     team = s.fleet.queue.team
     s = s.with_status(permissions.with_sharing(s.job, team))
-    if problem := validation.check(s.job, None, team):
+    if problem := validation.for_team(s.job, team):
         return ending.fail(s, replace(s.status, attempt=None, cluster=None), problem.message)
     if s.is_called_off:
         return ending.shut_down(s)

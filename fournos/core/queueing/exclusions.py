@@ -18,7 +18,7 @@ from fournos.core.workload import demand_of
 
 
 def reconsider(s: Snapshot) -> JobStatus:
-    may_be_refused = s.traits.fenced or s.fleet.queue.team is not None
+    may_be_refused = s.traits.fenced or any(each.closed for each in s.fleet.clusters.values())
     if s.traits.gpus is None and not (may_be_refused or s.status.excluded):
         return s.status
     asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests

@@ -47,9 +47,8 @@ def _keeps_reservation(s: Snapshot) -> bool:
     workload, unedited = s.own_workload, s.status.observed_generation == s.job.meta.generation
     if not (workload and workload.flavor and not workload.recalled and s.status.holds_quota):
         return False
-    team = s.fleet.queue.team
     if s.traits.locks:
-        return unedited or team is None or team.allow.locks
+        return unedited or s.fleet.queue.team.allow.locks
     return unedited and not s.status.condition(edits.SPEC_VALID)
 
 

@@ -8,15 +8,15 @@ from fournos.core.workload import Workload
 from hearth.teams import Team
 
 
-def why_forbidden(job: Job, team: Team | None) -> str | None:
-    found = [*_forbidden(job, team)] if team else []
-    return f"Team {team.name} may not {', nor '.join(found)}" if team and found else None
+def why_forbidden(job: Job, team: Team) -> str | None:
+    found = [*_forbidden(job, team)]
+    return f"Team {team.name} may not {', nor '.join(found)}" if found else None
 
 
-def with_sharing(job: Job, team: Team | None, workload: Workload | None = None) -> JobStatus:
+def with_sharing(job: Job, team: Team, workload: Workload | None = None) -> JobStatus:
     """A pin alone takes the whole cluster only for a team that may. What Kueue has reserved stays as it is."""
     spec, status = job.spec, job.status
-    shares = bool(team and not team.allow.locks)
+    shares = not team.allow.locks
     if workload and workload.flavor:
         shares = not workload.holds_cluster and (shares or bool(status.shares_pin))
     shares_pin = (shares and bool(spec.cluster) and spec.exclusive is None and not spec.is_lock) or None

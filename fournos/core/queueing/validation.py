@@ -23,12 +23,9 @@ class Problem:
     reason: str = "Invalid"
 
 
-def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | None:
-    """What the daemon would fail a new job for. Without the fleet, only what the spec and `team` tell."""
+def check(job: Job, fleet: Fleet) -> Problem | None:
+    """What the daemon would fail a new job for."""
     spec = job.spec
-    if fleet is None:
-        refusal = permissions.why_forbidden(job, team)
-        return Problem(refusal) if refusal else mistakes(spec) or bound_without_sweep(job)
     if problem := of_spec(job, fleet.queue):
         return problem
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
@@ -44,9 +41,14 @@ def check(job: Job, fleet: Fleet | None, team: Team | None = None) -> Problem | 
 
 def of_spec(job: Job, queue: QueueConfig) -> Problem | None:
     """All that is wrong with the job whatever clusters and priority classes there are."""
-    if refusal := permissions.why_forbidden(job, queue.team):
+    return for_team(job, queue.team) or long_grace(job.spec, queue)
+
+
+def for_team(job: Job, team: Team) -> Problem | None:
+    """What the spec and the team's permissions tell, without anything that must be read from the hub."""
+    if refusal := permissions.why_forbidden(job, team):
         return Problem(refusal)
-    return mistakes(job.spec) or bound_without_sweep(job) or long_grace(job.spec, queue)
+    return mistakes(job.spec) or bound_without_sweep(job)
 
 
 def long_grace(spec: JobSpec, queue: QueueConfig) -> Problem | None:

@@ -120,13 +120,13 @@ def _lock_on(s: Snapshot, cluster: ClusterView) -> str | None:
 
 
 def _never_fits(s: Snapshot, demand: Demand, clusters: list[ClusterView]) -> Wait:
-    why = "no single cluster has both its GPUs and its slots"
+    why, team = "no single cluster has both its GPUs and its slots", s.fleet.queue.team
     for resource, count in demand.requests.items():
         most = max((each.ceiling.get(resource, 0) for each in clusters), default=0)
         if most < count:
             need = s.traits.gpus if resource.startswith(s.fleet.queue.gpu_prefix) else f"{count} {resource}"
             where = f"cluster {clusters[0].name} has" if len(clusters) == 1 else "the largest quota is"
-            where = f"the most that team {team.name} may have there is" if (team := s.fleet.queue.team) else where
+            where = f"the most that team {team.name} may have there is" if team.limits else where
             why = f"it needs {need}, and {where} {most:g}, so it can never fit until quota grows"
     return Wait("NeverFits", f"No quota can hold this job: {why}")
 

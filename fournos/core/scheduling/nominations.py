@@ -65,10 +65,10 @@ def plan(
     rooms: Mapping[str, ClusterCapacity],
     free_quota: Mapping[tuple[str, str], float],
     overdue_before: datetime,
-    shares: Shares | None = None,
+    shares: Shares,
 ) -> dict[Key, Nomination]:
     """`free_quota` is by cluster and GPU type. A job that has waited since before `overdue_before` may keep room."""
-    round_ = _Round(dict(rooms), dict(free_quota), shares or Shares())
+    round_ = _Round(dict(rooms), dict(free_quota), shares)
     nominations = {}
     for pending_job in round_.in_turn(pending_jobs):
         if round_.placed >= MOST_AT_ONCE:
@@ -117,11 +117,10 @@ class _Round:
 
     def _count(self, pending_job: PendingJob, option: Candidate) -> None:
         """A larger share may bar the team's next job from room that is kept."""
-        if self._shares.teams:
-            requests = self._shares.requests(option.gpu_type, option.gpu_count)
-            self._shares = self._shares.plus(pending_job.namespace, option.cluster, requests)
-            kept = {name: room for name, room in self._rooms.items() if room.keeper}
-            self._rooms |= {name: replace(room, shares=self._shares.current) for name, room in kept.items()}
+        requests = self._shares.requests(option.gpu_type, option.gpu_count)
+        self._shares = self._shares.plus(pending_job.namespace, option.cluster, requests)
+        kept = {name: room for name, room in self._rooms.items() if room.keeper}
+        self._rooms |= {name: replace(room, shares=self._shares.current) for name, room in kept.items()}
 
     def place(self, pending_job: PendingJob) -> Candidate | None:
         """A job that needs no invitation takes its room too, or those behind it would be let in for nothing."""

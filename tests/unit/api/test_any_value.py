@@ -17,6 +17,7 @@ from fournos.core.workload import Workload, demand_of, priority_of
 from fournos.views import actions, attempts, clusters, fleet, job_list, jobs, placement, queue, timeline
 from hearth.api import CLUSTERS, Cluster, ClusterSpec, ClusterStatus, Health
 from hearth.objects import Meta
+from hearth.teams import default_team
 from tests.builders import gpus, job_spec, run, template
 from tests.unit.scheduling.test_placement import east, room
 from tests.unit.snapshots import NOW, RULES, ago, launched, launcher, snapshot
@@ -143,7 +144,7 @@ def show(s):
     for view in (jobs.job_details, timeline.timeline, actions.actions, job_list.Entry.of):
         view(job)
     placement.cluster_rows(job, s.fleet, usage, s.now)
-    queue.queue_details(job, [job], [s.workload] if s.workload else [])
+    queue.queue_details(job, [job], [s.workload] if s.workload else [], [default_team()])
 
 
 def live_through(spec, cluster=None):
@@ -194,7 +195,14 @@ def test_any_cluster(spec):
     cluster, usage = Cluster(Meta("east"), ClusterSpec.parse(spec), status), GpuUsage(RULES.gpu_prefix)
     clusters.cluster_row(cluster, usage, NOW)
     fleet.cluster_card(cluster, usage, NOW)
-    nothing = {"queues": {}, "flavors": {}, "priorities": {}, "cohorts": {}, "team": None, "local_queue": None}
+    nothing = {
+        "queues": {},
+        "flavors": {},
+        "priorities": {},
+        "cohorts": {},
+        "team": default_team(),
+        "local_queue": None,
+    }
     view = build_fleet(queue_name="", clusters={"east": cluster}, gpu_prefix="", **nothing).cluster("east")
     assert live_through(SOUND, replace(view, quota=east().quota, ceiling=east().ceiling))[-1]
 

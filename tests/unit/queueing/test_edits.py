@@ -111,7 +111,7 @@ def test_the_administrators_longest_grace_period_holds_for_every_team(noted, lim
         "vision": Queue.of(stored("vision", {"cohortName": "main"})),
     }
     local = LocalQueue.of(stored("local", {"clusterQueue": "vision"}))
-    nothing = {"flavors": {}, "clusters": {}, "priorities": {}, "cohorts": {}, "team": None}
+    nothing = {"flavors": {}, "clusters": {}, "priorities": {}, "cohorts": {}, "team": RULES.team}
     fleet = build_fleet(queue_name="local", local_queue=local, queues=queues, gpu_prefix="gpu-", **nothing)
     assert fleet.queue.max_grace_seconds == limit
 

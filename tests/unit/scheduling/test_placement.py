@@ -14,6 +14,7 @@ from fournos.core.queueing import exclusions
 from fournos.core.scheduling import nominations
 from fournos.core.scheduling.capacity import Allocation, ClusterCapacity, NodeReservation, Nodes, Rank
 from fournos.core.scheduling.nominations import Candidate, Nomination, PendingJob
+from fournos.core.scheduling.shares import Shares
 from hearth.api import AutoscaledPool, Gpus, Inventory
 from hearth.inventory.nodes import Node
 from hearth.objects import Key
@@ -166,7 +167,7 @@ def test_a_resumed_job_has_waited_only_since_it_was_resumed():
 
 
 def planned(nodes, *pending_jobs, free=99):
-    plan = nominations.plan(pending_jobs, {"east": nodes}, {("east", "h100"): free}, overdue_before=ago(900))
+    plan = nominations.plan(pending_jobs, {"east": nodes}, {("east", "h100"): free}, ago(900), Shares())
     return {key.name: "keeps room" if each.keeps_room else "invited" for key, each in plan.items()}
 
 

@@ -47,7 +47,7 @@ def nodes(state, used=0, count=1, names=("a",)):
 def card(groups, quota=8, reserved=0, team=None, on_hold=False, **status):
     fields = {"health": Health.HEALTHY, "liveness": Health.HEALTHY, "hardware": Inventory((Gpus("h100", count=quota),))}
     usage = GpuUsage("fournos/gpu-")
-    usage.team, usage.team_on_hold = team, on_hold
+    usage.team, usage.team_on_hold = team or usage.team, on_hold
     usage.count_queue(TeamQueue("others", reserved={("east", H100): reserved}))
     cluster = Cluster(Meta("east"), ClusterSpec(), ClusterStatus(node_groups=groups, **fields | status))
     return cluster_card(cluster, usage, NOW)
