@@ -4,8 +4,8 @@ import statistics
 import time
 
 from benchmarks.rig import report
-from fournos.core.pods.shapes import REQUIRED
-from fournos.core.scheduling.fit import Placement, fit, shape_of
+from fournos.core.pods.shapes import REQUIRED, shape_of
+from fournos.core.scheduling.fit import Placement, fit
 from hearth.inventory.nodes import HOSTNAME_LABEL, NodeParser
 
 GPU, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.product"

@@ -19,7 +19,6 @@ from fournos.core.failover import redirect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.queueing import exclusions, permissions, validation
 from fournos.core.scheduling.capacity import ClusterCapacity, Nodes
-from fournos.core.scheduling.fit import Reason
 from fournos.core.snapshot import Snapshot
 from hearth.inventory.nodes import Node, NodeParser
 from hearth.kube.client import Client
@@ -125,7 +124,7 @@ def _could_hold(s: Snapshot, cluster: ClusterView) -> bool:
 def _fit(s: Snapshot, cluster: ClusterView) -> _Answer:
     why, room, pods = feasibility.why_never(s, cluster), s.rooms.get(cluster.name), feasibility.pods_on(s, cluster)
     fit_error = room.nodes.fit_error(pods) if room and pods else None
-    if fit_error and fit_error.reason is Reason.NODES_OUT:
+    if fit_error and fit_error.is_outage:
         return _Answer(cluster.name, delay=why)
     return _Answer(cluster.name, why)
 

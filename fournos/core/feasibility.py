@@ -7,7 +7,6 @@ from fournos.core.fleet import ClusterView
 from fournos.core.pods import pod_specs
 from fournos.core.pods.shapes import accepts
 from fournos.core.scheduling.capacity import Pods
-from fournos.core.scheduling.fit import Reason
 from fournos.core.snapshot import Snapshot
 from hearth.api import Gpus
 
@@ -26,6 +25,11 @@ def usable_gpus(job: Job, cluster: ClusterView) -> Gpus | None:
     return found.at_least(memory) if found and (memory := least_memory(job, cluster)) else found
 
 
+def avoided_nodes(s: Snapshot, cluster: ClusterView) -> frozenset[str]:
+    """The nodes there that this job keeps off, besides those that every job does."""
+    return frozenset()
+
+
 def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     """The job's pods as they would be there. None where the nodes that exist do not tell whether they fit."""
     hardware, gpus, room = s.traits.gpus, usable_gpus(s.job, cluster), s.rooms.get(cluster.name)
@@ -40,6 +44,8 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     if variant not in s.pods_by_variant:
         s.pods_by_variant[variant] = pod_specs.shapes_of(s.traits.pods, cluster.name, cluster.pod_patch, hardware, gpus)
     pods = s.pods_by_variant[variant]
+    if avoided := avoided_nodes(s, cluster):
+        pods = tuple((replace(shape, avoided_nodes=avoided), count) for shape, count in pods)
     pools = [each for each in cluster.autoscaled if each.gpu_type == hardware.gpu_type]
     large_enough = sum(
         each.max_nodes for each in pools if each.gpus_per_node * s.traits.pods.working_pods >= hardware.gpu_count
@@ -73,7 +79,7 @@ def why_never(s: Snapshot, cluster: ClusterView) -> str | None:
         return None
     if room := s.rooms.get(cluster.name):
         fit_error = room.nodes.fit_error(pods)
-        if fit_error and fit_error.reason is Reason.NODES_OUT:
+        if fit_error and fit_error.is_outage:
             return f"too few GPUs are usable, as {fit_error.message}"
         return fit_error.message if fit_error else None
     # Its nodes are not known just now, so the last answer stands, or else what the inventory can tell.

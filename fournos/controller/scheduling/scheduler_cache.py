@@ -12,7 +12,8 @@ from fournos.core import feasibility
 from fournos.core.queueing import exclusions
 from fournos.core.scheduling import nominations
 from fournos.core.scheduling.capacity import Allocation, ClusterCapacity, NodeReservation, Nodes, add_up
-from fournos.core.scheduling.fit import Placement, Usage
+from fournos.core.scheduling.filters import Usage
+from fournos.core.scheduling.fit import Placement
 from fournos.core.scheduling.nominations import Nomination, PendingJob
 from fournos.core.snapshot import Snapshot, next_of
 from fournos.core.workload import rank_of

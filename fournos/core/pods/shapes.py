@@ -86,6 +86,12 @@ class PodShape:
     node_name: str = ""
     # Its RuntimeClass may bring tolerations, which we cannot see.
     has_runtime_class: bool = False
+    # It keeps off these, whatever its template allows.
+    avoided_nodes: frozenset[str] = frozenset()
+
+    @property
+    def gpu_resource(self) -> str | None:
+        return next((resource for resource, _ in self.requests if resource.endswith("/gpu")), None)
 
     @property
     def label_requirements(self) -> tuple[Requirement, ...]:

@@ -7,8 +7,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from fournos.core.pods.shapes import PodShape, accepts
-from fournos.core.scheduling.fit import IDLE, FitError, Placement, Usage, fit
+from fournos.core.pods.shapes import PodShape
+from fournos.core.scheduling.filters import IDLE, ClusterState, Usage
+from fournos.core.scheduling.fit import FitError, Placement, feasible_nodes, fit
 from hearth.inventory.nodes import Node
 from hearth.objects import Key
 
@@ -119,11 +120,10 @@ class ClusterCapacity:
 
     def free(self, shape: PodShape, resource: str) -> list[int]:
         """How much of the resource is free on each node that would take such a pod."""
-        closed = self.nodes.avoided | self._kept
+        state = ClusterState(IDLE, self.nodes.avoided, self._kept)
         return [
-            max(0, int(node.allocatable.get(resource, 0) - self._used.get(name, {}).get(resource, 0)))
-            for name, node in self.nodes.by_name.items()
-            if node.ready and not node.unschedulable and name not in closed and accepts(shape, node)
+            max(0, int(node.allocatable.get(resource, 0) - self._used.get(node.name, {}).get(resource, 0)))
+            for node in feasible_nodes(shape, self.nodes.by_name.values(), state)
         ]
 
     def is_kept(self, node: str) -> bool:
@@ -145,8 +145,8 @@ class ClusterCapacity:
                 if without
                 else self._used
             )
-            avoided = self.nodes.avoided | self._kept if is_barred else self.nodes.avoided
-            self._answers[question] = fit(pods, self.nodes.by_name.values(), used, avoided)
+            reserved = self._kept if is_barred else ()
+            self._answers[question] = fit(pods, self.nodes.by_name.values(), used, self.nodes.avoided, reserved)
         return self._answers[question]
 
     @cached_property

@@ -4,8 +4,8 @@ import asyncio
 import random
 from collections import Counter, defaultdict
 
-from fournos.core.pods.shapes import REQUIRED
-from fournos.core.scheduling.fit import Placement, accepts, fit, shape_of
+from fournos.core.pods.shapes import REQUIRED, accepts, shape_of
+from fournos.core.scheduling.fit import Placement, fit
 from hearth.inventory.nodes import HOSTNAME_LABEL, NodeParser
 from hearth.inventory.requests import pod_requests
 from tests import kinds as r

@@ -1,12 +1,14 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fournos.core.pods.shapes import MAX_RULES, REQUIRED
-from fournos.core.scheduling.fit import FitError, Placement, Reason, accepts, fit, shape_of
+from fournos.core.pods.shapes import MAX_RULES, REQUIRED, accepts, shape_of
+from fournos.core.scheduling.filters import FILTERS, IDLE, ClusterState, Reason, ResourceFilter
+from fournos.core.scheduling.fit import FitError, Placement, feasible_nodes, fit
 from hearth.inventory.nodes import HOSTNAME_LABEL, Labels, Node, Taint
 
 GPU = "nvidia.com/gpu"
@@ -93,7 +95,7 @@ def case(pods, *nodes, **more):
     return {"pods": pods if isinstance(pods, list) else [(pods, 1)], "nodes": nodes} | more
 
 
-MISFITS = {
+FIT_ERRORS = {
     "no nodes": (case(pod()), Reason.NO_NODES, "the cluster has no nodes"),
     "larger than a node": (
         case(pod(), node("a", 4), node("b", 4)),
@@ -133,6 +135,21 @@ MISFITS = {
         Reason.NODES_OUT,
         "the nodes with its GPUs are avoided after a fault or cordoned or not Ready",
     ),
+    "avoided by the job alone": (
+        case(replace(pod(), avoided_nodes=frozenset("a")), node("a"), node("b", 4)),
+        Reason.AVOIDED,
+        "the nodes with its GPUs are avoided by its team after a fault",
+    ),
+    "reserved": (
+        case(pod(), node("a"), node("b"), used={"a": {GPU: 1}}, reserved=["b"]),
+        Reason.RESERVED,
+        "the nodes that have room for it are kept for another job",
+    ),
+    "reserved, and full anyway": (
+        case(pod(), node(), used={"a": {GPU: 1}}, reserved=["a"]),
+        Reason.NO_ROOM,
+        "no node has 8 nvidia.com/gpu free",
+    ),
     "fragments": (
         case(pod(), node("a"), node("b"), used={"a": {GPU: 1}, "b": {GPU: 1}}),
         Reason.NO_ROOM,
@@ -152,8 +169,8 @@ MISFITS = {
 }
 
 
-@pytest.mark.parametrize(("arguments", "reason", "message"), MISFITS.values(), ids=MISFITS)
-def test_a_misfit_says_why(arguments, reason, message):
+@pytest.mark.parametrize(("arguments", "reason", "message"), FIT_ERRORS.values(), ids=FIT_ERRORS)
+def test_a_fit_error_says_why(arguments, reason, message):
     assert fit(**arguments) == FitError(reason, message)
 
 
@@ -166,6 +183,7 @@ PLACEMENTS = {
     "the smallest whole node": (case(pod(4), node("a"), node("b", 4)), {"b": 1}),
     "a tolerated cordon": (case(pod(**tolerating(operator="Exists")), node(unschedulable=True)), {"a": 1}),
     "one host of a pool": (case(pod(nodeSelector={HOSTNAME_LABEL: "b"}), *map(node, "abc")), {"b": 1}),
+    "around avoided nodes": (case(replace(pod(), avoided_nodes=frozenset("ab")), *map(node, "abc")), {"c": 1}),
     "tenths of a core": (case([(pod(0, cpu="100m"), 3)], node(cpu=0.3)), {"a": 3}),
     "a node that is only described": (case(pod(cpu=64), Node("a", allocatable={GPU: 8})), {"a": 1}),
     "overcommitted in what it does not ask for": (case(pod(), node(), used={"a": {"cpu": 99}}), {"a": 1}),
@@ -222,6 +240,19 @@ def test_it_agrees_with_trying_every_assignment(launcher, worker, workers, nodes
     if possible:
         assert sum(taken["pods"] for taken in result.taken.values()) == workers + 1
         assert all(holds(each, used.get(each.name), result.taken.get(each.name)) for each in nodes)
+
+
+NAMES = st.frozensets(st.sampled_from("abc"), max_size=1)
+
+
+@given(SHAPES, NODES, NAMES, NAMES, NAMES, NAMES, NAMES)
+def test_every_filter_declares_what_it_reads(shape, nodes, dead, cordoned, avoided, reserved, own):
+    """Or one node would answer for others that it is not like."""
+    nodes = [replace(each, ready=each.name not in dead, unschedulable=each.name in cordoned) for each in nodes]
+    shape, state = replace(shape, avoided_nodes=own), ClusterState(IDLE, avoided, reserved)
+    filters = [each(shape, state) for each in FILTERS if not issubclass(each, ResourceFilter)]
+    one_by_one = {each.name for each in nodes if all(test.passes(each) for test in filters)}
+    assert {each.name for each in feasible_nodes(shape, nodes, state)} == one_by_one
 
 
 FIELDS = [
