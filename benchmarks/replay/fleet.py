@@ -9,7 +9,7 @@ import yaml
 
 from benchmarks.replay.observer import Pod
 from benchmarks.replay.scenario import DISCOVERY_SECONDS, SETTINGS, Scale
-from benchmarks.replay.traces import NODE_GPUS, JobTraits
+from benchmarks.replay.traces import NODE_GPUS, FaultKind
 from benchmarks.replay.version import Version
 from fournos.cli.clusters import access
 from fournos.sandbox import Sandbox
@@ -26,9 +26,9 @@ from tests.integration.world import eventually
 
 # Of several faults of one node, the first of these shows.
 NODE_FAULTS = {
-    JobTraits.LOST: NodeFault.KILL,
-    JobTraits.SHUTDOWN: NodeFault.SHUTDOWN,
-    JobTraits.REJECTION: NodeFault.REJECT,
+    FaultKind.LOST: NodeFault.KILL,
+    FaultKind.SHUTDOWN: NodeFault.SHUTDOWN,
+    FaultKind.REJECTION: NodeFault.REJECT,
 }
 
 
@@ -64,7 +64,7 @@ class Fleet:
             interval = {"spec": {"gpuDiscoveryInterval": f"{DISCOVERY_SECONDS}s"}}
             await self.hub.patch(r.CLUSTERS, name, CLUSTERS_NS, interval)
 
-    async def show(self, where: str, kinds: Collection[JobTraits]) -> None:
+    async def show(self, where: str, kinds: Collection[FaultKind]) -> None:
         """Make a node or a cluster show these faults, and no others."""
         if link := self.sandbox.links.get(where):
             is_partition = where == self.scale.clusters[0]
@@ -73,7 +73,7 @@ class Fleet:
         fault = next((fault for kind, fault in NODE_FAULTS.items() if kind in kinds), None)
         patch = {
             "metadata": {"annotations": {NODE_FAULT: fault}},
-            "status": {"allocatable": {"nvidia.com/gpu": NODE_GPUS - (JobTraits.FEWER_GPUS in kinds)}},
+            "status": {"allocatable": {"nvidia.com/gpu": NODE_GPUS - (FaultKind.FEWER_GPUS in kinds)}},
         }
         # A Node's status subresource takes annotations too.
         client = self.sandbox.targets[self._clusters[where]].client

@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import Self
 
 from benchmarks.replay.scenario import GRACE_SECONDS
-from benchmarks.replay.traces import NODE_GPUS, Fault, Job, JobTraits
+from benchmarks.replay.traces import NODE_GPUS, Fault, FaultKind, Job
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_LABEL, LEASE_ANNOTATION, ROLE_LABEL
 from hearth.objects import Json, dig
 
@@ -68,7 +68,7 @@ class Recovery:
     """From a fault that stopped a job's work to the job's next attempt working."""
 
     job: str
-    kind: JobTraits
+    kind: FaultKind
     fenced: bool
     attempt: str
     at: float
@@ -106,9 +106,9 @@ class Observer:
         self.open: dict[str, Progress] = {}
         self.outcomes: dict[str, str] = {}
         self.recoveries: list[Recovery] = []
-        self.ridden_out: Counter[JobTraits] = Counter()
+        self.ridden_out: Counter[FaultKind] = Counter()
         self.samples: list[Sample] = []
-        self.faults: dict[str, list[JobTraits]] = defaultdict(list)
+        self.faults: dict[str, list[FaultKind]] = defaultdict(list)
         self._killed: set[str] = set()
         self._occupants: dict[str, Pod] = {}
         # By job and pod UID: the attempt, and from when until when its program may have run.
@@ -145,7 +145,7 @@ class Observer:
             if progress and progress.work_left > 0 and any(pod in gang for gang in self._working(progress)):
                 progress.recovery = Recovery(pod.job, fault.kind, progress.job.fenced, pod.attempt, now)
         self.faults[fault.where].append(fault.kind)
-        killed = [] if fault.kind in (JobTraits.LOST, JobTraits.OUTAGE) else struck
+        killed = [] if fault.kind in (FaultKind.LOST, FaultKind.OUTAGE) else struck
         self._killed.update(pod.uid for pod in killed)
         return killed
 
@@ -217,7 +217,7 @@ class Observer:
         """The job's attempts whose programs all run, within reach."""
         gangs = defaultdict(list)
         for pod in progress.pods.values():
-            is_cut_off = self.faults[pod.cluster] or JobTraits.LOST in self.faults[pod.node]
+            is_cut_off = self.faults[pod.cluster] or FaultKind.LOST in self.faults[pod.node]
             if pod.runs and not (pod.deleting or is_cut_off or pod.uid in self._killed):
                 gangs[pod.attempt].append(pod)
         return [gang for gang in gangs.values() if len(gang) == progress.job.pods]

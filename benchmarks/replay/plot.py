@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.replay.traces import JobTraits
+from benchmarks.replay.traces import FaultKind
 from hearth.objects import Json
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73")
@@ -24,15 +24,15 @@ def plot(runs: Sequence[Json], path: Path) -> None:
     gpus.set(ylabel="Simulated GPUs", ylim=(0, None))
     gpus.legend(loc="lower left", ncols=len(runs) + 1, framealpha=1, edgecolor="none")
 
-    for row, kind in enumerate(JobTraits):
+    for row, kind in enumerate(FaultKind):
         faults = [fault for fault in runs[0]["faults"] if fault["kind"] == kind]
         starts, ends = ([fault[edge] / 60 for fault in faults] for edge in ("start", "end"))
-        if kind is JobTraits.OUTAGE:
+        if kind is FaultKind.OUTAGE:
             marks.hlines([row] * len(faults), starts, ends, color="0.2", linewidth=6)
         else:
             marks.vlines(starts, row - 0.35, row + 0.35, color="0.2", linewidth=0.6)
-    marks.set_yticks(range(len(JobTraits)), list(JobTraits), fontsize=8)
-    marks.set(xlabel="Minutes of the replay", xlim=(0, runs[0]["samples"][-1]["at"] / 60), ylim=(len(JobTraits), -1))
+    marks.set_yticks(range(len(FaultKind)), list(FaultKind), fontsize=8)
+    marks.set(xlabel="Minutes of the replay", xlim=(0, runs[0]["samples"][-1]["at"] / 60), ylim=(len(FaultKind), -1))
     for axes in (gpus, marks):
         axes.spines[["top", "right"]].set_visible(False)
     # Text stays text, and the same results give the same file.

@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.replay.fleet import Fleet
 from benchmarks.replay.observer import Observer, Pod
 from benchmarks.replay.scenario import Scale, supply
-from benchmarks.replay.traces import Fault, Job, JobTraits
+from benchmarks.replay.traces import Fault, FaultKind, Job
 from benchmarks.replay.version import Version
 from fournos.api import ATTEMPT_LABEL
 from fournos.sandbox import Sandbox
@@ -142,7 +142,7 @@ class Replay:
                 self.observer.fault_ended(fault)
             await self.fleet.show(fault.where, self.observer.faults[fault.where])
             # At a shutdown it is the kubelet that ends them.
-            for pod in killed if fault.kind is not JobTraits.SHUTDOWN else ():
+            for pod in killed if fault.kind is not FaultKind.SHUTDOWN else ():
                 await self.fleet.exit(pod, 1)
 
     async def _drain(self) -> None:

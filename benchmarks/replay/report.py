@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.replay import scenario
 from benchmarks.replay.plot import plot
-from benchmarks.replay.traces import JobTraits
+from benchmarks.replay.traces import FaultKind
 from fournos.core.failover.fence import SHORTEST_LEASE_SECONDS
 from hearth.objects import Json
 
@@ -49,14 +49,14 @@ def _rows(lost_after: int) -> Iterator[tuple[str, Callable[[Json], str], str]]:
     grace, lease = scenario.GRACE_SECONDS, max(lost_after, SHORTEST_LEASE_SECONDS)
     fence = f"{lease} s lease, {grace} s grace, {scenario.CLOCK_SKEW_SECONDS} s skew and 1 s"
     not_ready = f"{scenario.NODE_LOST_SECONDS} s not Ready"
-    crashes = (JobTraits.FEWER_GPUS, JobTraits.REJECTION, JobTraits.SHUTDOWN)
+    crashes = (FaultKind.FEWER_GPUS, FaultKind.REJECTION, FaultKind.SHUTDOWN)
     for what, kinds, fenced, timers in (
         ("a fault that ends the program", crashes, False, "none"),
         ("a fault that ends the program, fenced", crashes, True, f"none, but after a rejected pod {fence}"),
-        ("a lost node", [JobTraits.LOST], False, f"{not_ready} and {grace} s grace"),
-        ("a lost node, fenced", [JobTraits.LOST], True, f"{not_ready}, then {fence}, or the node's return"),
-        ("an outage", [JobTraits.OUTAGE], False, f"three failed probes and {lost_after} s"),
-        ("an outage, fenced", [JobTraits.OUTAGE], True, f"one failed probe, {fence}"),
+        ("a lost node", [FaultKind.LOST], False, f"{not_ready} and {grace} s grace"),
+        ("a lost node, fenced", [FaultKind.LOST], True, f"{not_ready}, then {fence}, or the node's return"),
+        ("an outage", [FaultKind.OUTAGE], False, f"three failed probes and {lost_after} s"),
+        ("an outage, fenced", [FaultKind.OUTAGE], True, f"one failed probe, {fence}"),
     ):
         yield f"… after {what}", _recoveries(kinds, fenced), f"Timers: {timers}"
     yield "The same for all, the wait for room included", _recoveries(clock="seconds"), ""
@@ -66,7 +66,7 @@ def _rows(lost_after: int) -> Iterator[tuple[str, Callable[[Json], str], str]]:
 
 
 def _faults(run: Json) -> str:
-    outages = sum(fault["kind"] == JobTraits.OUTAGE for fault in run["faults"])
+    outages = sum(fault["kind"] == FaultKind.OUTAGE for fault in run["faults"])
     return f"{len(run['faults']) - outages} and {outages}, in {run['samples'][-1]['at'] / 60:.1f} minutes"
 
 
@@ -85,12 +85,12 @@ def _idle(run: Json) -> str:
 
 
 def _idle_apart_from_refills(run: Json) -> str:
-    ends = [fault["end"] for fault in run["faults"] if fault["kind"] == JobTraits.OUTAGE]
+    ends = [fault["end"] for fault in run["faults"] if fault["kind"] == FaultKind.OUTAGE]
     return f"{share(run, 'idle', lambda at: not any(0 <= at - end < REFILL_SECONDS for end in ends)):.1%}"
 
 
 def _recoveries(
-    kinds: Collection[JobTraits] = tuple(JobTraits), fenced: bool | None = None, clock: str = "seconds_with_room"
+    kinds: Collection[FaultKind] = tuple(FaultKind), fenced: bool | None = None, clock: str = "seconds_with_room"
 ) -> Callable[[Json], str]:
     def cell(run: Json) -> str:
         chosen = (each for each in run["recoveries"] if each["kind"] in kinds)

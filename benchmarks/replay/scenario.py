@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from benchmarks.replay.traces import DAY, Fault, Job, JobTraits
+from benchmarks.replay.traces import DAY, Fault, FaultKind, Job
 
 NODE_LOST_SECONDS = 5
 GRACE_SECONDS = 2
@@ -85,7 +85,7 @@ def compress(trace: Sequence[Fault], scale: Scale) -> list[Fault]:
         start, end = (fault.start - first) * factor, min((fault.end - first) * factor, scale.span)
         faults.append(Fault(fault.kind, node[fault.where], start, max(end, start + scale.shortest_fault)))
     for cluster, part in zip(scale.clusters, (0.25, 0.7), strict=False):
-        faults.append(Fault(JobTraits.OUTAGE, cluster, part * scale.span, part * scale.span + scale.outage))
+        faults.append(Fault(FaultKind.OUTAGE, cluster, part * scale.span, part * scale.span + scale.outage))
     return sorted(faults, key=lambda fault: fault.start)
 
 

@@ -12,7 +12,7 @@ DAY = 86400
 NODE_GPUS = 8
 
 
-class JobTraits(StrEnum):
+class FaultKind(StrEnum):
     """What Kubernetes shows of a fault."""
 
     LOST = "lost node"
@@ -24,20 +24,20 @@ class JobTraits(StrEnum):
 
 # By the trace's class, in lower case. Any other is a lost node.
 KINDS = {
-    "gpu": JobTraits.FEWER_GPUS,
-    "nic": JobTraits.REJECTION,
-    "parameter plane cable": JobTraits.REJECTION,
-    "stress test failure": JobTraits.REJECTION,
-    "change": JobTraits.SHUTDOWN,
-    "fan": JobTraits.SHUTDOWN,
-    "test": JobTraits.SHUTDOWN,
-    "training task troubleshooting": JobTraits.SHUTDOWN,
+    "gpu": FaultKind.FEWER_GPUS,
+    "nic": FaultKind.REJECTION,
+    "parameter plane cable": FaultKind.REJECTION,
+    "stress test failure": FaultKind.REJECTION,
+    "change": FaultKind.SHUTDOWN,
+    "fan": FaultKind.SHUTDOWN,
+    "test": FaultKind.SHUTDOWN,
+    "training task troubleshooting": FaultKind.SHUTDOWN,
 }
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: JobTraits
+    kind: FaultKind
     # A node, or for an outage a cluster.
     where: str
     start: float
@@ -72,7 +72,7 @@ def read_faults(path: Path) -> list[Fault]:
             while ends[node, name] and ends[node, name][0] < start:
                 ends[node, name].popleft()
             end = ends[node, name].popleft() if ends[node, name] else float("inf")
-            faults.append(Fault(KINDS.get(name.lower(), JobTraits.LOST), node, start, end))
+            faults.append(Fault(KINDS.get(name.lower(), FaultKind.LOST), node, start, end))
     if not faults:
         raise ValueError("it has no fault_start")
     return faults
@@ -90,7 +90,7 @@ def read_jobs(path: Path) -> list[Job]:
 
 def generated_faults() -> list[Fault]:
     """Two a day, each of another node."""
-    kinds = [JobTraits.REJECTION, *[JobTraits.LOST, JobTraits.FEWER_GPUS, JobTraits.SHUTDOWN] * 2, JobTraits.LOST]
+    kinds = [FaultKind.REJECTION, *[FaultKind.LOST, FaultKind.FEWER_GPUS, FaultKind.SHUTDOWN] * 2, FaultKind.LOST]
     return [Fault(kind, f"node-{n}", n // 2 * DAY, (n // 2 + 1) * DAY) for n, kind in enumerate(kinds)]
 
 

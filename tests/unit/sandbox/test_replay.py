@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.replay import report, scenario, traces
 from benchmarks.replay.observer import KEPT_AFTER_SECONDS, Observer, Pod
-from benchmarks.replay.traces import DAY, Fault, Job, JobTraits
+from benchmarks.replay.traces import DAY, Fault, FaultKind, Job
 
 NODES = {"east-0": "east", "east-1": "east", "west-0": "west", "west-1": "west"}
 
@@ -46,7 +46,7 @@ def test_idle_gpus(waiting, broken, idle):
     observer = observing(running=8, **waiting)
     start(observer, "running", "east-0")
     if broken:
-        observer.fault_began(fault(JobTraits.LOST if broken in NODES else JobTraits.OUTAGE, broken), 0)
+        observer.fault_began(fault(FaultKind.LOST if broken in NODES else FaultKind.OUTAGE, broken), 0)
     observer.advance(1, 1)
     assert (observer.samples[-1].working, observer.samples[-1].idle) == (8, idle)
 
@@ -91,7 +91,7 @@ def test_the_clock_of_a_recovery_stands_while_there_is_no_room():
     for node in ("east-0", "east-1"):
         start(observer, "gang", node)
     other = start(observer, "other", "west-0")
-    assert observer.fault_began(fault(JobTraits.LOST, "east-1"), 10) == []
+    assert observer.fault_began(fault(FaultKind.LOST, "east-1"), 10) == []
     observer.advance(40, 30)
     observer.pod_changed(other, replace(other, has_ended=True), 0)
     start(observer, "gang", "west-0", "second")
@@ -104,7 +104,7 @@ def test_the_clock_of_a_recovery_stands_while_there_is_no_room():
 
 @pytest.mark.parametrize(("runs_on", "recoveries"), [(3, 1), (KEPT_AFTER_SECONDS, 0)], ids=["swept", "kept"])
 def test_an_attempt_that_returns_with_its_cluster_is_no_recovery(runs_on, recoveries):
-    observer, outage = observing(job=8), fault(JobTraits.OUTAGE, "east")
+    observer, outage = observing(job=8), fault(FaultKind.OUTAGE, "east")
     pod = start(observer, "job", "east-0")
     observer.fault_began(outage, 0)
     observer.fault_ended(outage)
@@ -119,7 +119,7 @@ def test_an_attempt_that_returns_with_its_cluster_is_no_recovery(runs_on, recove
 def test_a_crashed_program_does_no_work_while_its_pod_still_shows_running():
     observer = observing(job=8)
     pod = start(observer, "job", "east-0")
-    assert observer.fault_began(fault(JobTraits.FEWER_GPUS, "east-0"), 0) == [pod]
+    assert observer.fault_began(fault(FaultKind.FEWER_GPUS, "east-0"), 0) == [pod]
     assert observer.advance(100, 100) == []
 
 
@@ -141,11 +141,11 @@ def test_faults_keep_their_order_and_outlast_the_timers(tmp_path):
 
     faults = scenario.compress(trace, replace(scenario.FULL, span=400))
     assert [(each.kind, round(each.start), round(each.end)) for each in faults] == [
-        (JobTraits.FEWER_GPUS, 0, 200),
-        (JobTraits.SHUTDOWN, 100, 120),
-        (JobTraits.OUTAGE, 100, 175),
-        (JobTraits.OUTAGE, 280, 355),
-        (JobTraits.LOST, 400, 420),
+        (FaultKind.FEWER_GPUS, 0, 200),
+        (FaultKind.SHUTDOWN, 100, 120),
+        (FaultKind.OUTAGE, 100, 175),
+        (FaultKind.OUTAGE, 280, 355),
+        (FaultKind.LOST, 400, 420),
     ]
     assert faults[0].where == faults[-1].where != faults[1].where
 
