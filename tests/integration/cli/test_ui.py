@@ -70,6 +70,7 @@ async def gpus_drawn(browser, cluster, **wanted):
     await eventually(lambda: browser.run(script, selector), lambda seen: sorted(seen) == states)
 
 
+@pytest.mark.slow
 async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     launcher = template("forever")
     launcher["metadata"]["annotations"][OUTPUT] = f"\x1b[31m{MARKUP}"
@@ -174,6 +175,7 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await browser.texts("a.job", lambda names: names == ["theirs", "also-theirs"])
 
 
+@pytest.mark.slow
 async def test_it_shows_what_is_lost(fleet, browser, start_ui, request):
     link = fleet.links["to the hub"] = await fleet.sandbox.link(fleet.sandbox.hub)
     kubeconfig = fleet.sandbox.directory / "ui.kubeconfig"

@@ -23,6 +23,7 @@ FIRST, SECOND = "9ce3f26", "a022eb5"
 
 
 @pytest.mark.parametrize("commit", [FIRST, SECOND])
+@pytest.mark.slow
 async def test_jobs_quarantines_ledgers_and_logs_carry_on(commit, tmp_path_factory):
     old = Version.of_commit(commit, tmp_path_factory.mktemp("source"))
     # A hub of its own, which has never had today's chart.

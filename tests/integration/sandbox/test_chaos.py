@@ -4,6 +4,8 @@ from tests.chaos.faults import BRIEF_FAULTS
 from tests.chaos.jobs import BRIEF_KINDS
 from tests.chaos.storm import Storm
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)  # On a busy machine it is slow, which is no violation.
 async def test_a_short_storm_breaks_no_invariant(world):

@@ -8,7 +8,11 @@ import venv
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.integration.hub import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_runs_from_a_wheel(tmp_path):

@@ -6,6 +6,8 @@ import pytest
 
 from tests.integration.hub import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)
 async def test_the_generated_trace_costs_no_job_and_breaks_no_fence(tmp_path):

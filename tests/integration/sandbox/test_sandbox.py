@@ -151,6 +151,7 @@ def installed_kubectl():
     return ensure("kubectl")
 
 
+@pytest.mark.slow
 def test_the_commands_from_up_to_down(installed_kubectl, tmp_path):
     def run(*argv):
         env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "KUBECACHEDIR": str(tmp_path / "kubectl")}
@@ -190,6 +191,7 @@ def test_the_commands_from_up_to_down(installed_kubectl, tmp_path):
     assert "no sandbox is running" in command("status")
 
 
+@pytest.mark.slow
 def test_a_member_runs_a_job_in_a_sandbox_with_teams(installed_kubectl, tmp_path):
     def run(*argv):
         env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "KUBECACHEDIR": str(tmp_path / "kubectl")}
