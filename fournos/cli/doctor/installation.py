@@ -21,12 +21,14 @@ from hearth.kueue import WORKLOADS
 from hearth.objects import Json, Resource, dig
 
 _DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
-_UPGRADE_KUEUE = "install Kueue v0.17.5 or newer"
+_UPGRADE_KUEUE = "install Kueue v0.18 or newer"
 # What is wrong with the versions before each of these.
 _KUEUE_FAULTS = {
-    (0, 17, 0): "is older than any that Fournos is tested with",
+    (0, 17, 0): "is older than any that Fournos supports",
     (0, 17, 4): "has a race in preemption that can block a ClusterQueue for good",
     (0, 17, 5): "cannot write a LocalQueue's status with more than 16 clusters",
+    # From then on, the feature gate SchedulingEquivalenceHashing is on by default.
+    (0, 18, 0): "looks at every waiting job when one ends, which holds up admissions by 10 s if 1,000 wait",
 }
 _NO_ACCOUNT = Finding(
     Level.SKIPPED,
