@@ -100,7 +100,7 @@ class Reviewer:
     async def _try_out(self, s: Snapshot, cluster: ClusterView, target: Client) -> str | None:
         assert s.traits.pods
         team, request = s.fleet.queue.team, Request.of(s.job, Attempt(str(uuid.uuid4()), cluster=cluster.name), cluster)
-        namespace = self.settings.target_namespace_of(team) if team else self.settings.target_namespace
+        namespace = self.settings.target_namespace_of(team)
         gang = Gang(request, s.traits.pods, namespace, "dry-run", self.cluster_domain)
         return await trial.try_out(target, gang, self.hub_objects)
 

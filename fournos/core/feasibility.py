@@ -56,9 +56,8 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
 
 def why_refused(s: Snapshot, cluster: ClusterView) -> str | None:
     """Why the cluster takes no job of this team, or of this kind."""
-    team = s.fleet.queue.team
-    if team and cluster.closed and s.traits.pods:
-        return f"that cluster is closed to team {team.name}, since {cluster.closed}"
+    if cluster.closed and s.traits.pods:
+        return f"that cluster is closed to team {s.fleet.queue.team.name}, since {cluster.closed}"
     if s.traits.fenced and cluster.why_no_guard:
         return f"that cluster takes no fenced job, since {cluster.why_no_guard}"
     return None

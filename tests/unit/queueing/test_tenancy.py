@@ -16,7 +16,7 @@ from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Demand
 from hearth.kueue import Flavor, LocalQueue, Queue
 from hearth.objects import Key, Meta, timestamp
-from hearth.teams import EVERYTHING, Allow, Team
+from hearth.teams import EVERYTHING, Allow, Team, default_team
 from tests.builders import H100, SLOT, gpus, group, run, template
 from tests.unit.scheduling.test_placement import GPU, WAITING, east, pods, room
 from tests.unit.snapshots import NOW, ago, cases, launched, launcher, reserved, site, snapshot
@@ -236,3 +236,16 @@ def test_when_kueue_has_picked_the_wrong_victims_room_is_kept_and_no_more_are_ev
     more = {"rooms": {"east": held_by("speech", 4, 4, standing=standing)}, "shares": standing}
     s = snapshot(east=east(), cluster=None, status=WAITING, workload=reserved(), more=more)
     assert decide(s).status.room_kept_on == "east"
+
+
+@pytest.mark.parametrize(
+    ("team", "words"),
+    cases(
+        the_default_team=(default_team(), "and cluster east has 8,"),
+        a_limit=(Team("vision", "fournos", limits={"east": {"h100": 8}}), "that team vision may have there is 8,"),
+    ),
+)
+def test_too_little_quota_is_put_down_to_the_team_only_if_it_has_limits(team, words):
+    s = snapshot(hardware=gpus(16), workload={})
+    s = replace(s, fleet=replace(s.fleet, queue=replace(s.fleet.queue, team=team)))
+    assert words in decide(s).status.message
