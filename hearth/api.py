@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Literal, Protocol, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 from hearth.objects import Condition, Doc, Json, Meta, Model, Resource, dig, find_condition
 
@@ -127,10 +128,25 @@ class Inventory(Model):
 @dataclass(frozen=True, slots=True)
 class AvoidedNode(Model):
     name: str
-    reason: Annotated[str, Doc("NodeRejected, NodeLost or NodeShutdown.")]
-    until: datetime
+    reason: Annotated[str, Doc("NodeRejected, NodeLost, NodeShutdown or HardwareFailed.")]
+    until: Annotated[datetime | None, Doc("Unset for a node that is avoided while its own verdict lasts.")] = None
     since: datetime | None = None
     message: str = ""
+
+    def is_avoided(self, now: datetime) -> bool:
+        return self.until is None or now < self.until
+
+
+@dataclass(frozen=True, slots=True)
+class BrokenCondition:
+    """A node condition by which a health agent says that the machine is broken."""
+
+    __pydantic_config__ = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
+
+    type: Annotated[str, Field(min_length=1)]
+    status: Literal["True", "False"] = "True"
+    source: str = ""
+    except_reasons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,7 +277,7 @@ class ClusterStatus(Model):
         return find_condition(self.conditions, kind) or Condition(type=kind, status="Unknown")
 
     def avoided(self, now: datetime) -> frozenset[str]:
-        return frozenset(node.name for node in self.avoided_nodes if now < node.until)
+        return frozenset(node.name for node in self.avoided_nodes if node.is_avoided(now))
 
     @property
     def cannot_launch(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from hearth.api import BrokenCondition
 from hearth.objects import DNS_LABEL
 from hearth.teams import DEFAULT_NAMESPACE, Team, check_teams, default_team
 
@@ -94,6 +95,12 @@ class HearthSettings(BaseSettings):
     failure_threshold: int = Field(3, ge=1)
     recovery_threshold: int = Field(5, ge=1)
     allow_exec_plugins: Annotated[tuple[str, ...], NoDecode] = ()
+    broken_node_conditions: Annotated[tuple[BrokenCondition, ...], NoDecode] = ()
+
+    @field_validator("broken_node_conditions", mode="before")
+    @classmethod
+    def _from_json(cls, value: object) -> object:
+        return TypeAdapter(tuple[BrokenCondition, ...]).validate_json(value) if isinstance(value, str) else value
 
     @field_validator("allow_exec_plugins", mode="before")
     @classmethod

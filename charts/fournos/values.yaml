@@ -25,6 +25,9 @@ queue:
 # The daemon's other settings, by variable name, such as HEARTH_PROBE_INTERVAL_SEC: 5.
 settings: {}
 
+# More node conditions by which your health agents say that a machine is broken. Jobs keep off it while one lasts.
+brokenNodeConditions: [] # [{type: GpuUnhealthy, status: "True", exceptReasons: []}]
+
 tekton:
   # Grants the rights that pipeline jobs need, and makes the resolve Jobs' ServiceAccount.
   enabled: false

@@ -132,7 +132,9 @@ class Daemon:
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
         places = await stack.enter_async_context(LogClients(fleet, credential_store, settings.fournos))
         keeper = LogArchiver(caches.jobs, places, settings.fournos)
-        node_cache = NodeCache(fleet, credential_store, outside_labels=f"{HUB_LABEL}!={hub_id}")
+        node_cache = NodeCache(
+            fleet, credential_store, f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
+        )
         if port := settings.fournos.logs_port:
             reviews = Reviews(fleet, caches, node_cache, places, settings.fournos)
             await stack.enter_async_context(

@@ -26,9 +26,9 @@ def node_notes(status: ClusterStatus, now: datetime) -> list[str]:
     """The nodes whose GPUs are out of the quota."""
     lost = [f"{node.name} ({span(now - node.since)} ago)" for node in status.lost_nodes]
     avoided = [
-        f"{node.name} ({node.reason}, {span(node.until - now)} left)"
+        f"{node.name} ({node.reason}, {span(node.until - now)} left)" if node.until else f"{node.name} ({node.message})"
         for node in status.avoided_nodes
-        if now < node.until
+        if node.is_avoided(now)
     ]
     return [
         f"{counted(count, 'node')} {state}: {', '.join(nodes[:_MOST_NODES])}{', ...' * (count > _MOST_NODES)}"

@@ -128,6 +128,8 @@ def _note(name: str, group: NodeGroup, status: ClusterStatus, now: datetime) -> 
         return f"Lost {span(now - lost.since)} ago" if lost else "Lost"
     avoided = next((node for node in status.avoided_nodes if node.name == name), None)
     if group.state is NodeState.AVOIDED and avoided:
+        if not avoided.until:
+            return f"Avoided. {avoided.message}"
         return f"Avoided for another {span(avoided.until - now)} ({avoided.reason})"
     state = "Reserved for a waiting job" if group.state is NodeState.RESERVED else group.state
     return f"{state}, {group.used} of {counted(group.gpus, 'GPU')} in use"

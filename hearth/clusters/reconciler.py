@@ -146,7 +146,10 @@ class ClusterReconciler(Generic[J]):
         elif self._node_cache.are_pods_watched(name) and status.condition(PODS_WATCHED).status == "False":
             conditions = with_condition(conditions, PODS_WATCHED, True, "Watched", "", now)
         status = replace(status, conditions=conditions)
-        return status if nodes is None else discovery.report(status, nodes.values(), cluster.spec.autoscaled, now)
+        if nodes is None:
+            return status
+        status = avoidance.report_verdicts(status, nodes.values(), now)
+        return discovery.report(status, nodes.values(), cluster.spec.autoscaled, now)
 
     def _offboarding(self, name: str, status: ClusterStatus, now: datetime) -> ClusterStatus:
         flavor = self._own_flavor(name)
@@ -227,8 +230,8 @@ def _events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
 def _node_events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
     for node in new.avoided_nodes:
         if node not in old.avoided_nodes:
-            message = f"Jobs keep off node {node.name} until {timestamp(node.until)}. {node.message}"
-            yield Event("NodeAvoided", message, warning=True)
+            until = timestamp(node.until) if node.until else "its verdict ends"
+            yield Event("NodeAvoided", f"Jobs keep off node {node.name} until {until}. {node.message}", warning=True)
     if ended := {node.name for node in old.avoided_nodes} - {node.name for node in new.avoided_nodes}:
         yield Event("NodeAvoidanceEnded", f"Jobs may use these nodes again: {listing(ended)}")
     if new.lost_node_count >= old.lost_node_count and (lost := set(new.lost_nodes) - set(old.lost_nodes)):

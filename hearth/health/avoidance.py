@@ -9,8 +9,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hearth.api import AvoidedNode, ClusterStatus, NodeIncident, NodeRecord
+from hearth.inventory.nodes import Node
 
 REJECTED = "NodeRejected"
+HARDWARE_FAILED = "HardwareFailed"
 FAULT_WINDOW = timedelta(hours=1)
 FIRST_AVOIDANCE = timedelta(minutes=10)
 LONGEST_AVOIDANCE = timedelta(hours=24)
@@ -29,7 +31,7 @@ def report(status: ClusterStatus, reports: Iterable[Report], forgiven: Collectio
     avoided = {node.name: node for node in status.avoided_nodes}
     records = {each.name: each for each in status.node_records if each.name in avoided or now - each.at < MEMORY}
 
-    for name in [name for name, node in avoided.items() if node.until <= now or name in forgiven]:
+    for name in [name for name, node in avoided.items() if node.until and (node.until <= now or name in forgiven)]:
         del avoided[name]
         # Whatever happened until now belongs to the incident that has just ended.
         counted = max([now, *(fault.at for fault, _ in recent if fault.node == name)])
@@ -49,6 +51,18 @@ def report(status: ClusterStatus, reports: Iterable[Report], forgiven: Collectio
             records[fault.node] = replace(record, at=max(record.at, fault.at), lost_job=job)
 
     return replace(status, avoided_nodes=tuple(avoided.values()), node_records=tuple(records.values()))
+
+
+def report_verdicts(status: ClusterStatus, nodes: Iterable[Node], now: datetime) -> ClusterStatus:
+    """The status with just those nodes avoided for their own verdict that have one now."""
+    timed = {node.name: node for node in status.avoided_nodes if node.until}
+    since = {node.name: node.since for node in status.avoided_nodes if not node.until}
+    broken = (
+        AvoidedNode(node.name, HARDWARE_FAILED, None, since.get(node.name, now.replace(microsecond=0)), message)
+        for node in nodes
+        if node.verdict and node.name not in timed and (message := node.verdict[0].upper() + node.verdict[1:])
+    )
+    return replace(status, avoided_nodes=(*timed.values(), *sorted(broken, key=lambda node: node.name)[:MAX_RECORDS]))
 
 
 def _avoid(fault: NodeIncident, times_before: int, now: datetime) -> AvoidedNode:

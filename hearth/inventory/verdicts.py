@@ -1,17 +1,10 @@
-"""The node conditions by which the health agents that clusters already run say that a machine is broken."""
+"""How a node says that it is broken: by a health agent's condition, or by a fall in its allocatable GPUs."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-
-@dataclass(frozen=True)
-class BrokenCondition:
-    type: str
-    status: str
-    source: str = ""
-    except_reasons: tuple[str, ...] = ()
-
+from hearth.api import BrokenCondition
+from hearth.objects import quantity
 
 _EKS = "aws/eks-node-monitoring-agent, docs/node-health-issues.adoc"
 _NVSENTINEL = "NVIDIA/NVSentinel, docs/INTEGRATIONS.md"
@@ -54,3 +47,29 @@ def says_broken(condition: Mapping[str, Any], known: Iterable[BrokenCondition] =
         and condition.get("reason") not in broken.except_reasons
         for broken in known
     )
+
+
+def with_known(added: Iterable[BrokenCondition]) -> dict[str, BrokenCondition]:
+    """By type. An administrator's entry replaces ours, so that one of ours can be narrowed."""
+    return {each.type: each for each in (*BROKEN_CONDITIONS, *added)}
+
+
+def of_conditions(conditions: Iterable[Mapping[str, Any]], known: Mapping[str, BrokenCondition]) -> str | None:
+    """In words. The condition's message is left out, because agents rewrite it all the time."""
+    for each in conditions:
+        if each["type"] in known and says_broken(each, [known[each["type"]]]):
+            reason = f" ({each['reason'][:100]})" if each.get("reason") else ""
+            return f"its condition {each['type']} is {each['status']}{reason}"
+    return None
+
+
+def of_gpus(before: Mapping[str, float], allocatable: Mapping[str, float], capacity: Mapping[str, Any]) -> str | None:
+    """A kubelet keeps an unhealthy GPU in the capacity, whereas a change of MIG or sharing moves both figures.
+
+    A fall to none is no verdict: every restart of the device plugin looks like that.
+    """
+    for resource in ("nvidia.com/gpu", "amd.com/gpu"):
+        old, new = int(before.get(resource, 0)), int(allocatable.get(resource, 0))
+        if 0 < new < old and old <= quantity(capacity.get(resource, 0)):
+            return f"its allocatable GPUs fell from {old} to {new}"
+    return None

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 
-from hearth.api import Health, duration
+from hearth.api import BrokenCondition, Health, duration
 from hearth.caches import FleetCaches
 from hearth.inventory.nodes import Node, NodeParser
 from hearth.kube.client import Client
@@ -29,10 +29,15 @@ class NodeInformer(NameInformer[Node]):
     """One cluster's nodes. Where the watch is refused, it lists them again and again instead."""
 
     def __init__(
-        self, credentials: Credentials, resync_seconds: float, on_change: Callable[[str | None], None]
+        self,
+        credentials: Credentials,
+        resync_seconds: float,
+        on_change: Callable[[str | None], None],
+        broken_conditions: Sequence[BrokenCondition] = (),
     ) -> None:
         """`on_change` gets a node's name, or None when the news concerns all of them."""
-        super().__init__(Client(credentials, attempts=2), NODES, NodeParser(), page_size=NODES_PER_PAGE, max_pause=10)
+        parse = NodeParser(broken_conditions, self.get)
+        super().__init__(Client(credentials, attempts=2), NODES, parse, page_size=NODES_PER_PAGE, max_pause=10)
         self.resync_seconds = resync_seconds
         self.known = False
         # Both are unset until the first watch has been answered.
@@ -92,7 +97,13 @@ class NodeInformer(NameInformer[Node]):
 
 
 class NodeCache:
-    def __init__(self, caches: FleetCaches, credential_store: CredentialStore, outside_labels: str) -> None:
+    def __init__(
+        self,
+        caches: FleetCaches,
+        credential_store: CredentialStore,
+        outside_labels: str,
+        broken_conditions: Sequence[BrokenCondition] = (),
+    ) -> None:
         """`outside_labels` selects the pods that are not this hub's."""
         self._caches = caches
         self._credential_store = credential_store
@@ -100,6 +111,7 @@ class NodeCache:
         # By cluster, the oldest first.
         self._terminated: dict[str, dict[str, None]] = defaultdict(dict)
         self._outside_labels = outside_labels
+        self._broken_conditions = broken_conditions
         self._outside: dict[str, OutsidePods] = {}
         self._running: dict[str, list[asyncio.Future[None]]] = {}
         self._use_handlers: list[Callable[[str], None]] = []
@@ -181,7 +193,9 @@ class NodeCache:
             self._open(name, *wanted)
 
     def _open(self, name: str, credentials: Credentials, resync_seconds: float) -> None:
-        nodes = NodeInformer(credentials, resync_seconds, lambda node: self._notify(name, node))
+        nodes = NodeInformer(
+            credentials, resync_seconds, lambda node: self._notify(name, node), self._broken_conditions
+        )
         nodes.on_change(partial(self._note_termination, name))
         pods = OutsidePods(
             credentials, self._outside_labels, lambda: self._notify_use(name), lambda: self._notify(name, None)

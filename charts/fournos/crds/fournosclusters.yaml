@@ -188,11 +188,12 @@ spec:
                 type: array
                 items:
                   type: object
-                  required: [name, reason, until]
+                  required: [name, reason]
                   properties:
                     name: {type: string}
-                    reason: {type: string, description: 'NodeRejected, NodeLost or NodeShutdown.'}
-                    until: {type: string, format: date-time}
+                    reason: {type: string, description: 'NodeRejected, NodeLost, NodeShutdown or HardwareFailed.'}
+                    until: {type: string, format: date-time, description: Unset for a node that is avoided while its own verdict
+                        lasts.}
                     since: {type: string, format: date-time}
                     message: {type: string}
                 description: Faulty nodes that every job keeps off for now.

@@ -15,6 +15,7 @@
 }}
 {{- if $template }}{{ $_ := set $settings "FOURNOS_RESOLVE_JOB_TEMPLATE" "/etc/fournos/resolve/job.yaml" }}{{ end }}
 {{- if .Values.teams }}{{ $_ := set $settings "FOURNOS_TEAMS" (include "fournos.teams" .) }}{{ end }}
+{{- with .Values.brokenNodeConditions }}{{ $_ := set $settings "HEARTH_BROKEN_NODE_CONDITIONS" (toJson .) }}{{ end }}
 {{- with include "fournos.logsPort" . }}{{ $_ := set $settings "FOURNOS_LOGS_PORT" . }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment

@@ -17,6 +17,9 @@ async def forgive(hub: Hub, name: str, node: str) -> None:
     avoided = [each.name for each in cluster.status.avoided_nodes]
     if node not in avoided:
         raise CommandError(f"node {node} of cluster {name} is not avoided; its avoided nodes are: {listing(avoided)}")
+    for each in cluster.status.avoided_nodes:
+        if each.name == node and not each.until:
+            raise CommandError(f"node {node} of cluster {name} is avoided until its own verdict ends. {each.message}")
     annotations = {FORGIVE_ANNOTATION: ",".join(sorted({*cluster.forgiven, node}))}
     patch = {"metadata": {"resourceVersion": cluster.meta.version, "annotations": annotations}}
     await hub.client.patch(CLUSTERS, name, hub.namespaces.clusters, patch)

@@ -11,6 +11,7 @@ from fournos.config.environment import Settings
 from fournos.config.settings import FournosSettings
 from fournos.config.tekton import TektonSettings
 from fournos.sandbox import programs
+from hearth.api import BrokenCondition
 from hearth.objects import dig
 from hearth.settings import HearthSettings
 from tests import kinds as r
@@ -53,17 +54,27 @@ def test_every_setting_can_be_given_as_a_value():
     kinds = (FournosSettings, HearthSettings, TektonSettings)
     known = {kind.model_config["env_prefix"] + field.upper() for kind in kinds for field in kind.model_fields}
     listed = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
-    derived = environment(render(tekton={"resolveJobTemplate": "text"}, teams=[VISION])["Deployment", "fournos"])
+    objects = render(tekton={"resolveJobTemplate": "text"}, teams=[VISION], brokenNodeConditions=[{"type": "Bad"}])
+    derived = environment(objects["Deployment", "fournos"])
     assert sorted([*listed, *derived]) == sorted(known), "list every new setting in values.schema.json"
 
 
 def test_the_daemon_reads_what_the_values_say(monkeypatch):
     given = {"FOURNOS_RESOLVE_DEADLINE_SEC": 1_000_000, "HEARTH_ALLOW_EXEC_PLUGINS": ["aws", "kubelogin"]}
-    objects = render(settings=given, replicas=1, leaderElection=False, port=9000, namespaces={"secrets": "123"})
+    broken = [{"type": "GpuReady", "status": "False", "exceptReasons": ["Starting"]}]
+    objects = render(
+        settings=given,
+        brokenNodeConditions=broken,
+        replicas=1,
+        leaderElection=False,
+        port=9000,
+        namespaces={"secrets": "123"},
+    )
     for name, value in environment(objects["Deployment", "fournos"]).items():
         monkeypatch.setenv(name, value)
     settings = Settings.from_environment()
     assert settings.tekton.resolve_deadline_sec == 1_000_000
+    assert settings.hearth.broken_node_conditions == (BrokenCondition("GpuReady", "False", "", ("Starting",)),)
     assert settings.hearth.allow_exec_plugins == ("aws", "kubelogin")
     assert (settings.fournos.leader_election, settings.fournos.http_port) == (False, 9000)
     assert (settings.fournos.workload_namespace, settings.fournos.secrets_namespace) == ("system", "123")

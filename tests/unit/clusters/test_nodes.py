@@ -36,7 +36,8 @@ def test_readiness(ready, since):
 
 def test_a_node_with_nothing_but_a_name_is_read():
     node = NodeParser()({"metadata": {"name": "a", "uid": "u", "creationTimestamp": CREATED}})
-    assert node == Node("a", "u", ready=False, not_ready_since=datetime.fromisoformat(CREATED))
+    created = datetime.fromisoformat(CREATED)
+    assert node == Node("a", "u", ready=False, not_ready_since=created, created=created)
 
 
 def test_a_heartbeat_changes_nothing_and_the_nodes_of_a_pool_share_their_values():
