@@ -19,6 +19,11 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
+class Export(StrEnum):
+    CSV = "csv"
+    JSON = "json"
+
+
 def check_duration(text: str | None) -> str | None:
     if text is not None and not re.fullmatch(r"[1-9][0-9]{0,5}[smhd]", text):
         raise typer.BadParameter(

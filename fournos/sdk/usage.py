@@ -1,4 +1,4 @@
-"""GPU-hours: the ledgers that the user may read, and the attempts that are not in them yet."""
+"""GPU-hours and faults: the ledgers that the user may read, and the attempts that are not in them yet."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from fournos.api import JOBS, Job
-from fournos.core.accounting.ledger import LEDGER_LABEL, Account, Charge, GpuTime, Ledger, charges, ledger_name
+from fournos.core.accounting.ledger import LEDGER_LABEL, Charge, Ledger, charges, ledger_name
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
 from hearth.api import CLUSTERS
@@ -19,26 +19,24 @@ from hearth.teams import Team
 OVERDUE = timedelta(minutes=10)
 
 
-async def read_usage(
-    hub: Hub, now: datetime, known_jobs: Mapping[str, Iterable[Job]]
-) -> dict[str, dict[Account, GpuTime]]:
+async def read_usage(hub: Hub, now: datetime, known_jobs: Mapping[str, Iterable[Job]]) -> dict[str, Ledger]:
     """By team. The jobs of a namespace that is not in `known_jobs` are listed."""
     teams = await hub.teams()
-    found = await asyncio.gather(*(_rows_of(hub, team, known_jobs.get(team.namespace), now) for team in teams))
-    rows = {team.name: each for team, each in zip(teams, found, strict=True) if each is not None}
-    if not rows:
+    found = await asyncio.gather(*(_ledger_of(hub, team, known_jobs.get(team.namespace), now) for team in teams))
+    ledgers = {team.name: each for team, each in zip(teams, found, strict=True) if each is not None}
+    if not ledgers:
         raise CommandError(
             f"you may not read any team's GPU-hours {hub.looked_in(CLUSTERS)}; the chart's roles allow it"
         )
     # Teams that have been removed, for those who may list.
     with suppress(Forbidden):
         for stored in await hub.client.list(CONFIG_MAPS, hub.namespaces.clusters, labels=LEDGER_LABEL):
-            if (name := stored["metadata"]["labels"][LEDGER_LABEL]) not in rows:
-                rows[name] = _parse(hub, stored).rows_with((), now)
-    return rows
+            if (name := stored["metadata"]["labels"][LEDGER_LABEL]) not in ledgers:
+                ledgers[name] = _up_to_date(_parse(hub, stored), [], now)
+    return ledgers
 
 
-async def _rows_of(hub: Hub, team: Team, jobs: Iterable[Job] | None, now: datetime) -> dict[Account, GpuTime] | None:
+async def _ledger_of(hub: Hub, team: Team, jobs: Iterable[Job] | None, now: datetime) -> Ledger | None:
     """None for a team that the user may not see."""
     # The jobs first: one that is deleted between the two reads is then in the ledger.
     live: list[Charge] | None = None
@@ -58,7 +56,11 @@ async def _rows_of(hub: Hub, team: Team, jobs: Iterable[Job] | None, now: dateti
         hub.warn(f"deleted jobs may be missing: {where} is behind; the daemon's log says why")
     elif not stored and not live and (problem := await hub.queue_warning(team.namespace)):
         hub.warn(f"{problem}; see -n and FOURNOS_WORKLOAD_NAMESPACE")
-    return ledger.rows_with(live or (), now)
+    return _up_to_date(ledger, live or [], now)
+
+
+def _up_to_date(ledger: Ledger, live: list[Charge], now: datetime) -> Ledger:
+    return Ledger(ledger.rows_with(live, now), faults=ledger.faults_with(live, now))
 
 
 def _parse(hub: Hub, stored: Json) -> Ledger:

@@ -1,14 +1,14 @@
 """GPU-hours as a table, as CSV and as JSON."""
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from io import StringIO
 from typing import Self
 
 from fournos.core.accounting.ledger import Account, GpuTime
-from fournos.views.cells import SHORT, Row, Tone, cell
+from fournos.views.cells import SHORT, Cell, Row, Tone, cell
 from fournos.views.grouping import Grouping
 from hearth.objects import Json
 from hearth.redaction import redact_text
@@ -38,11 +38,9 @@ class Report:
     def rows(self) -> list[Row]:
         return [
             {
-                self.by.upper(): cell(name, most=SHORT)
-                if name
-                else cell(OTHERS if name is None else "(none)", Tone.FAINT),
-                "GPU-HOURS": cell(f"{_hours(used.seconds):.2f}"),
-                "LOST": cell(f"{_hours(used.lost):.2f}", Tone.WARNING if used.lost else Tone.PLAIN),
+                self.by.upper(): name_cell(name),
+                "GPU-HOURS": cell(f"{hours(used.seconds):.2f}"),
+                "LOST": cell(f"{hours(used.lost):.2f}", Tone.WARNING if used.lost else Tone.PLAIN),
             }
             for name, used in self.totals.items()
         ]
@@ -50,20 +48,28 @@ class Report:
     def to_json(self) -> Json:
         field = "gpuType" if self.by is Grouping.GPU_TYPE else self.by.value
         rows = [
-            {field: name, "gpuHours": _hours(used.seconds), "lostGpuHours": _hours(used.lost)}
+            {field: name, "gpuHours": hours(used.seconds), "lostGpuHours": hours(used.lost)}
             for name, used in self.totals.items()
         ]
         return {"since": f"{self.since}T00:00:00Z", "by": self.by.value, "rows": rows}
 
     def to_csv(self) -> str:
-        text = StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([self.by.replace("-", "_"), "gpu_hours", "lost_gpu_hours"])
-        # Every name is quoted: some spreadsheets also split at semicolons and tabs.
-        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-        for name, used in self.totals.items():
-            writer.writerow([OTHERS if name is None else _as_text(name), _hours(used.seconds), _hours(used.lost)])
-        return text.getvalue()
+        rows = ([name, hours(used.seconds), hours(used.lost)] for name, used in self.totals.items())
+        return to_csv([self.by.replace("-", "_"), "gpu_hours", "lost_gpu_hours"], rows)
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
+    text = StringIO()
+    csv.writer(text, lineterminator="\n").writerow(header)
+    # Every name is quoted: some spreadsheets also split at semicolons and tabs.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for row in rows:
+        writer.writerow(OTHERS if each is None else _as_text(each) if isinstance(each, str) else each for each in row)
+    return text.getvalue()
+
+
+def name_cell(name: str | None) -> Cell:
+    return cell(name, most=SHORT) if name else cell(OTHERS if name is None else "(none)", Tone.FAINT)
 
 
 def by_day(rows_by_team: Mapping[str, Mapping[Account, GpuTime]], first: date, last: date) -> list[Json]:
@@ -74,7 +80,7 @@ def by_day(rows_by_team: Mapping[str, Mapping[Account, GpuTime]], first: date, l
             if account.day in days:
                 days[account.day] = used.plus(days[account.day])
     return [
-        {"day": str(day), "gpuHours": _hours(used.seconds), "lostGpuHours": _hours(used.lost)}
+        {"day": str(day), "gpuHours": hours(used.seconds), "lostGpuHours": hours(used.lost)}
         for day, used in days.items()
     ]
 
@@ -84,7 +90,7 @@ def _group(by: Grouping, team: str, account: Account) -> str | None:
     return names.get(by, team)
 
 
-def _hours(seconds: int) -> float:
+def hours(seconds: int) -> float:
     return round(seconds / 3600, 4)
 
 

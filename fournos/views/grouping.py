@@ -1,4 +1,4 @@
-"""What GPU-hours can be summed by. It imports nothing of ours, because `--help` needs it."""
+"""What GPU-hours and faults can be summed by. It imports nothing of ours, because `--help` needs it."""
 
 from enum import StrEnum
 
@@ -8,3 +8,10 @@ class Grouping(StrEnum):
     OWNER = "owner"
     CLUSTER = "cluster"
     GPU_TYPE = "gpu-type"
+
+
+class FaultGrouping(StrEnum):
+    NODE = "node"
+    CAUSE = "cause"
+    CLUSTER = "cluster"
+    TEAM = "team"

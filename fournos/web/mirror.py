@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fournos.api import JOBS, Job
-from fournos.core.accounting.ledger import Account, GpuTime
+from fournos.core.accounting.ledger import Ledger
 from fournos.core.accounting.team_queue import TeamQueue
 from fournos.core.accounting.usage import GpuUsage
 from fournos.core.workload import Workload
@@ -26,8 +26,6 @@ from hearth.kube.informer import BaseInformer, Informer, NameInformer
 from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES, WORKLOADS
 from hearth.objects import Key, Resource, listing
 from hearth.teams import Team
-
-UsageByTeam = dict[str, dict[Account, GpuTime]]
 
 
 class Mirror:
@@ -75,7 +73,7 @@ class Mirror:
         if queue := new or (old and replace(old, reserved={}, admitted=0, waiting=0)):
             self.installation.count(queue, self.usage, self.teams)
 
-    async def _read_gpu_hours(self) -> tuple[UsageByTeam, list[str]]:
+    async def _read_gpu_hours(self) -> tuple[dict[str, Ledger], list[str]]:
         warnings: list[str] = []
         jobs = {namespace: informer.values() for namespace, informer in self.jobs.items()}
         return await read_usage(replace(self.hub, warn=warnings.append), datetime.now(UTC), jobs), warnings

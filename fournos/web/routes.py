@@ -32,7 +32,7 @@ routes = web.RouteTableDef()
 
 @routes.get("/api/fleet")
 async def fleet(request: web.Request) -> web.Response:
-    return _answer(request, screens.fleet_screen(request.app[MIRROR], datetime.now(UTC)))
+    return _answer(request, await screens.fleet_screen(request.app[MIRROR], datetime.now(UTC)))
 
 
 @routes.get("/api/jobs")

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 
 from fournos.api import Job, Phase
 from fournos.sdk.logs import MOST_FOLLOWED_PODS
-from fournos.views import attempts, fleet
+from fournos.views import attempts, first_fault, fleet, time_spent
 from fournos.views.actions import actions
 from fournos.views.cells import cell, span
+from fournos.views.faults import FaultReport
 from fournos.views.gpu_hours import Report, by_day
-from fournos.views.grouping import Grouping
+from fournos.views.grouping import FaultGrouping, Grouping
 from fournos.views.job_list import Entry, Filter, Group, Page, group_counts
 from fournos.views.jobs import avoided_cluster_rows, failed_worker, job_details, job_row, message_lines
 from fournos.views.liveness import silence_warning
@@ -23,6 +24,7 @@ from hearth.objects import Json, Key, Unreadable, listing
 
 _ON_THE_WALL = 5
 _MOST_OWNERS = 200
+_FAULT_DAYS = 7
 
 
 def frame(mirror: Mirror, now: datetime) -> Json:
@@ -41,7 +43,8 @@ def frame(mirror: Mirror, now: datetime) -> Json:
     }
 
 
-def fleet_screen(mirror: Mirror, now: datetime) -> Json:
+async def fleet_screen(mirror: Mirror, now: datetime) -> Json:
+    worst_nodes = await _worst_nodes(mirror, now)
     clusters, entries = dict(mirror.clusters) | mirror.clusters.unreadable, mirror.entries.values()
     silent_since = mirror.hub.heartbeat.silent_since
     cards = [fleet.cluster_card(clusters[name], mirror.usage, now, silent_since) for name in sorted(clusters)]
@@ -57,7 +60,15 @@ def fleet_screen(mirror: Mirror, now: datetime) -> Json:
             vars(each) | {"job": each.job._asdict(), "age": span(now - each.when)}
             for each in attempts.latest_failovers(jobs, _ON_THE_WALL)
         ],
+        "worstNodes": worst_nodes,
     }
+
+
+async def _worst_nodes(mirror: Mirror, now: datetime) -> Json:
+    ledgers, _ = await mirror.gpu_hours.get() or ({}, [])
+    report = FaultReport.of(ledgers, FaultGrouping.NODE, (now - timedelta(days=_FAULT_DAYS)).date())
+    rows = report.of_nodes().rows()[:_ON_THE_WALL]
+    return {"days": _FAULT_DAYS, "rows": rows, "warnings": mirror.gpu_hours.warnings(now)}
 
 
 def jobs_screen(mirror: Mirror, wanted: Filter, group: Group | None, number: int, now: datetime) -> Json:
@@ -89,6 +100,8 @@ async def job_screen(mirror: Mirror, key: Key, now: datetime) -> Json:
         "details": job_details(job),
         "waits": is_waiting(job),
         "message": message_lines(job),
+        "fault": first_fault.sentence(job),
+        "time": time_spent.parts(job, now),
         "actions": actions(job),
         "chart": attempts.chart(job, now),
         "events": [{"when": at, "age": span(now - at), "what": cell(what).text} for at, what in timeline(job)],
@@ -132,7 +145,8 @@ async def teams_screen(mirror: Mirror, days: int, by: Grouping, now: datetime) -
     hours, outdated = await mirror.gpu_hours.get(), mirror.gpu_hours.warnings(now)
     if hours is None:
         return screen | {"warnings": outdated}
-    (rows, warnings), since = hours, (now - timedelta(days=days)).date()
+    (ledgers, warnings), since = hours, (now - timedelta(days=days)).date()
+    rows = {team: each.rows for team, each in ledgers.items()}
     report = Report.of(rows, by, since)
     figures = report.to_json()["rows"]
     return screen | {

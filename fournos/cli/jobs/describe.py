@@ -8,6 +8,7 @@ from fournos.core.workload import Workload
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
 from fournos.sdk.pods import place_of, whereabouts
+from fournos.views import first_fault, time_spent
 from fournos.views.cells import Cell, Row, Tone, cell, span
 from fournos.views.jobs import avoided_cluster_rows, job_details, message_lines, pod_rows
 from fournos.views.placement import cluster_rows
@@ -21,6 +22,9 @@ from hearth.objects import timestamp
 async def describe(hub: Hub, name: str) -> None:
     job, now = await hub.load(JOBS, name, Job.of), datetime.now(UTC)
     _fields(job_details(job))
+    if fault := first_fault.sentence(job):
+        _heading("What failed")
+        say(f"  {fault}")
     _heading("Why it waits" if is_waiting(job) else "Status")
     for line in message_lines(job):
         say(f"  {line}")
@@ -31,6 +35,13 @@ async def describe(hub: Hub, name: str) -> None:
     if avoided := avoided_cluster_rows(job, now):
         _heading("Where it could not start")
         Columns(indent=2).print(avoided)
+    if parts := time_spent.parts(job, now):
+        _heading("Where its time went")
+        rows = [
+            {"name": Cell(f"{each.name}:"), "time": cell(each.text), "share": cell(f"{each.share:.0%}", Tone.FAINT)}
+            for each in parts
+        ]
+        Columns(header=False, indent=2).print(rows)
     _heading("Timeline")
     events = [
         {"when": cell(timestamp(at), Tone.FAINT), "age": cell(f"{span(now - at)} ago", Tone.FAINT), "what": cell(what)}

@@ -1,21 +1,24 @@
-"""The arguments and help of `teams` and `usage`. The work is imported when one runs, so that `--help` is quick."""
+"""The arguments and help of `teams`, `usage` and `faults`. The work is imported late, so that `--help` is quick."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fournos.cli.command import on_hub
-from fournos.cli.flags import Output, check_duration
-from fournos.views.grouping import Grouping
+from fournos.cli.flags import Export, Output, check_duration
+from fournos.views.grouping import FaultGrouping, Grouping
 
 if TYPE_CHECKING:
     from fournos.sdk.connection import Hub
 
 
-class Export(StrEnum):
-    CSV = "csv"
-    JSON = "json"
+Since = Annotated[
+    str, typer.Option(metavar="TIME", callback=check_duration, help="From the start of that day, in UTC.")
+]
+Exported = Annotated[
+    Export | None, typer.Option("--output", "-o", case_sensitive=False, help="Another form of output.")
+]
+_BY = typer.Option(case_sensitive=False, help="What a row stands for.")
 
 
 @on_hub()
@@ -28,24 +31,19 @@ async def teams(hub: "Hub", output: Output = None) -> None:
 
 @on_hub()
 async def usage(
-    hub: "Hub",
-    since: Annotated[
-        str, typer.Option(metavar="TIME", callback=check_duration, help="From the start of that day, in UTC.")
-    ] = "30d",
-    by: Annotated[Grouping, typer.Option(case_sensitive=False, help="What a row stands for.")] = Grouping.TEAM,
-    output: Annotated[
-        Export | None, typer.Option("--output", "-o", case_sensitive=False, help="Another form of output.")
-    ] = None,
+    hub: "Hub", since: Since = "30d", by: Annotated[Grouping, _BY] = Grouping.TEAM, output: Exported = None
 ) -> None:
-    """Show GPU-hours, and those lost to disruptions."""
-    from fournos.cli.flags import Format
+    """Show GPU-hours, and those lost to faults."""
     from fournos.cli.teams import usage
-    from fournos.cli.terminal import dump
 
-    report = await usage.read_report(hub, since, by)
-    if output is Export.CSV:
-        print(report.to_csv(), end="", flush=True)
-    elif output is Export.JSON:
-        dump(report.to_json(), Format.JSON)
-    else:
-        usage.print_table(report)
+    await usage.usage(hub, since, by, output)
+
+
+@on_hub()
+async def faults(
+    hub: "Hub", since: Since = "7d", by: Annotated[FaultGrouping, _BY] = FaultGrouping.NODE, output: Exported = None
+) -> None:
+    """Show bad GPUs, hangs, lost nodes and the like, and the GPU-hours that they cost."""
+    from fournos.cli.teams import usage
+
+    await usage.faults(hub, since, by, output)

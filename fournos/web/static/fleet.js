@@ -1,7 +1,7 @@
 // The fleet: every cluster, node and GPU, what is next in the queue, and what has lately been failed over.
 
 import { h } from "./dom.js";
-import { amounts, card, empty, jobLink, number, percent, pill, sum, text } from "./parts.js";
+import { amounts, card, empty, jobLink, number, percent, pill, sum, table, text } from "./parts.js";
 
 const STATES = { used: "In use", free: "Free", closed: "Closed", avoided: "Avoided", lost: "Lost" };
 // A node with more GPUs than this, such as slices, is drawn as a bar.
@@ -20,6 +20,7 @@ export function render(screen, { frame: { whose } }) {
     summary(screen, ofWhom),
     screen.clusters.length ? h("div.clusters", screen.clusters.map(cluster)) : h("section.card", none),
     h("div.pair", upNext(screen, ofWhom), failovers(screen, ofWhom)),
+    screen.worstNodes.rows.length > 0 && worstNodes(screen.worstNodes, ofWhom),
   ];
 }
 
@@ -111,6 +112,11 @@ function failovers(screen, ofWhom) {
   const item = ({ job, what, why, age }) => feedItem(job, text(what), why, `${age} ago`);
   const items = screen.failovers.map(item);
   return card("Recent failovers", null, items.length ? h("ul.feed", items) : empty(`No job${ofWhom} has had to move or restart.`));
+}
+
+function worstNodes({ days, rows, warnings }, ofWhom) {
+  const period = h("span.faint", `Jobs${ofWhom}, last ${days} days`);
+  return card("Nodes with the most faults", period, warnings.map((warning) => h("p.notice.warning", warning)), table(rows));
 }
 
 function feedItem(job, what, why, age) {

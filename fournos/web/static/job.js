@@ -1,9 +1,10 @@
 // One job: why it waits, its attempts across the clusters, and its log.
 
 import { h } from "./dom.js";
-import { capital, card, empty, fields, menu, pill, table } from "./parts.js";
+import { capital, card, empty, fields, menu, percent, pill, table } from "./parts.js";
 
 const TICKS = 4;
+const TIME_COLOURS = { Queued: "closed", Starting: "free", Running: "used", Lost: "lost" };
 // Those past this are reached through the address.
 const MOST_WORKERS = 256;
 
@@ -26,9 +27,11 @@ export function render(screen, { path, query, listAddress }) {
       "div.job-columns",
       h(
         "div.stack",
+        screen.fault && card("What failed", null, h("p.message", screen.fault)),
         status(screen),
         screen.avoided.length > 0 && card("Where it could not start", null, table(screen.avoided)),
         card("Attempts", null, chart(screen.chart)),
+        screen.time.length > 0 && card("Where its time went", null, timeSpent(screen.time)),
         screen.log && log(screen, path, query),
       ),
       h("div.stack", card("Details", null, fields(details)), card("History", null, history(screen.events))),
@@ -65,6 +68,13 @@ function chart({ start, end, lanes }) {
     h("div.lane", bars.map(bar)),
   ];
   return h("div.chart", lanes.map(lane), h("div.axis", Array.from({ length: TICKS + 1 }, tick)));
+}
+
+function timeSpent(parts) {
+  const swatch = (name, more) => h(`i.gpu.${TIME_COLOURS[name]}`, more);
+  const key = ({ name, text, share }) => h("li", swatch(name, {}), name, h("b", text), percent(share, 1));
+  const part = ({ name, share }) => share > 0 && swatch(name, { style: `flex-grow: ${100 * share}` });
+  return [h("div.bar", parts.map(part)), h("ul.legend", parts.map(key))];
 }
 
 function history(events) {

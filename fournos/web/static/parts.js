@@ -51,7 +51,7 @@ export function fields(cells) {
 }
 
 export function table(rows) {
-  const heading = (name) => h("th", { scope: "col" }, capital(name.toLowerCase()));
+  const heading = (name) => h("th", { scope: "col" }, capital(name.toLowerCase()).replace(/\bgpu/i, "GPU"));
   const line = (row) => h("tr", Object.values(row).map((cell) => h("td", text(cell))));
   return h("div.scrolls", h("table", h("thead", h("tr", Object.keys(rows[0]).map(heading))), h("tbody", rows.map(line))));
 }

@@ -49,17 +49,19 @@ function daily({ days, teams: counted }, teams) {
   const total = sum(days.map((day) => day.gpuHours));
   const lost = sum(days.map((day) => day.lostGpuHours));
   const most = Math.max(...days.map((day) => day.gpuHours));
+  // The wait for a restart is lost too, so a day can lose more than it used.
+  const height = (hours) => `height: ${most && (100 * Math.max(0, hours)) / most}%`;
   const column = ({ day, gpuHours, lostGpuHours }) =>
     h(
       "div",
-      { title: `${day}: ${hoursOf(gpuHours)} GPU-hours, ${hoursOf(lostGpuHours)} of them lost to disruptions` },
-      h("i.gpu.lost", { style: `height: ${most && (100 * lostGpuHours) / most}%` }),
-      h("i.gpu.used", { style: `height: ${most && (100 * (gpuHours - lostGpuHours)) / most}%` }),
+      { title: `${day}: ${hoursOf(gpuHours)} GPU-hours, ${hoursOf(lostGpuHours)} lost to faults` },
+      h("i.gpu.lost", { style: height(Math.min(lostGpuHours, gpuHours)) }),
+      h("i.gpu.used", { style: height(gpuHours - lostGpuHours) }),
     );
   const whose = counted.length < teams.length ? ` of ${counted.join(", ")}` : "";
   return h(
     "div",
-    h("p.figure", h("b", hoursOf(total)), h("span.faint", ` GPU-hours${whose} · ${hoursOf(lost)} lost to disruptions`)),
+    h("p.figure", h("b", hoursOf(total)), h("span.faint", ` GPU-hours${whose} · ${hoursOf(lost)} lost to faults`)),
     h("div.days", { role: "img", "aria-label": `GPU-hours by day, at most ${hoursOf(most)}` }, days.map(column)),
     h("div.axis", h("span", days[0].day), h("span", `busiest day: ${hoursOf(most)}`), h("span", `${days.at(-1).day} UTC`)),
   );

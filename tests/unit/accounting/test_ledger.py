@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fournos.api import AdmittedGpus, Attempt, Cause, Job, JobSpec, JobStatus
 from fournos.core.accounting import ledger
 from fournos.core.accounting.ledger import DATA_KEY, Account, Charge, GpuTime, Ledger, charges
+from fournos.core.accounting.losses import Loss
 from hearth.objects import Meta
 from tests.builders import gpus, job_spec
 
@@ -41,8 +42,6 @@ COSTS = {
     "the spec's GPUs, if a release stored none": ({"gpus": None}, {"hardware": gpus(1)}, (3600, 0)),
     "nothing without GPUs": ({"gpus": None}, {"hardware": None}, (0, 0)),
     "nothing if the clock went back": ({"finished_at": NOON - 2 * HOUR}, {}, (0, 0)),
-    "lost with its node": ({"cause": Cause.NODE_LOST}, {}, (7200, 7200)),
-    "lost with its cluster": ({"cause": Cause.CLUSTER_LOST}, {}, (7200, 7200)),
     "lost if only a part of the gang started": ({"cause": Cause.IMAGE_PULL, "began": True}, {}, (7200, 7200)),
     "not lost if nothing started": ({"cause": Cause.IMAGE_PULL}, {}, (7200, 0)),
     "not lost to its own failure": ({"cause": Cause.PROGRAM_FAILED}, {}, (7200, 0)),
@@ -108,6 +107,15 @@ def test_a_flood_of_owners_costs_neither_the_totals_nor_the_large_users(letter):
     assert book.book([CHARGE, *flood], NOON + HOUR / 4) is book
 
 
+def test_a_flood_of_faults_costs_neither_the_totals_nor_the_worst_node():
+    nodes = ["worst"] * 3 + [f"{number}{'n' * 240}" for number in range(3000)]
+    faults = (replace(ATTEMPT, uid=str(uid), cause=Cause.HARDWARE_FAILED, node=node) for uid, node in enumerate(nodes))
+    book = stored(Ledger().book([charge for each in faults for charge in charges(job(each))], NOON))
+    assert len(book.to_data()[ledger.FAULTS_KEY].encode()) <= ledger.MAX_FAULT_BYTES
+    assert sum(each.faults for each in book.faults.values()) == len(nodes)
+    assert book.faults[NOON.date(), "worst", "east", "HardwareFailed"].faults == 3
+
+
 def test_the_oldest_days_go_when_no_owner_is_left_to_merge(monkeypatch):
     monkeypatch.setattr(ledger, "MAX_ROW_BYTES", 100)
     rows = Ledger().book([replace(CHARGE, start=NOON - 240 * HOUR)], NOON).rows
@@ -128,11 +136,16 @@ def test_every_attempt_is_booked_once_whenever_the_daemon_crashes(steps):
         now += pause * SECOND
         for late, length, lost in attempts:
             end = now - late * SECOND
-            ended.append(replace(CHARGE, attempt_uid=str(len(ended)), start=end - length * SECOND, end=end, lost=lost))
+            ended.append(replace(CHARGE, attempt_uid=str(len(ended)), start=end - length * SECOND, end=end))
+            if lost:
+                fault = replace(ATTEMPT, cause=Cause.HUNG, ending_at=end)
+                ended[-1] = replace(ended[-1], losses=((Loss(fault, fault, end - SECOND, end), "h100", 2),))
             backlog.append(ended[-1])
         if outcome != "crashed before the write":
             book = stored(book.book(backlog, now))
         # A new leader finds every job again.
         backlog = [] if outcome == "written" else list(ended)
         assert book.rows_with(ended, now) == Ledger().rows_with(ended, now)
+        assert book.faults_with(ended, now) == Ledger().faults_with(ended, now)
+    assert sum(each.faults for each in book.faults.values()) == sum(len(each.losses) for each in ended)
     assert total(book.rows).seconds == sum(2 * (each.end - each.start).total_seconds() for each in ended)
