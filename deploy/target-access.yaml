@@ -1,6 +1,6 @@
 # The least that Fournos needs on a target cluster. Apply it there, and put the token of
 # the Secret fournos-access/fournos-token into the cluster's kubeconfig.
-# `fournos doctor` checks these rules. One that is marked optional says what is lost without it.
+# A cluster that lacks one of these rights takes no new work. One that is marked optional says what is lost instead.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -31,8 +31,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: fournos-discovery}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
-  - {apiGroups: [""], resources: [nodes], verbs: [watch]} # optional: a dead node is noticed late
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {nonResourceURLs: [/readyz], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -24,8 +24,8 @@ from hearth.objects import Event, Key
 from hearth.quota.reconciler import QuotaReconciler
 from hearth.quota.team_queues import TeamDemand, claim_of
 from hearth.settings import HearthSettings, SharedSettings
-from hearth.targets.credential_store import CredentialStore
 from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import TargetRegistry
 
 # Nodes tend to change together, and every change of quota makes Kueue rewrite all waiting Workloads.
 NODE_CHANGE_SECONDS = 1
@@ -37,7 +37,7 @@ class Hearth(Generic[J]):
         self,
         caches: FleetCaches,
         jobs: InformerGroup[J],
-        credential_store: CredentialStore,
+        targets: TargetRegistry,
         node_cache: NodeCache,
         shared: SharedSettings,
         settings: HearthSettings,
@@ -48,7 +48,7 @@ class Hearth(Generic[J]):
         self._caches = caches
         self._jobs = jobs
         self._recorder = recorder
-        self._credential_store = credential_store
+        self._targets = targets
         self._node_cache = node_cache
         # By job UID, for the few jobs that have any.
         self._node_faults: dict[str, tuple[NodeIncident, ...]] = {}
@@ -143,7 +143,7 @@ class Hearth(Generic[J]):
             self._metrics.add(name)
             prober = Prober(
                 new,
-                self._credential_store,
+                self._targets,
                 self._node_cache,
                 self._settings,
                 self._shared,

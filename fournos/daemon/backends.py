@@ -23,6 +23,7 @@ from hearth.kube.errors import Unreachable
 from hearth.objects import Json
 from hearth.targets.credential_store import CredentialStore
 from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import TargetRegistry
 
 
 def read_resolve_template(settings: Settings) -> Json:
@@ -37,6 +38,7 @@ def make_backends(
     hub_id: str,
     fleet: FleetCaches,
     store: CredentialStore,
+    targets: TargetRegistry,
     node_cache: NodeCache,
     connect: Callable[[Credentials], Client],
     resolve_template: Json,
@@ -47,7 +49,7 @@ def make_backends(
     async def reach(cluster: str) -> None:
         """A pipeline creates nothing on its cluster, so a probe shows that it has not just died."""
         if cluster in fleet.clusters:
-            result = await probe(store.credentials(cluster), settings.hearth.probe_timeout_sec)
+            result = await probe(targets.credentials(cluster), settings.hearth.probe_timeout_sec)
             if result and result.cause:
                 raise Unreachable(result.message)
 
@@ -58,7 +60,7 @@ def make_backends(
     resolver = Resolver(copies, resolve_template, settings.tekton)
     return {
         BackendName.NATIVE: NativeBackend(
-            Targets(fleet, store, connect, scopes, node_cache, listener),
+            Targets(targets, connect, scopes, node_cache, listener),
             HubObjects(hub, own, fleet.clusters),
             own.target_cluster_domain,
             own.guard_image,

@@ -37,6 +37,7 @@ from hearth.kube.resources import LEASES, NAMESPACES
 from hearth.manager import Hearth
 from hearth.targets.credential_store import CredentialStore
 from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import TargetRegistry
 
 log = structlog.get_logger()
 
@@ -130,10 +131,11 @@ class Daemon:
         hub_id = await self._check_hub(hub, informers)
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
-        places = await stack.enter_async_context(LogClients(fleet, credential_store, settings.fournos))
+        targets = await stack.enter_async_context(TargetRegistry(fleet, credential_store))
+        places = await stack.enter_async_context(LogClients(hub.credentials, targets, settings.fournos))
         keeper = LogArchiver(caches.jobs, places, settings.fournos)
         node_cache = NodeCache(
-            fleet, credential_store, f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
+            targets, partial(Client, attempts=2), f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
         )
         if port := settings.fournos.logs_port:
             reviews = Reviews(fleet, caches, node_cache, places, settings.fournos)
@@ -146,7 +148,7 @@ class Daemon:
         hearth = Hearth(
             fleet,
             caches.jobs,
-            credential_store,
+            targets,
             node_cache,
             settings.fournos,
             settings.hearth,
@@ -156,7 +158,15 @@ class Daemon:
         )
         caches.on_read_fleet(hearth.discover_now)
         backends = partial(
-            make_backends, settings, hub_id, fleet, credential_store, node_cache, connect, self._resolve_template
+            make_backends,
+            settings,
+            hub_id,
+            fleet,
+            credential_store,
+            targets,
+            node_cache,
+            connect,
+            self._resolve_template,
         )
         fournos = Fournos(
             fleet,

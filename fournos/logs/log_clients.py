@@ -5,13 +5,11 @@ from typing import Self
 
 from fournos.api import Attempt, Job
 from fournos.logs.pod_log_source import PodLogSource, is_on_hub
-from hearth.api import Cluster, Health
-from hearth.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
-from hearth.kube.errors import NotFound, Unreachable
+from hearth.kube.errors import NotFound
 from hearth.settings import SharedSettings
-from hearth.targets.credential_store import CredentialStore
+from hearth.targets.registry import Pool, TargetRegistry
 
 TIMEOUT_SECONDS = 5
 MOST_STREAMS = 200
@@ -21,18 +19,17 @@ _BUFFER_BYTES = 64 * 2**10
 
 
 class LogClients:
-    def __init__(self, fleet: FleetCaches, credential_store: CredentialStore, settings: SharedSettings) -> None:
-        self._clusters, self._credential_store, self._settings = fleet.clusters, credential_store, settings
-        self.hub = _connect(fleet.clusters.client.credentials)
-        self._targets: dict[str, Client] = {}
+    def __init__(self, hub: Credentials, targets: TargetRegistry, settings: SharedSettings) -> None:
+        self.hub = _connect(hub)
+        self._targets, self._settings = targets, settings
+        self._pool = Pool(_connect, outlasts_suspicion=True)
         self._busy_until = 0.0
-        fleet.clusters.on_change(self._cluster_changed)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*(client.close() for client in (self.hub, *self._targets.values())))
+        await self.hub.close()
 
     def of(self, job: Job, attempt: Attempt | None) -> PodLogSource:
         team = self._settings.team_of(job.meta.namespace)
@@ -49,23 +46,7 @@ class LogClients:
         await asyncio.sleep(max(self._busy_until - now, _LEAST_PAUSE_SECONDS))
 
     def target(self, name: str) -> Client:
-        if name in self._clusters and _is_gone(self._clusters[name]):
-            raise Unreachable("it is quarantined")
-        credentials = self._credential_store.credentials(name)
-        client = self._targets.setdefault(name, _connect(credentials))
-        if client.credentials is not credentials:
-            client.credentials = credentials
-            client.reconnect()
-        return client
-
-    def _cluster_changed(self, name: str, _: Cluster | None, new: Cluster | None) -> None:
-        # A stream from a silent cluster would otherwise never end.
-        if name in self._targets and _is_gone(new):
-            self._targets[name].reconnect()
-
-
-def _is_gone(cluster: Cluster | None) -> bool:
-    return cluster is None or cluster.status.liveness is Health.QUARANTINED
+        return self._targets.connect(name).client(self._pool)
 
 
 def _connect(credentials: Credentials) -> Client:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hearth.api import (
     CLUSTERS,
@@ -28,15 +28,22 @@ from hearth.health import avoidance, duplicates, fencing, liveness
 from hearth.health.metrics import HearthMetrics
 from hearth.health.prober import Prober
 from hearth.inventory import discovery
-from hearth.kube.errors import Conflict, NotFound
+from hearth.kube.errors import Conflict, NotFound, Refused
 from hearth.kube.events import Recorder
+from hearth.kube.informer import NameInformer
 from hearth.kube.informer_group import InformerGroup
 from hearth.kueue import Flavor
-from hearth.objects import Event, Key, listing, timestamp, with_condition
+from hearth.objects import Condition, Event, Key, listing, timestamp, with_condition
 from hearth.quota.reconciler import QuotaReconciler
 from hearth.targets.node_cache import NodeCache
 
 J = TypeVar("J", bound=SummarizedJob)
+
+_WITHOUT_WATCH = {
+    NODES_WATCHED: "Without the right to list and watch nodes, the cluster takes no new work",
+    PODS_WATCHED: "Without the optional right to list and watch all pods, "
+    "what pods from outside the queue hold looks free",
+}
 
 
 class ClusterReconciler(Generic[J]):
@@ -127,24 +134,11 @@ class ClusterReconciler(Generic[J]):
         nodes, error = self._node_cache.nodes(name), self._probers[name].node_list_error
         conditions = status.conditions
         if nodes is None and error:
-            message = f"Cannot list the nodes, so the last inventory stands: {error}"
+            message = f"Cannot list or watch the nodes, so the last inventory stands: {error}"
             conditions = with_condition(conditions, GPU_DISCOVERED, False, "DiscoveryFailed", message, now)
-        if refusal := self._node_cache.watch_refusal(name):
-            message = (
-                "Without the right to watch nodes, a dead one is noticed only at the next list; "
-                f"apply the current deploy/target-access.yaml there: {refusal}"
-            )
-            conditions = with_condition(conditions, NODES_WATCHED, False, "WatchRefused", message, now)
-        elif self._node_cache.is_watched(name) and status.condition(NODES_WATCHED).status == "False":
-            conditions = with_condition(conditions, NODES_WATCHED, True, "Watched", "", now)
-        if refusal := self._node_cache.pods_refusal(name):
-            message = (
-                "Without the optional right to list and watch all pods, what pods from outside the queue hold "
-                f"looks free; the current deploy/target-access.yaml grants it: {refusal}"
-            )
-            conditions = with_condition(conditions, PODS_WATCHED, False, "WatchRefused", message, now)
-        elif self._node_cache.are_pods_watched(name) and status.condition(PODS_WATCHED).status == "False":
-            conditions = with_condition(conditions, PODS_WATCHED, True, "Watched", "", now)
+        if watches := self._node_cache.watches(name):
+            conditions = _with_watch(conditions, status, NODES_WATCHED, watches.nodes, now)
+            conditions = _with_watch(conditions, status, PODS_WATCHED, watches.pods.informer, now)
         status = replace(status, conditions=conditions)
         if nodes is None:
             return status
@@ -202,6 +196,18 @@ class ClusterReconciler(Generic[J]):
     async def _delete(self, job: J) -> None:
         if not job.meta.deleting:
             await self._jobs.client.delete(self._jobs.resource, job.meta.name, job.meta.namespace, uid=job.meta.uid)
+
+
+def _with_watch(
+    conditions: tuple[Condition, ...], old: ClusterStatus, kind: str, informer: NameInformer[Any], now: datetime
+) -> tuple[Condition, ...]:
+    """A watch that has never been refused gets no condition."""
+    if isinstance(informer.error, Refused):
+        message = f"{_WITHOUT_WATCH[kind]}; the current deploy/target-access.yaml grants it: {informer.error}"
+        return with_condition(conditions, kind, False, "WatchRefused", message, now)
+    if informer.synced.is_set() and not informer.error and old.condition(kind).status == "False":
+        return with_condition(conditions, kind, True, "Watched", "", now)
+    return conditions
 
 
 def _events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:

@@ -13,13 +13,21 @@ from hearth.kube.errors import (
     ServerError,
     Unreachable,
 )
-from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SELF_ACCESS_REVIEWS, SERVICES
+from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, NODES, PODS, SECRETS, SELF_ACCESS_REVIEWS, SERVICES
 from hearth.kueue import MANAGED_BY_LABEL, MANAGER
 from hearth.objects import Json, Resource
 
 # RBAC, a Terminating namespace, a ResourceQuota and a policy all answer 403. Only the first two stop every job alike.
 _STOPS_EVERY_JOB = re.compile(r'" cannot \w+ resource "|in namespace \S+ because it is being terminated')
 _POLICY = re.compile(r"denied (the )?request")
+# What deploy/target-access.yaml grants and does not mark as optional.
+REQUIRED_RIGHTS = {
+    NODES: ("list", "watch"),
+    PODS: ("get", "list", "watch", "create", "delete"),
+    CONFIG_MAPS: ("get", "list", "watch", "create", "deletecollection"),
+    SERVICES: ("get", "create", "deletecollection"),
+    SECRETS: ("get", "create", "deletecollection"),
+}
 
 
 async def launch_failure(client: Client, namespace: str) -> KubeError | None:
@@ -27,10 +35,22 @@ async def launch_failure(client: Client, namespace: str) -> KubeError | None:
     try:
         await _try_all(client, namespace)
     except NotFound:
-        return await _namespace_failure(client, namespace)
+        if failure := await _namespace_failure(client, namespace):
+            return failure
     except (Forbidden, ServerError, Unreachable) as error:
         return error
-    return None
+    return await missing_right(client, namespace)
+
+
+async def missing_right(client: Client, namespace: str) -> Forbidden | None:
+    missing = [
+        f"{verb} {resource.plural}"
+        for resource, verbs in REQUIRED_RIGHTS.items()
+        for verb in verbs
+        if not await _may(client, verb, resource, "" if resource is NODES else namespace)
+    ]
+    fix = "apply the current deploy/target-access.yaml there"
+    return Forbidden(f"its role may not {', '.join(missing)}; {fix}") if missing else None
 
 
 async def access_failure(client: Client, namespace: str) -> KubeError | None:
@@ -43,7 +63,11 @@ async def access_failure(client: Client, namespace: str) -> KubeError | None:
 
 
 async def may_patch_pods(client: Client, namespace: str) -> bool:
-    question = {"resourceAttributes": {"verb": "patch", "resource": PODS.plural, "namespace": namespace}}
+    return await _may(client, "patch", PODS, namespace)
+
+
+async def _may(client: Client, verb: str, resource: Resource, namespace: str) -> bool:
+    question = {"resourceAttributes": {"verb": verb, "resource": resource.plural, "namespace": namespace}}
     return bool((await client.create(SELF_ACCESS_REVIEWS, {"spec": question}))["status"]["allowed"])
 
 

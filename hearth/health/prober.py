@@ -12,7 +12,7 @@ import structlog
 
 from hearth.api import Cluster, Health
 from hearth.health.fencing import Fenceability, after_reading
-from hearth.health.launch_check import launch_failure, may_patch_pods, refuses_guard
+from hearth.health.launch_check import launch_failure, may_patch_pods, missing_right, refuses_guard
 from hearth.health.liveness import (
     Launchability,
     Liveness,
@@ -27,11 +27,12 @@ from hearth.health.probe import probe
 from hearth.health.team_check import TeamCheck
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
-from hearth.kube.errors import KubeconfigError, KubeError, ServerError
+from hearth.kube.errors import KubeconfigError, KubeError, Refused, ServerError
 from hearth.kube.identity import cluster_id
 from hearth.settings import HearthSettings, SharedSettings
-from hearth.targets.credential_store import CredentialStore, SecretMissing
+from hearth.targets.credential_store import SecretMissing
 from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import TargetRegistry
 
 log = structlog.get_logger()
 
@@ -44,7 +45,7 @@ class Prober:
     def __init__(
         self,
         cluster: Cluster,
-        credential_store: CredentialStore,
+        targets: TargetRegistry,
         node_cache: NodeCache,
         settings: HearthSettings,
         shared: SharedSettings,
@@ -61,13 +62,13 @@ class Prober:
         self.teams = TeamCheck(
             cluster.status,
             namespaces,
-            lambda: credential_store.credentials(cluster.meta.name) if self._answers else None,
+            self._fresh_client,
             settings.probe_interval_sec,
             on_change,
         )
         # As seen at the last good probe. That a dead cluster lists no nodes is no news.
         self.node_list_error: KubeError | None = None
-        self._credential_store = credential_store
+        self._targets = targets
         self._node_cache = node_cache
         self._settings = settings
         self._limits = Thresholds(settings.failure_threshold, settings.recovery_threshold)
@@ -78,10 +79,9 @@ class Prober:
         self._on_change = on_change
         self._launch_check_due = asyncio.Event()
         self._right_check_due = asyncio.Event()
-        # The credentials that the right to renew leases was last checked with.
-        self._right_checked_with: Credentials | None = None
-        # The credentials that the ID was last asked for with, and when to ask again.
-        self._identified_with: Credentials | None = None
+        # Those of the last good probe. New ones may have other rights, or lead to another cluster.
+        self._credentials: Credentials | None = None
+        self._knows_rights = False
         self._id_due = 0.0
 
     def check_launch(self) -> None:
@@ -114,7 +114,7 @@ class Prober:
 
     async def _probe(self) -> Probe | None:
         try:
-            credentials = self._credential_store.credentials(self.cluster.meta.name)
+            credentials = self._targets.credentials(self.cluster.meta.name)
         except KubeconfigError as error:
             cause = (
                 QuarantineReason.KUBECONFIG_MISSING
@@ -123,18 +123,20 @@ class Prober:
             )
             return Probe(cause, str(error))
         result = await probe(credentials, self._settings.probe_timeout_sec)
-        if result and not result.cause and credentials is not self._right_checked_with:
-            self._right_check_due.set()
         if result and not result.cause:
-            self.teams.answered(credentials)
+            if credentials is not self._credentials:
+                self._credentials, self._knows_rights, self._id_due = credentials, False, 0
+                self.teams.check_all()
+            if not self._knows_rights:
+                self._right_check_due.set()
             await self._identify(credentials)
         return result
 
     async def _identify(self, credentials: Credentials) -> None:
         """Before the probe counts, so that a second name is never Healthy for a moment."""
-        if credentials is self._identified_with and time.monotonic() < self._id_due:
+        if time.monotonic() < self._id_due:
             return
-        self._identified_with, self._id_due = credentials, time.monotonic() + ID_RETRY_SECONDS
+        self._id_due = time.monotonic() + ID_RETRY_SECONDS
         try:
             async with Client(credentials, attempts=1, timeout=self._settings.probe_timeout_sec) as client:
                 found = await cluster_id(client)
@@ -150,14 +152,15 @@ class Prober:
     def _take(self, result: Probe) -> None:
         before = self.liveness.state, self.liveness.last, str(self.node_list_error), self.fencing
         self.liveness = after_probe(self.liveness, result, self.cluster.status, self._limits, datetime.now(UTC))
-        self.node_list_error = None if result.cause else self._node_cache.list_error(self.cluster.meta.name)
+        watches = self._node_cache.watches(self.cluster.meta.name)
+        self.node_list_error = watches.nodes.error if watches and not result.cause else None
         if not result.cause:
             self.fencing = after_reading(self.fencing, result.clock, self._clock_skew)
         if self._has_fenced_jobs():
             self.recheck_missing_right()
         if before != (self.liveness.state, result, str(self.node_list_error), self.fencing):
             self._on_change()
-        if not result.cause and (self.launch.in_doubt or isinstance(self.node_list_error, ServerError)):
+        if not result.cause and (self.launch.in_doubt or isinstance(self.node_list_error, ServerError | Refused)):
             self.check_launch()
 
     async def _keep_checking(self, due: asyncio.Event, check: Callable[[], Awaitable[None]]) -> None:
@@ -172,10 +175,9 @@ class Prober:
             await asyncio.sleep(next_start - asyncio.get_running_loop().time())
 
     async def _check_launch(self) -> None:
-        if not self._answers:
+        if not (client := self._fresh_client(LAUNCH_CHECK_SECONDS)):
             return
-        credentials = self._credential_store.credentials(self.cluster.meta.name)
-        async with Client(credentials, attempts=1, timeout=LAUNCH_CHECK_SECONDS) as client:
+        async with client:
             failure = await launch_failure(client, self._target_namespace)
         # When the probes have begun to fail meanwhile, the verdict is theirs.
         if self._answers:
@@ -187,17 +189,24 @@ class Prober:
                 self._on_change()
 
     async def _check_right(self) -> None:
-        if not self._answers:
+        if not (client := self._fresh_client()):
             return
-        credentials = self._credential_store.credentials(self.cluster.meta.name)
-        async with Client(credentials, attempts=1) as client:
+        async with client:
+            if not self._knows_rights and await missing_right(client, self._target_namespace):
+                self._launch_check_due.set()
             may_renew = await may_patch_pods(client, self._target_namespace)
             takes_guard = not await refuses_guard(client, self._target_namespace)
-        self._right_checked_with = credentials
+        self._knows_rights = client.credentials is self._credentials
         self._right_check_due.clear()  # A probe meanwhile has asked for no more than this.
         if (found := replace(self.fencing, may_renew=may_renew, takes_guard=takes_guard)) != self.fencing:
             self.fencing = found
             self._on_change()
+
+    def _fresh_client(self, timeout: float = 10) -> Client | None:
+        """None while the cluster does not answer its probes."""
+        if not self._answers:
+            return None
+        return Client(self._targets.credentials(self.cluster.meta.name), attempts=1, timeout=timeout)
 
     @property
     def _answers(self) -> bool:

@@ -8,7 +8,6 @@ import structlog
 from hearth.api import ClosedTo, ClusterStatus
 from hearth.health.launch_check import access_failure
 from hearth.kube.client import Client
-from hearth.kube.credentials import Credentials
 
 log = structlog.get_logger()
 
@@ -23,19 +22,18 @@ class TeamCheck:
         self,
         status: ClusterStatus,
         namespaces: Mapping[str, str],
-        credentials: Callable[[], Credentials | None],
+        connect: Callable[[], Client | None],
         interval: float,
         on_change: Callable[[], None],
     ) -> None:
-        """`namespaces` are by team. `credentials` gives None while the cluster does not answer."""
+        """`namespaces` are by team. `connect` gives None while the cluster does not answer."""
         self._refusals = {each.team: each.message for each in status.closed_to if each.team in namespaces}
         self._namespaces = namespaces
-        self._credentials = credentials
+        self._connect = connect
         self._interval = interval
         self._on_change = on_change
         self._due: set[str] = set()
         self._wanted = asyncio.Event()
-        self._checked_with: Credentials | None = None
 
     @property
     def closed_to(self) -> tuple[ClosedTo, ...]:
@@ -46,10 +44,8 @@ class TeamCheck:
         if self._due:
             self._wanted.set()
 
-    def answered(self, credentials: Credentials) -> None:
-        """A probe has gone well. New credentials may have other rights."""
-        self.check(*(self._namespaces if credentials is not self._checked_with else ()))
-        self._checked_with = credentials
+    def check_all(self) -> None:
+        self.check(*self._namespaces)
 
     async def run(self) -> None:
         while True:
@@ -66,9 +62,9 @@ class TeamCheck:
             await asyncio.sleep(self._interval)
 
     async def _check_due(self) -> None:
-        if (credentials := self._credentials()) is None:
+        if (client := self._connect()) is None:
             return
-        async with Client(credentials, attempts=1) as client:
+        async with client:
             for team in sorted(self._due):
                 namespace, before = self._namespaces[team], self._refusals.get(team)
                 if failure := await access_failure(client, namespace):

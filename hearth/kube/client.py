@@ -109,8 +109,11 @@ class Client:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def list(self, resource: Resource, namespace: str | None = None, *, labels: str = "") -> list[Json]:
-        return [item async for page in self.pages(resource, namespace, labels=labels) for item in page["items"]]
+    async def list(
+        self, resource: Resource, namespace: str | None = None, *, labels: str = "", fields: str = ""
+    ) -> list[Json]:
+        pages = self.pages(resource, namespace, labels=labels, fields=fields)
+        return [item async for page in pages for item in page["items"]]
 
     async def create(
         self, resource: Resource, body: Json, *, dry_run: bool = False, strict: bool = False, retry: bool = True

@@ -12,7 +12,7 @@ import structlog
 
 from hearth.kube.client import PAGE_SIZE, Client
 from hearth.kube.decoding import decode
-from hearth.kube.errors import Expired, KubeError, Unreachable, error_for
+from hearth.kube.errors import Expired, KubeError, Refused, Unreachable, error_for
 from hearth.objects import Json, Key, Resource, Unreadable
 
 log = structlog.get_logger()
@@ -140,19 +140,23 @@ class BaseInformer(Mapping[K, T]):
         elif self._versions.get(key) == known:
             self._set(key, None)
 
-    async def refresh_matching(self, labels: str, expected: Iterable[K]) -> None:
-        """The same for the objects with these labels. `expected` are those that the copy has."""
+    async def refresh_matching(self, labels: str, expected: Iterable[K], *, fields: str = "") -> None:
+        """The same for the objects with these labels and fields. `expected` are those that the copy has."""
         known = {key: self._versions.get(key) for key in expected}
-        for obj in await self.client.list(self.resource, self.namespace, labels=labels):
+        for obj in await self.client.list(self.resource, self.namespace, labels=labels, fields=fields):
             known.pop(self._key(obj), None)
             self.remember(obj)
         for key, version in known.items():
             if self._versions.get(key) == version:
                 self._set(key, None)
 
-    async def relist(self) -> None:
-        """Return once everything has been listed again. The copy stays in use meanwhile."""
-        self._interrupt()
+    async def relist(self, *, join: bool = False) -> None:
+        """Return once everything has been listed again. The copy stays in use meanwhile.
+
+        With `join`, a list that is under way will do, so that a stream of callers cannot keep it from ending.
+        """
+        if self._listed.is_set() or not join:
+            self._interrupt()
         await self._listed.wait()
 
     def restart(self) -> None:
@@ -175,21 +179,26 @@ class BaseInformer(Mapping[K, T]):
                         self._session = None
 
     async def _follow(self) -> None:
-        listed = False
+        listed = may_only_list = False
         while True:
             try:
+                if may_only_list:
+                    # Before a list, which would make the copy seem sound until its watch is refused again.
+                    await self._watch(seconds=1)
+                    may_only_list = False
                 if not listed:
                     await self._list()
                     listed = True
                 began = time.monotonic()
-                await self._watch()
+                await self._watch(self._watch_seconds)
                 self._failures = 0
                 if time.monotonic() - began > self._watch_seconds / 2:
                     continue
             except Expired:
-                listed = False
+                listed = may_only_list = False
             except Exception as error:  # Whatever one server sends must not stop the others' informers.
                 self._failures += 1
+                may_only_list = isinstance(error, Refused) and (listed or may_only_list)
                 # A watch that breaks once is resumed. After anything worse, only a list can be trusted.
                 listed = listed and isinstance(error, Unreachable) and self._failures == 1
                 if not listed:
@@ -223,16 +232,16 @@ class BaseInformer(Mapping[K, T]):
             self._notify(key, old)
         self._set_state(None, always=True)
 
-    async def _watch(self) -> None:
+    async def _watch(self, seconds: float) -> None:
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "labelSelector": self._labels,
             "fieldSelector": self._fields,
             "resourceVersion": self._position,
-            "timeoutSeconds": max(1, round(self._watch_seconds)),
+            "timeoutSeconds": max(1, round(seconds)),
         }
-        lines, patience = self.client.lines(self.resource.path(self.namespace), query), self._watch_seconds + 3
+        lines, patience = self.client.lines(self.resource.path(self.namespace), query), seconds + 3
         try:
             async with asyncio.timeout(patience) as silence, aclosing(lines):
                 async for line in lines:
@@ -330,6 +339,34 @@ class NameInformer(BaseInformer[str, T]):
 
     def _locate(self, key: str) -> Key:
         return Key(self.namespace or "", key)
+
+
+class BulkInformer(NameInformer[T]):
+    """For tens of thousands of objects that are only counted. It is keyed by UID.
+
+    Handlers see a list page by page, because to swap it in at once would hold up the event loop.
+    """
+
+    is_listing = False
+
+    async def _list(self) -> None:
+        gone, self.is_listing = set(self._versions), True
+        try:
+            async for page in self._pages():
+                self._position = _version(page)
+                for obj in page["items"]:
+                    gone.discard(self._key(obj))
+                    self._store(obj)
+            for key in gone:
+                self._set(key, None)
+        finally:
+            self.is_listing = False
+        self.synced.set()
+        self._listed.set()
+        self._set_state(None, always=True)
+
+    def _key(self, obj: Json) -> str:
+        return str(obj["metadata"]["uid"])
 
 
 def _version(obj: Json) -> int:

@@ -1,126 +1,82 @@
-"""The connections to the target clusters. They follow each cluster's Secret and its probes."""
+"""Each team's Target on every cluster that is connected."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 
 from fournos.backends.base import Listener
 from fournos.backends.native.target import Scope, Target
-from hearth.api import Cluster, Health
-from hearth.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
-from hearth.kube.errors import KubeconfigError, Refused, Unreachable
+from hearth.kube.errors import KubeconfigError, Refused
 from hearth.kube.tasks import Tasks
 from hearth.objects import Key
-from hearth.targets.credential_store import CredentialStore
 from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import Connection, Pool, TargetRegistry
 
 
-class Connection:
-    """One cluster's clients, which all teams' targets there share."""
-
-    def __init__(self, client: Client, lease_client: Client, targets: Sequence[Target]) -> None:
-        self.clients = client, lease_client
-        # By the team's namespace on the hub.
-        self.targets = {target.scope.workload_namespace: target for target in targets}
-        self._informers = [informer for each in targets for informer in (each.pods, each.config_maps)]
-
-    def use(self, credentials: Credentials) -> None:
-        if self.clients[0].credentials is not credentials:
-            for client in self.clients:
-                client.credentials = credentials
-            self.distrust()
-
-    def distrust(self) -> None:
-        """Drop the connections, which may be dead without saying so, and look at everything afresh."""
-        for client in self.clients:
-            client.reconnect()
-        for informer in self._informers:
-            informer.restart()
-
-    async def watch(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as group:
-                for informer in self._informers:
-                    group.create_task(informer.run())
-        finally:
-            await asyncio.gather(*(client.close() for client in self.clients))
+@dataclass
+class _Watched:
+    # By the team's namespace on the hub.
+    targets: dict[str, Target]
+    tasks: list[asyncio.Future[None]]
+    # Of the connection, when they last began to list.
+    generation: int
 
 
 class Targets:
     def __init__(
         self,
-        caches: FleetCaches,
-        credential_store: CredentialStore,
+        registry: TargetRegistry,
         connect: Callable[[Credentials], Client],
         scopes: Sequence[Scope],
         node_cache: NodeCache,
         listener: Listener,
     ) -> None:
-        self._scopes = scopes
         self.node_cache = node_cache
-        self._caches = caches
-        self._credential_store = credential_store
-        self._connect = connect
+        self._registry = registry
+        self._jobs_pool, self._leases_pool = Pool(connect), Pool(connect)
+        self._scopes = scopes
         self._listener = listener
-        self._open: dict[str, tuple[Connection, asyncio.Future[None]]] = {}
+        self._watched: dict[str, _Watched] = {}
         self._tasks = Tasks()
 
     async def run(self) -> None:
-        self._caches.secrets.on_change(self._secret_changed)
         self.node_cache.on_change(self._node_changed)
-        await self._tasks.run(lambda: self._caches.clusters.on_change(self._cluster_changed, replay=True))
+        await self._tasks.run(lambda: self._registry.on_change(self._connection_changed))
 
     def on(self, cluster: str) -> list[Target]:
         """Every team's, or none while the cluster is not connected."""
-        return list(self._open[cluster][0].targets.values()) if cluster in self._open else []
+        return list(self._watched[cluster].targets.values()) if cluster in self._watched else []
 
     def of(self, job: Key) -> Iterator[Target]:
         """Its team's, on every cluster that is connected."""
-        return (connection.targets[job.namespace] for connection, _ in self._open.values())
+        return (watched.targets[job.namespace] for watched in self._watched.values())
 
     def get(self, cluster: str, job: Key) -> Target:
-        return self._connection(cluster).targets[job.namespace]
-
-    def _connection(self, name: str) -> Connection:
-        """Connect if need be. A flavor without a FournosCluster is reached through its Secret all the same."""
-        cluster = self._caches.clusters.get(name)
-        if cluster and cluster.status.liveness is Health.QUARANTINED:
-            raise Unreachable(f"cluster {name} is quarantined")
         try:
-            credentials = self._credential_store.credentials(name)
+            connection = self._registry.connect(cluster)
         except KubeconfigError as error:
             # With a FournosCluster, this leads to a quarantine and the job moves on. Without one, nothing will happen.
-            raise error if cluster else Refused(str(error)) from None
-        if name not in self._open:
-            client, lease_client = self._connect(credentials), self._connect(credentials)
-            targets = [
-                Target(name, client, lease_client, each, self.node_cache, self._listener) for each in self._scopes
-            ]
-            connection = Connection(client, lease_client, targets)
-            self._open[name] = connection, self._tasks.start(connection.watch)
-        self._open[name][0].use(credentials)
-        return self._open[name][0]
+            raise error if self._registry.is_enrolled(cluster) else Refused(str(error)) from None
+        if cluster not in self._watched:
+            self._open(cluster, connection)
+        return self._watched[cluster].targets[job.namespace]
 
-    def _cluster_changed(self, name: str, old: Cluster | None, new: Cluster | None) -> None:
-        if new is None:
+    def _connection_changed(self, name: str, connection: Connection | None) -> None:
+        watched = self._watched.get(name)
+        if connection is None:
             self._close(name)
+        elif watched is None and connection.cluster:
+            self._open(name, connection)
+        elif watched and watched.generation != connection.generation:
+            watched.generation = connection.generation
+            for target in watched.targets.values():
+                target.pods.restart()
+                target.config_maps.restart()
+        else:
             return
-        changed = old is not None and old.status.liveness not in (
-            new.status.liveness,
-            Health.UNKNOWN,
-            Health.RECOVERING,
-        )
-        if changed and name in self._open:
-            self._open[name][0].distrust()
-        self._sync(name)
-
-    def _secret_changed(self, secret: str, *_: object) -> None:
-        for name in {*self._open, *self._caches.clusters}:
-            if self._credential_store.secret_name(name) == secret:
-                self._sync(name)
-                self._listener.cluster_changed(name)
+        self._listener.cluster_changed(name)
 
     def _node_changed(self, cluster: str, node: str | None) -> None:
         if node is None:
@@ -130,15 +86,18 @@ class Targets:
             for job in target.jobs_on_node(node):
                 self._listener.job_changed(job)
 
-    def _sync(self, name: str) -> None:
-        with suppress(KubeconfigError, Refused, Unreachable):
-            self._connection(name)
-            return
-        self._close(name)
+    def _open(self, name: str, connection: Connection) -> None:
+        client, lease_client = connection.client(self._jobs_pool), connection.client(self._leases_pool)
+        targets = {
+            scope.workload_namespace: Target(name, client, lease_client, scope, self.node_cache, self._listener)
+            for scope in self._scopes
+        }
+        tasks = [self._tasks.start(each.run) for one in targets.values() for each in (one.pods, one.config_maps)]
+        self._watched[name] = _Watched(targets, tasks, connection.generation)
 
     def _close(self, name: str) -> None:
-        if name in self._open:
-            connection, task = self._open.pop(name)
-            task.cancel()
-            for job in (job for target in connection.targets.values() for job in target.jobs):
+        if watched := self._watched.pop(name, None):
+            for task in watched.tasks:
+                task.cancel()
+            for job in (job for target in watched.targets.values() for job in target.jobs):
                 self._listener.job_changed(job)

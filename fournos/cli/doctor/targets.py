@@ -49,12 +49,16 @@ def reported(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(Level.PROBLEM, message, "repair its API server or the hub's way to it; its quota then comes back")
     elif cluster.spec.cordoned:
         yield Finding(Level.WARNING, "it is cordoned", f"fournos cluster uncordon {name}")
+    elif status.cannot_launch:
+        yield Finding(Level.WARNING, said, "remove that obstacle; it then takes work again by itself")
     elif status.health is not Health.HEALTHY:
         yield Finding(Level.WARNING, said, "wait: it comes back after several good probes in a row")
     else:
         yield Finding(Level.OK, f"Healthy; GPUs: {status.gpu_summary or 'none'}")
     if (discovery := status.condition(GPU_DISCOVERED)).status == "False":
-        yield Finding(Level.PROBLEM, discovery.message, f"let its credentials list nodes: {rights.TARGET_FIX}")
+        yield Finding(
+            Level.PROBLEM, discovery.message, f"let its credentials list and watch nodes: {rights.TARGET_FIX}"
+        )
     elif discovery.message:
         fix = "label those nodes and offer their GPUs as nvidia.com/gpu or amd.com/gpu, if jobs are to use them"
         yield Finding(Level.WARNING, discovery.message, fix)

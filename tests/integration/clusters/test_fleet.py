@@ -115,8 +115,7 @@ async def test_discovery_undoes_no_quarantine_and_a_failed_one_keeps_the_invento
 
     await world.put_secret("east", await world.kubeconfig("east", await world.account("east", "nobody")))
     await world.cluster_condition("east", "GPUDiscovered", status="False", message=lambda text: "forbidden" in text)
-    await world.cluster("east", gpuSummary="16x H100", health="Healthy")
-    assert await world.quota("east") == {SLOT: "100", H100: "16"}
+    await world.cluster("east", gpuSummary="16x H100", health="Quarantined", liveness="Healthy")
 
 
 async def test_a_lock_waits_its_turn_is_not_overtaken_and_expires_on_time(fleet):

@@ -3,17 +3,14 @@
 import asyncio
 
 import pytest
-import yaml
 
 from fournos.sandbox.nodes import add_nodes
 from hearth.kube.errors import Refused
-from hearth.kube.kubeconfig import from_secret
 from hearth.targets.outside_pods import OutsidePods
 from tests import kinds as r
 from tests.builders import H100, gpus, template
 from tests.integration.hub import CLUSTERS_NS, TARGET_NS
 from tests.integration.world import eventually
-from tests.release.restore import released_token
 
 
 async def test_an_autoscaled_pool_counts_once_and_the_room_is_carried_along(world):
@@ -34,15 +31,13 @@ async def test_an_autoscaled_pool_counts_once_and_the_room_is_carried_along(worl
     assert status["room"]
 
 
-async def test_a_job_for_gpus_that_were_just_added_runs_under_the_released_role(world):
+async def test_a_job_for_gpus_that_were_just_added_runs(world):
     east = world.server("east")
-    await world.put_secret("east", await world.kubeconfig("east", await released_token(east)))
+    await world.put_secret("east")
     await eventually(lambda: world.quota("east"), lambda quota: quota.get(H100) == "8")
     await add_nodes(east.client, "new", "NVIDIA-H200")
     await world.submit("early", hardware=gpus(8, "h200"))
     assert (await world.job("early", lambda phase: phase in ("Running", "Failed")))["phase"] == "Running"
-    refusal = await world.cluster_condition("east", "PodsWatched", status="False")
-    assert 'cannot list resource "pods"' in refusal["message"]
 
 
 async def test_outside_pods_are_added_up_by_node_until_they_end(world):
@@ -59,9 +54,8 @@ async def test_outside_pods_are_added_up_by_node_until_they_end(world):
     await start("unbound", node=None)
     first = await start("first")
     changes = []
-    credentials = from_secret(yaml.safe_dump(await world.kubeconfig("east")).encode())
-    pods = OutsidePods(credentials, "fournos.dev/hub!=this", lambda: changes.append(dict(pods.use)), lambda: None)
-    task = asyncio.create_task(pods.run())
+    pods = OutsidePods(client, "fournos.dev/hub!=this", lambda: changes.append(dict(pods.use)))
+    task = asyncio.create_task(pods.informer.run())
     try:
         await eventually(lambda: changes)
         await world.patch_pod("east", first, {"metadata": {"labels": {"changes": "no-sum"}}})

@@ -85,7 +85,7 @@ async def test_missing_rights_and_a_namespace_that_is_going_or_gone(world, creat
     await create(
         BINDINGS, roleRef=role, subjects=[{"kind": "ServiceAccount", "name": "launcher", "namespace": "default"}]
     )
-    await eventually(lambda: verdict(world, token), lambda text: text == "can launch")
+    await eventually(lambda: verdict(world, token), lambda text: "its role may not list nodes, watch nodes;" in text)
     assert "namespace absent is missing, and cannot be created" in await verdict(world, token, "absent")
     assert await verdict(world, east.token, "absent") == "can launch"
     assert await east.client.find(r.NAMESPACES, "absent") is None

@@ -1,14 +1,8 @@
 """Hearth's side of node failures: the watch, the quota, and avoided nodes."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 
-import pytest
-import yaml
-
-from hearth.kube.kubeconfig import from_secret
 from hearth.objects import dig, timestamp
-from hearth.targets.node_cache import NodeInformer
 from tests import kinds as r
 from tests.builders import H100, gpus, run, template
 from tests.integration.hub import CLUSTERS_NS, WORKLOAD
@@ -25,46 +19,41 @@ async def has_events(world, *reasons):
     return await eventually(lambda: world.events(cluster), lambda events: events.keys() >= set(reasons))
 
 
-@pytest.mark.parametrize("released", [False, True], ids=["watched", "listed under the released role"])
-async def test_a_dead_node_leaves_the_quota_and_comes_back(world, released):
+async def test_a_dead_node_leaves_the_quota_and_comes_back(world):
     await world.set_nodes("east", 2)
-    token = await released_token(world.server("east")) if released else None
-    await world.put_secret("east", await world.kubeconfig("east", token))
+    await world.put_secret("east")
     await world.cluster("east", gpuSummary="16x H100")
 
     await world.node("east", "east-1", "kill")
     await has_gpus(world, 8)
     status = await world.cluster("east", health="Healthy", lostNodeCount=1)
     assert [node["name"] for node in status["lostNodes"]] == ["east-1"]
-    assert ('cannot watch resource "nodes"' in condition(status, "NodesWatched").get("message", "")) is released
     assert await world.daemon.metric("hearth_nodes_lost", cluster="east") == 1
     assert "east-1" in (await has_events(world, "NodesLost"))["NodesLost"]
 
-    await world.put_secret("east")
     await world.node("east", "east-1", "heal")
     await has_gpus(world, 16)
-    await world.cluster("east", lostNodes=[], conditions=lambda all: "WatchRefused" not in str(all))
+    await world.cluster("east", lostNodes=[])
 
 
-async def test_a_live_read_needs_only_the_right_to_list(world):
-    east = world.server("east")
-    config = await world.kubeconfig("east", await released_token(east))
-    await world.set_nodes("east", 2)
-    changed = []
-    nodes = NodeInformer(from_secret(yaml.safe_dump(config).encode()), 300, changed.append)
-    task = asyncio.create_task(nodes.run())
-    try:
-        await eventually(lambda: nodes.watch_refusal)
-        await world.node("east", "east-0", "kill")
-        await east.client.delete(r.NODES, "east-1")
-        for name in ("east-0", "east-1"):
-            await nodes.refresh(name)
-        assert ({name: node.ready for name, node in nodes.items()}, changed[-2:]) == (
-            {"east-0": False},
-            ["east-0", "east-1"],
-        )
-    finally:
-        task.cancel()
+async def test_a_role_that_may_not_watch_nodes_takes_no_new_work_and_says_so(world):
+    await world.add_clusters("east")
+    await world.submit("running")
+    await world.job("running", "Running")
+
+    await world.put_secret("east", await world.kubeconfig("east", await released_token(world.server("east"))))
+    status = await world.cluster("east", health="Quarantined", liveness="Healthy")
+    assert "its role may not watch nodes;" in condition(status, "Healthy")["message"]
+    await world.cluster_condition("east", "NodesWatched", status="False")
+    refusal = await world.cluster_condition("east", "PodsWatched", status="False")
+    assert 'cannot list resource "pods"' in refusal["message"]
+    await has_gpus(world, 0)
+    await world.finish("east", "running")
+    await world.job("running", "Succeeded")
+
+    await world.put_secret("east")
+    await has_gpus(world, 8)
+    await world.cluster("east", conditions=lambda all: "WatchRefused" not in str(all))
 
 
 async def test_a_faulty_node_is_avoided_until_it_is_forgiven_or_its_time_is_up(world, cli):

@@ -11,7 +11,7 @@ from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import eventually
 from tests.release import CAPTURE, SURFACE, stored
 from tests.release.compare import lost
-from tests.release.restore import Restorer, released_token
+from tests.release.restore import Restorer
 
 
 async def identities(world):
@@ -31,9 +31,8 @@ async def test_an_upgrade_restarts_no_pod_keeps_the_queue_and_restores_the_quota
     tekton, restorer = SimulatedTekton(world), Restorer(world)
     await tekton.install()
     await tekton.vault_entry("hf")
-    tokens = {server: await released_token(server) for server in map(world.server, ("east", "west"))}
     for cluster in ("east", "west", "north", "south"):
-        await world.put_secret(cluster, await world.kubeconfig(cluster, tokens[world.server(cluster)]))
+        await world.put_secret(cluster)
     world.links["north"].refuse()
     try:
         await restorer.restore()

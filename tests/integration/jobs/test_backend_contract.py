@@ -26,6 +26,7 @@ from hearth.objects import Key
 from hearth.settings import SharedSettings
 from hearth.targets.credential_store import CredentialStore
 from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import TargetRegistry
 from tests import kinds as r
 from tests.builders import run
 from tests.integration.hub import CLUSTERS_NS, SECRETS_NS, TARGET_NS, WORKLOAD
@@ -43,13 +44,10 @@ class Deaf:
 
 
 class Pods:
-    def __init__(self, world, caches, credential_store):
+    def __init__(self, world, caches, credential_store, registry):
         self.world = world
-        scope, nodes = (
-            Scope(TARGET_NS, "contract", WORKLOAD),
-            NodeCache(caches, credential_store, "fournos.dev/hub!=contract"),
-        )
-        targets = Targets(caches, credential_store, Client, [scope], nodes, Deaf())
+        nodes = NodeCache(registry, Client, "fournos.dev/hub!=contract")
+        targets = Targets(registry, Client, [Scope(TARGET_NS, "contract", WORKLOAD)], nodes, Deaf())
         self.backend = NativeBackend(targets, HubObjects(world.hub, SharedSettings(), caches.clusters), "cluster.local")
 
     async def exit(self, request, succeeded):
@@ -69,7 +67,7 @@ class Pods:
 
 
 class Pipelines:
-    def __init__(self, world, caches, credential_store):
+    def __init__(self, world, caches, credential_store, registry):
         self.world, settings = world, TektonSettings()
         copies = SecretCopies(world.hub, credential_store, SECRETS_NS, settings)
         self.backend = TektonBackend({WORKLOAD: Runs(world.hub, WORKLOAD, Deaf())}, copies, None, self._reach, settings)
@@ -99,13 +97,16 @@ async def subject(request, sandbox, daemon):
     await world.set_nodes("east")
     await world.put_secret("east", labelled=False)
     caches = FleetCaches(world.hub, CLUSTERS_NS, SECRETS_NS)
-    subject = request.param(world, caches, CredentialStore(caches, SharedSettings(secrets_namespace=SECRETS_NS), ()))
+    credential_store = CredentialStore(caches, SharedSettings(secrets_namespace=SECRETS_NS), ())
+    registry = TargetRegistry(caches, credential_store)
+    subject = request.param(world, caches, credential_store, registry)
     tasks = [asyncio.create_task(part.run()) for part in (caches.secrets, subject.backend)]
     await caches.secrets.synced.wait()
-    yield subject
-    for task in tasks:
-        task.cancel()
-    await asyncio.wait(tasks)
+    async with registry:
+        yield subject
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
     await tekton.clean_up()
     await world.tear_down()
 

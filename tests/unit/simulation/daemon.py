@@ -24,7 +24,8 @@ from hearth.caches import FleetCaches
 from hearth.kube.controller import ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import BaseInformer
-from hearth.targets import node_cache, outside_pods
+from hearth.targets.node_cache import NodeCache
+from hearth.targets.registry import TargetRegistry
 from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.link import Link
 
@@ -68,11 +69,12 @@ class Daemon:
         fleet = FleetCaches(hub, NAMESPACE, NAMESPACE)
         caches = JobCaches(hub, fleet, SETTINGS)
         credentials = SimpleNamespace(credentials=self._targets.__getitem__, secret_name=str)
-        nodes = node_cache.NodeCache(fleet, credentials, outside_labels=f"{HUB_LABEL}!=hub")
+        connections = TargetRegistry(fleet, credentials)
+        nodes = NodeCache(connections, self.connect, outside_labels=f"{HUB_LABEL}!=hub")
 
         def make_backends(listener):
             scope = Scope(SETTINGS.target_namespace, "hub", NAMESPACE)
-            targets = Targets(fleet, credentials, self.connect, [scope], nodes, listener)
+            targets = Targets(connections, self.connect, [scope], nodes, listener)
             hub_objects = HubObjects(hub, SETTINGS, fleet.clusters)
             return {BackendName.NATIVE: NativeBackend(targets, hub_objects, SETTINGS.target_cluster_domain)}
 
@@ -101,7 +103,7 @@ class Daemon:
 
 @contextmanager
 def simulated_surroundings():
-    """Replace what the daemon takes from the machine: the time, random UIDs, and the node cache's own clients."""
+    """Replace what the daemon takes from the machine: the time and random UIDs."""
     uids = (f"{number:08x}-attempt" for number in count(1))
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
@@ -109,8 +111,6 @@ def simulated_surroundings():
             if is_ours and vars(module).get("datetime") is datetime:
                 stack.enter_context(patch.object(module, "datetime", _DaemonsDatetime))
         stack.enter_context(patch.object(reconciler, "uuid", SimpleNamespace(uuid4=lambda: next(uids))))
-        for module in (node_cache, outside_pods):
-            stack.enter_context(patch.object(module, "Client", lambda server, **_: _OWNER.get().connect(server)))
         # Renewing idle watches would be most of the work.
         stack.enter_context(patch.dict(BaseInformer.__init__.__kwdefaults__, watch_seconds=86400))
         yield
