@@ -24,8 +24,6 @@ MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "fournos"
 SLOT_RESOURCE = "fournos/cluster-slot"
 SLOTS = 100
-# Once a cluster with more GPUs than slots has run out of them.
-MANY_SLOTS = 100_000
 SAVED_QUOTA_PREFIX = "saved-quota.fournos.dev/"
 MAX_GRACE_ANNOTATION = "fournos.dev/max-grace-period-seconds"
 DEFAULT_MAX_GRACE_SECONDS = 3600

@@ -19,7 +19,7 @@ from fournos.config import preflight
 from fournos.config.environment import LEASE, Settings, StartupError
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
-from fournos.controller.scheduling.slot_reconciler import SlotReconciler
+from fournos.controller.scheduling.slot_migration import SlotMigration
 from fournos.daemon import logging
 from fournos.daemon.backends import make_backends, read_resolve_template
 from fournos.daemon.endpoints import serving, serving_logs
@@ -182,7 +182,7 @@ class Daemon:
             controllers,
         )
         queue_name = settings.hearth.kueue_cluster_queue_name
-        slots = SlotReconciler(fleet, caches, queue_name, controllers, has_teams=bool(settings.fournos.teams))
+        slots = SlotMigration(fleet, caches, queue_name, controllers, uses_cohort=settings.fournos.uses_cohort)
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.

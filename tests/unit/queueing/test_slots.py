@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fournos.api import JobStatus, Phase
+from fournos.controller.scheduling import slot_migration
 from fournos.core.decide import decide
 from fournos.core.queueing import slots
 from fournos.core.workload import Demand, Workload, demand_of
@@ -102,10 +103,10 @@ FULL = [workload(1, "east")] * 100
     ),
 )
 def test_growth(east, workloads, expected):
-    found = slots.growth([east, cluster("west", 8), cluster("by-hand", managed=False)], workloads)
+    found = slot_migration.plan([east, cluster("west", 8), cluster("by-hand", managed=False)], workloads)
     assert (found["east"], found["west"], found["by-hand"]) == (*expected, None)
 
 
 @pytest.mark.parametrize(("gpus", "expected"), [(101, ANNOUNCED), (100, None)], ids=["more_gpus", "as_many"])
 def test_with_teams_slots_are_never_scarcer_than_gpus(gpus, expected):
-    assert slots.growth([cluster("east", gpus)], [], has_teams=True) == {"east": expected}
+    assert slot_migration.plan([cluster("east", gpus)], [], uses_cohort=True) == {"east": expected}
