@@ -28,13 +28,14 @@ from fournos.controller.metrics import FournosMetrics
 from fournos.controller.scheduling.capacity_reporter import CapacityReporter
 from fournos.controller.scheduling.scheduler_cache import SchedulerCache
 from fournos.core.fleet import Fleet
+from fournos.core.scheduling.capacity import Rank
 from fournos.core.workload import Workload
 from hearth.caches import FleetCaches
 from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer_group import InformerGroup
-from hearth.kube.workqueue import Rank
+from hearth.kube.workqueue import SortKey
 from hearth.objects import Event, Key
 from hearth.targets.node_cache import NodeCache
 
@@ -217,9 +218,9 @@ class Fournos(Listener):
         for key in keys:
             self._jobs.queue.add(key, self._rank(key))
 
-    def _rank(self, key: Key) -> Rank:
+    def _rank(self, key: Key) -> SortKey:
         job = self._caches.jobs.get(key)
-        return (-self._caches.priorities.get(job.spec.priority, 0), job.due.timestamp(), job.sequence) if job else (0,)
+        return Rank.of(job, self._caches.priorities.get(job.spec.priority, 0)) if job else (0,)
 
     def _wake_around(self, cluster: str) -> None:
         fleet = self._caches.fleet()
@@ -239,7 +240,7 @@ class Fournos(Listener):
             if self._settings.uses_cohort:
                 self._scheduler_cache.shares_changed()
                 self._wake_in_turn(self._scheduler_cache.keepers)  # Their team may have reached its limit.
-        held = [workload.flavor if workload and workload.holds_cluster else None for workload in (old, new)]
+        held = [workload.held_cluster if workload else None for workload in (old, new)]
         for cluster in filter(None, held) if held[0] != held[1] else ():
             self._wake_around(cluster)
 

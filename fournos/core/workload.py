@@ -103,6 +103,11 @@ class Workload:
     def holds_cluster(self) -> bool:
         return bool(self.flavor) and self.demand.slots > 1
 
+    @property
+    def held_cluster(self) -> str | None:
+        """The cluster that no other job can use while this lasts."""
+        return self.flavor if self.holds_cluster and not self.finished else None
+
 
 def demand_of(job: Job, queue: QueueConfig, now: datetime) -> Demand:
     """Follows from spec and status alone, so a redirect needs no other memory."""
@@ -129,7 +134,7 @@ def priority_of(job: Job, queue: QueueConfig) -> Priority | None:
 
 
 def rank_of(job: Job, queue: QueueConfig) -> Rank:
-    return Rank(-queue.priorities.get(job.spec.priority, 0), job.due, job.sequence, job.meta.key)
+    return Rank.of(job, queue.priorities.get(job.spec.priority, 0))
 
 
 def manifest(job: Job, queue: str, demand: Demand, priority: Priority) -> Json:

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from math import ceil
+from typing import Any
 
 from fournos.api import Job, JobSpec, JobStatus, Phase
+from fournos.core.scheduling.capacity import Rank
 from fournos.views.queue import is_waiting
 from hearth.objects import Unreadable
 
@@ -45,7 +47,7 @@ class Entry:
     owner: str
     clusters: tuple[str | None, ...]
     text: str
-    order: tuple[int, int, float, int, str]
+    order: tuple[Any, ...]
 
     @classmethod
     def of(cls, stored: Job | Unreadable, priority: int = 0) -> "Entry":
@@ -53,10 +55,11 @@ class Entry:
         job = stored if isinstance(stored, Job) else Job(stored.meta, JobSpec(), JobStatus(phase=Phase.FAILED))
         meta, spec, status, group = job.meta, job.spec, job.status, group_of(job)
         words = (meta.name, spec.display_name, spec.owner, status.phase, status.message, *job.traits.gpu_types)
+        order: tuple[Any, ...]
         if group is Group.WAITING:
-            order = _PLACES[group], -priority, job.due.timestamp(), job.sequence, meta.name
+            order = _PLACES[group], *Rank.of(job, priority)
         else:
-            order = _PLACES.get(group, 3), 0, -(status.completion_time or meta.created).timestamp(), 0, meta.name
+            order = _PLACES.get(group, 3), -(status.completion_time or meta.created).timestamp(), meta.name
         text = " ".join(filter(None, words)).casefold()
         return cls(stored, group, spec.owner, (status.cluster, spec.cluster), text, order)
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from fournos.api import WORKLOAD_ADMITTED, ExcludedCluster, Exclusion, Job, Phase
+from fournos.core.scheduling.capacity import Rank
 from fournos.core.workload import Demand, Workload
 from fournos.views.cells import Row, cell
 from hearth.kueue import SLOT_RESOURCE
@@ -38,7 +39,7 @@ def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload]
     if own is None:
         return {}
     never_fit = {other.meta.key for other in jobs if _reason(other) == "NeverFits"}
-    found = position(own, [workload for workload in workloads if workload.meta.key not in never_fit])
+    found = position(own, [workload for workload in workloads if workload.meta.key not in never_fit], jobs)
     place, ahead = len(found.ahead) + 1, [workload.meta.name for workload in found.ahead]
     team = next((each.name for each in teams if each.namespace == job.meta.namespace), DEFAULT_TEAM)
     within = f" in team {team}; between teams, the shares decide" if len(teams) > 1 else ""
@@ -50,15 +51,16 @@ def queue_details(job: Job, jobs: Iterable[Job], workloads: Collection[Workload]
     return {name: cell(value) for name, value in fields.items() if value}
 
 
-def position(own: Workload, workloads: Collection[Workload]) -> Position:
+def position(own: Workload, workloads: Collection[Workload], jobs: Iterable[Job]) -> Position:
     rivals = [other for other in workloads if other.meta.uid != own.meta.uid and _same_resources(own, other)]
     waiting = [
         other
         for other in rivals
         if other.active and not other.flavor and not other.finished and _same_clusters(own.demand, other.demand)
     ]
-    own_rank = _rank(own)
-    ahead = sorted((other for other in waiting if _rank(other) < own_rank), key=_rank)
+    by_key = {job.meta.key: job for job in jobs}
+    queue = sorted([own, *waiting], key=lambda workload: _rank(workload, by_key.get(workload.meta.key)))
+    ahead = queue[: queue.index(own)]
     holders = [other for other in rivals if other.flavor and not other.finished and own.demand.allows(other.flavor)]
     return Position(ahead, len(waiting) - len(ahead), holders)
 
@@ -68,9 +70,10 @@ def _reason(job: Job) -> str | None:
     return condition.reason if condition else None
 
 
-def _rank(workload: Workload) -> tuple[int, float, str]:
-    """Kueue's order. It leaves ties open, which the name settles here."""
-    return -(workload.priority.value if workload.priority else 0), workload.meta.created.timestamp(), workload.meta.name
+def _rank(workload: Workload, job: Job | None) -> Rank:
+    """The job tells the order within one second. A Workload may also be somebody else's, and have none."""
+    priority, meta = workload.priority.value if workload.priority else 0, workload.meta
+    return Rank.of(job, priority) if job else Rank(-priority, meta.created, 0, meta.key)
 
 
 def _with_room(workload: Workload, excluded: Mapping[str, ExcludedCluster]) -> Workload:

@@ -1,6 +1,5 @@
 """From a cluster's nodes and autoscaled pools to its GPUs by type."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from datetime import datetime
 
 from hearth.api import GPU_DISCOVERED, AutoscaledPool, ClusterStatus, Gpus, GpuSize, Inventory, LostNode
 from hearth.inventory import gpu_memory
-from hearth.inventory.node_gpus import NodeGpus, read_node
+from hearth.inventory.node_gpus import NodeGpus, read_node, usual_vendor
 from hearth.inventory.nodes import Node
 from hearth.objects import listing, with_condition
 
@@ -66,11 +65,11 @@ def summary(inventory: Inventory) -> str:
 
 def _pool_group(pool: AutoscaledPool, nodes: Counter[NodeGpus]) -> _Group:
     """It counts in full whatever state its nodes are in, because the autoscaler starts and replaces them."""
-    is_amd = any(node.vendor == "amd" for node in nodes) or re.match(r"mi\d", pool.gpu_type)
+    is_amd = any(node.vendor == "amd" for node in nodes)
     seen = min(filter(None, (node.memory_gb for node in nodes)), default=None)
     return _Group(
         gpu_type=pool.gpu_type,
-        vendor=pool.vendor or ("amd" if is_amd else "nvidia"),
+        vendor=pool.vendor or ("amd" if is_amd else usual_vendor(pool.gpu_type)),
         model=pool.gpu_type,
         memory_gb=pool.gpu_memory_gb or seen or gpu_memory.of_model(pool.gpu_type),
         count=max(pool.gpus_per_node * pool.max_nodes, sum(node.usable * alike for node, alike in nodes.items())),

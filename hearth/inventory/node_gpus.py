@@ -146,6 +146,11 @@ def read_node(node: Node, *, avoided: bool = False) -> list[NodeGpus]:
     return found
 
 
+def usual_vendor(gpu_type: str) -> str:
+    """Going by the type's name alone, for GPUs that no node has shown yet."""
+    return "amd" if re.match(r"mi\d", gpu_type) else "nvidia"
+
+
 def _product_label(labels: Mapping[str, str], vendor: str) -> str:
     for key in filter(labels.get, PRODUCT_LABELS[vendor]):
         return key

@@ -5,10 +5,10 @@ import heapq
 import itertools
 import random
 from collections.abc import Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-Rank = tuple[float, ...]
-URGENT: Rank = ()
+SortKey = tuple[Any, ...]
+URGENT: SortKey = ()
 
 
 K = TypeVar("K", bound=Hashable)
@@ -18,8 +18,8 @@ class WorkQueue(Generic[K]):
     def __init__(self, *, first_backoff: float = 0.05, max_backoff: float = 15) -> None:
         self._first_backoff = first_backoff
         self._max_backoff = max_backoff
-        self._heap: list[tuple[Rank, int, K]] = []
-        self._waiting: dict[K, Rank] = {}
+        self._heap: list[tuple[SortKey, int, K]] = []
+        self._waiting: dict[K, SortKey] = {}
         self._active: set[K] = set()
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: dict[K, int] = {}
@@ -29,7 +29,7 @@ class WorkQueue(Generic[K]):
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, key: K, rank: Rank = URGENT) -> None:
+    def add(self, key: K, rank: SortKey = URGENT) -> None:
         if key not in self._waiting or rank < self._waiting[key]:
             self._waiting[key] = rank
             self._offer(key)

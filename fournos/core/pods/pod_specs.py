@@ -1,11 +1,10 @@
 """The part of a job's pods that decides where they can run. The backend builds on it, and `fit` is asked about it."""
 
-import re
-
 from fournos.api import Hardware, Role, Run
 from fournos.core.pods import affinity, patches, templates
 from fournos.core.pods.shapes import PodShape, shape_of
 from hearth.api import Gpus
+from hearth.inventory.node_gpus import usual_vendor
 from hearth.objects import Json
 
 
@@ -52,7 +51,7 @@ def gpu_count(run: Run, role: Role, hardware: Hardware | None) -> int:
 
 def usual_resource(gpu_type: str) -> str:
     """What a pod asks for to get this type, going by its name alone."""
-    return "amd.com/gpu" if re.match(r"mi\d", gpu_type) else "nvidia.com/gpu"
+    return Gpus(vendor=usual_vendor(gpu_type)).resource
 
 
 def with_gpus(spec: Json, run: Run, role: Role, hardware: Hardware | None, gpus: Gpus | None) -> Json:

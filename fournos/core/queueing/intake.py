@@ -29,8 +29,8 @@ def hold_back(s: Snapshot) -> Decision | None:
         return edits.refuse(s, problem.message)
     if is_checked:
         return None
-    if problem := _unknown_name(s):
-        return _reject(s, problem)
+    if problems := validation.unknown_names(s.job, s.fleet, s.own_workload):
+        return _reject(s, problems[0])
     if _awaits_resolution(s):
         return _resolve(s)
     if _awaits_right_check(s):
@@ -58,19 +58,6 @@ def _is_checked(s: Snapshot) -> bool:
     unedited = s.status.observed_generation in (None, s.job.meta.generation)
     is_sound = queued and queued.reason not in _HELD_BACK and not s.status.condition(edits.SPEC_VALID)
     return bool(is_sound and unedited)
-
-
-def _unknown_name(s: Snapshot) -> Problem | None:
-    """After an edit, only the names that are new are checked."""
-    workload = s.own_workload
-    old_pins = (s.status.redirected_from, s.status.ran_on, workload and workload.demand.pin)
-    old_priority = workload and workload.priority and workload.priority.class_name
-    return (
-        (None if s.spec.cluster in old_pins else validation.unknown_pin(s.spec, s.fleet))
-        or (None if workload else validation.unknown_allowed_cluster(s.spec, s.fleet))
-        or (None if workload else validation.unknown_override(s.job, s.fleet))
-        or (None if s.spec.priority == old_priority else validation.unknown_priority(s.spec, s.fleet))
-    )
 
 
 def _awaits_right_check(s: Snapshot) -> bool:

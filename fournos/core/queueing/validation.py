@@ -1,7 +1,7 @@
 """Jobs that the schema lets through and that can never run. The daemon and `submit` both ask here."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from fournos.api.limits import MAX_DEPTH, MAX_NUMBER, MAX_SPEC_BYTES
 from fournos.core.fleet import Fleet, QueueConfig
 from fournos.core.pods import guard, patches, pod_specs, templates
 from fournos.core.queueing import permissions
+from fournos.core.workload import Workload
 from hearth.documents import is_deeper
 from hearth.inventory.node_gpus import PRODUCT_LABELS
 from hearth.objects import OBJECT_NAME, dig, listing
@@ -25,17 +26,11 @@ class Problem:
 
 def check(job: Job, fleet: Fleet) -> Problem | None:
     """What the daemon would fail a new job for."""
-    spec = job.spec
     if problem := of_spec(job, fleet.queue):
         return problem
     # A pipeline's resolver may still change the hardware, and a new cluster may still bring the type.
     gpu_type_is_final = not job.traits.resolves and not fleet.queue.discovering
-    found = (
-        unknown_pin(spec, fleet) or unknown_allowed_cluster(spec, fleet),
-        unknown_override(job, fleet),
-        unknown_priority(spec, fleet),
-        unknown_gpu_type(job, fleet) if gpu_type_is_final else None,
-    )
+    found = [*unknown_names(job, fleet, None), unknown_gpu_type(job, fleet) if gpu_type_is_final else None]
     return Problem(". ".join(each.message for each in found if each)) if any(found) else None
 
 
@@ -79,22 +74,23 @@ def bound_without_sweep(job: Job) -> Problem | None:
     return None
 
 
-def unknown_pin(spec: JobSpec, fleet: Fleet) -> Problem | None:
-    return _unknown_cluster("cluster", spec.cluster, fleet)
+def unknown_names(job: Job, fleet: Fleet, workload: Workload | None) -> list[Problem]:
+    """The clusters and the priority class that do not exist. Once it has a Workload, only what an edit has changed."""
+    spec = job.spec
+    old_pins = (job.status.redirected_from, job.status.ran_on, workload and workload.demand.pin)
+    old_priority = workload and workload.priority and workload.priority.class_name
+    pin = {"cluster": () if spec.cluster in old_pins else (spec.cluster,)}
+    allowed = {} if workload else {"clusters": spec.clusters, "failover.clusters": spec.failover.clusters}
+    overrides = () if workload else (job.traits.pods and job.traits.pods.overrides) or ()
+    found = (
+        _unknown_cluster({**pin, **allowed}, fleet),
+        _unknown_cluster({"run.overrides": [name[:63] for name in overrides]}, fleet),
+        None if spec.priority == old_priority else _unknown_priority(spec, fleet),
+    )
+    return list(filter(None, found))
 
 
-def unknown_allowed_cluster(spec: JobSpec, fleet: Fleet) -> Problem | None:
-    lists = {"clusters": spec.clusters, "failover.clusters": spec.failover.clusters}
-    problems = (_unknown_cluster(field, name, fleet) for field, names in lists.items() for name in names)
-    return next(filter(None, problems), None)
-
-
-def unknown_override(job: Job, fleet: Fleet) -> Problem | None:
-    names = (job.traits.pods and job.traits.pods.overrides) or ()
-    return next(filter(None, (_unknown_cluster("run.overrides", name[:63], fleet) for name in names)), None)
-
-
-def unknown_priority(spec: JobSpec, fleet: Fleet) -> Problem | None:
+def _unknown_priority(spec: JobSpec, fleet: Fleet) -> Problem | None:
     known = fleet.queue.priorities
     if not spec.priority or spec.priority in known:
         return None
@@ -117,10 +113,12 @@ def _gpu_type_hint(name: str, known: Collection[str]) -> str:
     return f". Did you mean '{model}'?" if model else ""
 
 
-def _unknown_cluster(field: str, name: str, fleet: Fleet) -> Problem | None:
-    if not name or name in fleet.clusters:
-        return None
-    return Problem(f"Cluster '{name}' not found ({field}). Known clusters: {listing(fleet.clusters, 64)}")
+def _unknown_cluster(names_by_field: Mapping[str, Iterable[str]], fleet: Fleet) -> Problem | None:
+    for field, names in names_by_field.items():
+        for name in names:
+            if name and name not in fleet.clusters:
+                return Problem(f"Cluster '{name}' not found ({field}). Known clusters: {listing(fleet.clusters, 64)}")
+    return None
 
 
 def _past_limits(spec: JobSpec) -> Iterator[str]:

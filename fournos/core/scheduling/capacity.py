@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from fournos.api import Job
 from fournos.core.pods.shapes import PodShape
 from fournos.core.scheduling.filters import IDLE, ClusterState, Usage
 from fournos.core.scheduling.fit import FitError, Placement, feasible_nodes, fit
@@ -17,13 +18,17 @@ Pods = tuple[tuple[PodShape, int], ...]
 
 
 class Rank(NamedTuple):
-    """Sorts the most urgent and oldest of a team's jobs first."""
+    """The order of a team's queue, which is Kueue's: the most urgent job first, and then the oldest."""
 
     negated_priority: int
     created: datetime
     # Orders the jobs of one second.
     sequence: int
     job: Key
+
+    @classmethod
+    def of(cls, job: Job, priority: int) -> "Rank":
+        return cls(-priority, job.due, job.sequence, job.meta.key)
 
 
 class Victims(NamedTuple):

@@ -49,7 +49,7 @@ class ClusterState:
 
 
 @dataclass(frozen=True)
-class Filter(ABC):
+class NodeFilter(ABC):
     """One node answers for its pool, so a filter declares the fields, labels and names that it reads."""
 
     pod: PodShape
@@ -79,14 +79,14 @@ class Filter(ABC):
         return "the nodes with its GPUs" if self.pod.gpu_resource else "the nodes that could take it"
 
 
-class ResourceFilter(Filter):
+class ResourceFilter(NodeFilter):
     """It asks every node, since sizes differ within a pool. A placement, which counts resources itself, skips it."""
 
     def apply(self, pools: list[Pool]) -> list[Pool]:
         return [passed for pool in pools if (passed := list(filter(self.passes, pool)))]
 
 
-class NodeAffinity(Filter):
+class NodeAffinity(NodeFilter):
     """The pod's node selector, required affinity and nodeName."""
 
     reason = Reason.NO_MATCH
@@ -123,7 +123,7 @@ class NodeSize(ResourceFilter):
         )
 
 
-class NodeInService(Filter):
+class NodeInService(NodeFilter):
     reason = Reason.NODES_OUT
     node_fields = ("ready", "unschedulable")
 
@@ -145,7 +145,7 @@ class NodeInService(Filter):
         return "avoided after a fault" if node.name in self.state.avoided else ""
 
 
-class TaintToleration(Filter):
+class TaintToleration(NodeFilter):
     reason = Reason.TAINTED
     node_fields = ("taints",)
 
@@ -159,7 +159,7 @@ class TaintToleration(Filter):
         return f"{self.those_nodes} have {named}, which it does not tolerate"
 
 
-class AvoidedNodes(Filter):
+class AvoidedNodes(NodeFilter):
     """The nodes that this pod keeps off, although other teams' pods may use them."""
 
     reason = Reason.AVOIDED
@@ -185,7 +185,7 @@ class FreeResources(ResourceFilter):
         return f"no node has {_shortfall(self.pod, rejected, self.state.used)[0]} free"
 
 
-class ReservedNodes(Filter):
+class ReservedNodes(NodeFilter):
     reason = Reason.RESERVED
 
     def named_nodes(self) -> Collection[str]:
@@ -199,7 +199,7 @@ class ReservedNodes(Filter):
 
 
 # The first that leaves no node gives the reason, so those whose answer lasts the longest come first.
-FILTERS: tuple[type[Filter], ...] = (
+FILTERS: tuple[type[NodeFilter], ...] = (
     NodeAffinity,
     NodeSize,
     NodeInService,

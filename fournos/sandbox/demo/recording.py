@@ -18,7 +18,7 @@ from hearth.kueue import CLUSTER_QUEUES, WORKLOADS, Queue, entries
 T = TypeVar("T")
 
 
-class Track(Generic[T]):
+class History(Generic[T]):
     """Every state of the objects of one kind, so that a brief one is not missed."""
 
     def __init__(self, informer: NameInformer[T]) -> None:
@@ -44,9 +44,9 @@ class Track(Generic[T]):
 
 class Recording:
     def __init__(self, hub: Client) -> None:
-        self.jobs = Track(NameInformer(hub, JOBS, Job.of, NAMESPACE))
-        self.clusters = Track(NameInformer(hub, CLUSTERS, Cluster.of, NAMESPACE))
-        self.queues = Track(NameInformer(hub, CLUSTER_QUEUES, Queue.of))
+        self.jobs = History(NameInformer(hub, JOBS, Job.of, NAMESPACE))
+        self.clusters = History(NameInformer(hub, CLUSTERS, Cluster.of, NAMESPACE))
+        self.queues = History(NameInformer(hub, CLUSTER_QUEUES, Queue.of))
         self.workloads = NameInformer(hub, WORKLOADS, Workload.of, NAMESPACE)
         self.usage = GpuUsage(QueueConfig().gpu_prefix)
         self.workloads.on_change(self.usage.update)

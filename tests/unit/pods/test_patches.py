@@ -140,7 +140,7 @@ def test_doctor_reads_a_pod_patch(patch, expected):
 
 def test_an_override_for_an_unknown_cluster_is_named():
     job = Job(Meta("job"), JobSpec.parse(job_spec(run=run(overrides={"wset": {}}))), JobStatus())
-    problem = validation.unknown_override(job, Fleet({"west": ClusterView("west")}))
+    [problem] = validation.unknown_names(job, Fleet({"west": ClusterView("west")}), None)
     assert problem.message == "Cluster 'wset' not found (run.overrides). Known clusters: west"
 
 

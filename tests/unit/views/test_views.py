@@ -40,9 +40,15 @@ def test_only_rivals_count_for_a_place_in_the_queue():
         workload("on-east", flavor="east"),
         workload("on-west", flavor="west"),
     ]
-    found = position(own, [own, *others])
+    found = position(own, [own, *others], [])
     assert [each.meta.name for each in found.ahead] == ["newer-urgent", "older-anywhere", "older-lock"]
     assert (found.behind, [each.meta.name for each in found.holders]) == (1, ["on-east"])
+
+
+def test_jobs_of_one_second_wait_in_the_order_that_the_daemon_gives_them():
+    workloads = [workload("a"), workload("b")]
+    jobs = [Job(each.meta, JobSpec(), JobStatus(queue_sequence=9 - index)) for index, each in enumerate(workloads)]
+    assert [each.meta.name for each in position(workloads[0], workloads, jobs).ahead] == ["b"]
 
 
 def test_events_of_one_second_keep_their_order():
