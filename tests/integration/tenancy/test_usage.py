@@ -68,7 +68,9 @@ async def test_hours_outlive_the_job_and_a_crash(fleet, cli):
     await fleet.finish("east", "train")
     await fleet.gone(r.JOBS, "train")
 
-    assert await hours(cli, "--by", "gpu-type", "--since", "1d") == {"h100": (8, 4)}
+    assert await hours(cli, "--by", "gpu-type", "--since", "1d") == {"h100": (8, 0)}
+    [fault] = json.loads((await cli("faults", "--by", "cluster", "-o", "json")).stdout)["rows"]
+    assert (fault["cluster"], fault["causes"]) == ("east", {"Evicted": 1})
     [row] = csv.DictReader(StringIO((await cli("usage", "--by", "owner", "-o", "csv")).stdout))
     assert (row["owner"], round(float(row["gpu_hours"]))) == ("'=ada", 8)
 

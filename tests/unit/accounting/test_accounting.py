@@ -6,7 +6,7 @@ import pytest
 
 from fournos.api import Job
 from fournos.core.accounting.ledger import DATA_KEY, Ledger, charges
-from tests.builders import gpus, job_spec
+from tests.builders import gpus, job_spec, run
 from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.world import World
 
@@ -17,7 +17,7 @@ def world():
         yield world
 
 
-def start(world, *names):
+def start(world, *names, **more):
     """Returns the attempts as they end, by UID."""
     ended = {}
 
@@ -26,7 +26,7 @@ def start(world, *names):
 
     world.after_each_change(world.hub, "fournosjobs", note)
     for name in names:
-        spec = job_spec(hardware=gpus(2), ttlSecondsAfterFinished=0)
+        spec = job_spec(hardware=gpus(2), ttlSecondsAfterFinished=0, **more)
         world.hub.create("fournosjobs", {"metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})
     world.wait(100)
     return ended
@@ -59,6 +59,41 @@ def test_a_job_that_goes_as_it_ends_counts_once(world, end, writes):
     world.wait(200)
     assert world.hub.list("fournosjobs") == []
     assert booked(world) == seconds(ended) > 180
+
+
+@pytest.mark.parametrize("writes", range(0, 12, 2), ids="crash after write {}".format)
+def test_a_fault_outlives_its_job_and_counts_once(world, writes):
+    start(world, "train", run=run(disruptionLimit=1), failover={"fence": False})
+    [(cluster, program)] = [(each, program) for each in world.clusters.values() for program in each.running]
+    cluster.evict(program)
+    world.crash_after(writes, downtime=5)
+    world.wait(200)
+    first, second = Job.of(world.hub.get("fournosjobs", "train")).status.attempts
+    stop(world, "train")
+    world.wait(60)
+    assert world.hub.list("fournosjobs") == []
+    [(account, cost)] = Ledger.of(world.hub.find("configmaps", "fournos-usage")).faults.items()
+    stopped = min(filter(None, (first.last_progress_at, first.ending_at, first.finished_at)))
+    assert (account.cause, *cost) == ("Evicted", 1, 2 * (second.started_at - stopped).total_seconds())
+
+
+def test_a_suspension_after_a_fault_is_no_loss(world):
+    start(world, "train", run=run(disruptionLimit=1), failover={"fence": False})
+    [(cluster, program)] = [(each, program) for each in world.clusters.values() for program in each.running]
+
+    def suspend(_, new):
+        if new and "suspend" not in new["spec"] and Job.of(new).status.disruptions:
+            world.hub.patch("fournosjobs", "train", {"spec": {"suspend": True}})
+
+    world.after_each_change(world.hub, "fournosjobs", suspend)
+    cluster.evict(program)
+    world.wait(3000)
+    world.hub.patch("fournosjobs", "train", {"spec": {"suspend": False}})
+    world.wait(100)
+    stop(world, "train")
+    world.wait(60)
+    [cost] = Ledger.of(world.hub.find("configmaps", "fournos-usage")).faults.values()
+    assert (len(world.programs), cost.faults, cost.lost < 200) == (2, 1, True)
 
 
 def test_jobs_that_end_together_share_a_write_and_nothing_else_causes_one(world):
