@@ -159,6 +159,19 @@ class NodeRecord(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class SuspectNode(Model):
+    """What the output of one team's jobs says of a node. Output can be forged, so it binds no other team."""
+
+    name: str
+    team: str
+    at: Annotated[datetime, Doc("When something last happened to it.")]
+    times_avoided: int = 0
+    avoided_until: Annotated[datetime | None, Doc("Set while the team's jobs keep off it.")] = None
+    counted_until: Annotated[datetime | None, Doc("Its faults up to this moment have been dealt with.")] = None
+    job: Annotated[str | None, Doc("The UID of the one job that has failed on it since then.")] = None
+
+
+@dataclass(frozen=True, slots=True)
 class LostNode(Model):
     name: str
     since: datetime
@@ -264,6 +277,7 @@ class ClusterStatus(Model):
     closed_to: Annotated[tuple[ClosedTo, ...], Doc("The teams whose pods it cannot take, and why.")] = ()
     avoided_nodes: Annotated[tuple[AvoidedNode, ...], Doc("Faulty nodes that every job keeps off for now.")] = ()
     node_records: Annotated[tuple[NodeRecord, ...], Doc("What is remembered of the nodes' recent faults.")] = ()
+    suspect_nodes: Annotated[tuple[SuspectNode, ...], Doc("The nodes that a team's own jobs blame, by team.")] = ()
     lost_nodes: Annotated[tuple[LostNode, ...], Doc("The GPU nodes that are not Ready: the latest twenty.")] = ()
     lost_node_count: Annotated[int, Doc("How many GPU nodes are not Ready.")] = 0
     locked: Annotated[bool, Doc("True once the owner's lock is held, false while it waits.")] = False
@@ -278,6 +292,10 @@ class ClusterStatus(Model):
 
     def avoided(self, now: datetime) -> frozenset[str]:
         return frozenset(node.name for node in self.avoided_nodes if node.is_avoided(now))
+
+    @property
+    def avoided_by_teams(self) -> tuple[SuspectNode, ...]:
+        return tuple(node for node in self.suspect_nodes if node.avoided_until)
 
     @property
     def cannot_launch(self) -> bool:
@@ -326,6 +344,17 @@ class NodeIncident:
 
 
 @dataclass(frozen=True, slots=True)
+class Suspicion:
+    """A job's output blames a node."""
+
+    cluster: str
+    node: str
+    at: datetime
+    # Later than `at` where the job first has to get further elsewhere.
+    counts_from: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class JobSummary:
     """All that Hearth knows of a FournosJob."""
 
@@ -335,6 +364,7 @@ class JobSummary:
     runs_on: str | None = None
     ended: bool = False
     node_faults: tuple[NodeIncident, ...] = ()
+    suspicions: tuple[Suspicion, ...] = ()
     fenced: bool = False
     # The cluster that Kueue has given to this job alone.
     takes_whole: str | None = None

@@ -15,6 +15,7 @@ from hearth.clusters.reconciler import ClusterReconciler, J
 from hearth.clusters.secret_reconciler import SecretReconciler
 from hearth.health.metrics import HearthMetrics
 from hearth.health.prober import Prober
+from hearth.health.suspects import SuspicionIndex
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.events import Recorder
 from hearth.kube.informer import NameInformer
@@ -52,10 +53,11 @@ class Hearth(Generic[J]):
         self._node_cache = node_cache
         # By job UID, for the few jobs that have any.
         self._node_faults: dict[str, tuple[NodeIncident, ...]] = {}
+        self._suspicions = SuspicionIndex(shared.team_of)
         self._fenced_jobs: set[Key] = set()
         self._shared = shared
         self._settings = settings
-        self._metrics = HearthMetrics(registry, caches.clusters)
+        self._metrics = HearthMetrics(registry, caches.clusters, [team.name for team in shared.all_teams])
         self._probers: dict[str, Prober] = {}
         self._probing: dict[str, asyncio.Future[None]] = {}
         self._tasks = Tasks()
@@ -68,7 +70,15 @@ class Hearth(Generic[J]):
             caches, settings.kueue_cluster_queue_name, shared, self._claims, lambda name: self._clusters.queue.add(name)
         )
         self._reconciler = ClusterReconciler(
-            caches, jobs, node_cache, self._node_faults, self._probers, quota_reconciler, recorder, self._metrics
+            caches,
+            jobs,
+            node_cache,
+            self._node_faults,
+            self._suspicions,
+            self._probers,
+            quota_reconciler,
+            recorder,
+            self._metrics,
         )
         self._secrets = Controller("secrets", SecretReconciler(caches, shared, recorder).reconcile, controller_metrics)
         self._quota = Controller("quota", quota_reconciler.reconcile, controller_metrics)
@@ -186,6 +196,8 @@ class Hearth(Generic[J]):
 
     def _job_changed(self, key: Key, old: J | None, new: J | None) -> None:
         self._track_fenced(key, new)
+        for name in self._suspicions.update(key, new):
+            self._clusters.queue.add(name)
         known = self._node_faults.pop(old.meta.uid, ()) if old else ()
         if new and (faults := new.summary.node_faults):
             self._node_faults[new.meta.uid] = faults

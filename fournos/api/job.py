@@ -7,6 +7,7 @@ from typing import Self
 from fournos.api.labels import EXCLUSIVE_LABEL, RECORD_ANNOTATION, RELEASE_ANNOTATION, TRIGGER_ANNOTATION
 from fournos.api.spec import JobSpec
 from fournos.api.status import JobStatus, Phase
+from fournos.api.suspicions import suspicions_of
 from fournos.api.traits import JobTraits, traits_of
 from hearth.api import JobSummary, NodeIncident
 from hearth.objects import Json, Meta, Resource, dig
@@ -78,6 +79,7 @@ class Job:
         return JobSummary(
             runs_on=cluster,
             node_faults=faults,
+            suspicions=tuple(suspicions_of(status)),
             fenced=(self.traits.fenced or self.traits.prefers_guard) and not status.ended,
             takes_whole=cluster if self.traits.takes_cluster else None,
         )

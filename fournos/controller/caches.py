@@ -1,7 +1,8 @@
 """The informers on the hub that describe jobs, and the views that are derived from them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +13,9 @@ from fournos.core.accounting.usage import FreeQuota, GpuUsage
 from fournos.core.fleet import Fleet, build_fleet
 from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Workload
+from hearth.api import Cluster
 from hearth.caches import FleetCaches
+from hearth.health.suspects import SuspicionIndex
 from hearth.kube.client import Client
 from hearth.kube.errors import Unreachable
 from hearth.kube.informer import BaseInformer, NameInformer
@@ -45,6 +48,8 @@ class JobCaches:
         self._read_handlers: list[Callable[[], Awaitable[None]]] = []
         self.usage = GpuUsage(settings.gpu_resource_prefix)
         self.free_quota = FreeQuota(self.usage, self.fleet)
+        self._suspicions = SuspicionIndex(settings.team_of)
+        self.jobs.on_change(self._track_suspicions)
         self.jobs.on_change(self._track_starting_run)
         self.workloads.on_change(self.usage.update)
         self.workloads.on_change(self._track_holder)
@@ -93,7 +98,8 @@ class JobCaches:
         """As that team sees it; by default, without any team's limits. Built once for any number of changes."""
         if self._outdated:
             before, self._outdated = self._fleets, False
-            self._fleets = {team.namespace: self._build_fleet(team) for team in self._settings.all_teams}
+            clusters = self._clusters_with_suspects()
+            self._fleets = {team.namespace: self._build_fleet(team, clusters) for team in self._settings.all_teams}
             for each, new in self._fleets.items():
                 for handler in self._fleet_handlers[each] if before[each] != new else ():
                     handler(before[each], new)
@@ -121,19 +127,31 @@ class JobCaches:
         if new and new.status.starting_run:
             self.starting_runs.add(Key(key.namespace, new.status.starting_run))
 
+    def _track_suspicions(self, key: Key, _: Job | None, new: Job | None) -> None:
+        if self._suspicions.update(key, new):
+            self._outdate()
+
+    def _clusters_with_suspects(self) -> dict[str, Cluster]:
+        """Ahead of Hearth's write, or a job that is admitted in the same second would meet the bad node too."""
+        now = datetime.now(UTC)
+        return {
+            name: replace(cluster, status=self._suspicions.apply(cluster, cluster.status, now))
+            for name, cluster in self._sources.clusters.items()
+        }
+
     def _outdate(self, *_: object) -> None:
         if not self._outdated:
             self._outdated = True
             asyncio.get_running_loop().call_soon(self.fleet)
 
-    def _build_fleet(self, team: Team) -> Fleet:
+    def _build_fleet(self, team: Team, clusters: Mapping[str, Cluster]) -> Fleet:
         name = self._settings.kueue_local_queue_name
         return build_fleet(
             queue_name=name,
             local_queue=self.local_queues.get(Key(team.namespace, name)),
             queues=self._sources.cluster_queues,
             flavors=self._sources.flavors,
-            clusters=self._sources.clusters,
+            clusters=clusters,
             priorities=self.priorities,
             gpu_prefix=self._settings.gpu_resource_prefix,
             cohorts=self._sources.cohorts,

@@ -45,6 +45,8 @@ class ClusterView:
     cannot_fence: str | None = None
     clock_offset_seconds: int = 0
     avoided_nodes: tuple[str, ...] = ()
+    # Those that only this team keeps off.
+    team_avoided_nodes: frozenset[str] = frozenset()
     quarantined_at: datetime | None = None
     recovered_at: datetime | None = None
     manages_quota: bool = False
@@ -228,6 +230,7 @@ def _view(
         cannot_fence=cluster.status.cannot_fence,
         clock_offset_seconds=cluster.status.clock_offset_seconds or 0,
         avoided_nodes=tuple(node.name for node in cluster.status.avoided_nodes),
+        team_avoided_nodes=frozenset(node.name for node in cluster.status.avoided_by_teams if node.team == team.name),
         quarantined_at=cluster.status.quarantined_at,
         recovered_at=cluster.status.recovered_at,
         lock_waits_for=cluster.spec.owner if cluster.lock_waits else "",

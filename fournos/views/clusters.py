@@ -23,16 +23,25 @@ def health_message(cluster: Cluster) -> str | None:
 
 
 def node_notes(status: ClusterStatus, now: datetime) -> list[str]:
-    """The nodes whose GPUs are out of the quota."""
+    """The nodes whose GPUs are out of the quota, and those that one team keeps off."""
     lost = [f"{node.name} ({span(now - node.since)} ago)" for node in status.lost_nodes]
     avoided = [
         f"{node.name} ({node.reason}, {span(node.until - now)} left)" if node.until else f"{node.name} ({node.message})"
         for node in status.avoided_nodes
         if node.is_avoided(now)
     ]
+    suspect = [
+        f"{node.name} (by {node.team}, {span(node.avoided_until - now)} left)"
+        for node in status.suspect_nodes
+        if node.avoided_until and now < node.avoided_until
+    ]
     return [
         f"{counted(count, 'node')} {state}: {', '.join(nodes[:_MOST_NODES])}{', ...' * (count > _MOST_NODES)}"
-        for state, nodes, count in (("lost", lost, status.lost_node_count), ("avoided", avoided, len(avoided)))
+        for state, nodes, count in (
+            ("lost", lost, status.lost_node_count),
+            ("avoided", avoided, len(avoided)),
+            ("avoided by a team after hardware errors", suspect, len(suspect)),
+        )
         if nodes
     ]
 

@@ -10,7 +10,7 @@ from fournos.core.accounting.usage import GpuUsage
 from fournos.views.cells import SHORT, Cell, Tone, cell, counted, span
 from fournos.views.clusters import cluster_row
 from hearth.api import Cluster, ClusterStatus, NodeGroup, NodeState
-from hearth.objects import Unreadable
+from hearth.objects import Unreadable, listing
 
 
 class GpuState(StrEnum):
@@ -132,4 +132,6 @@ def _note(name: str, group: NodeGroup, status: ClusterStatus, now: datetime) -> 
             return f"Avoided. {avoided.message}"
         return f"Avoided for another {span(avoided.until - now)} ({avoided.reason})"
     state = "Reserved for a waiting job" if group.state is NodeState.RESERVED else group.state
-    return f"{state}, {group.used} of {counted(group.gpus, 'GPU')} in use"
+    teams = [node.team for node in status.avoided_by_teams if node.name == name]
+    suspect = f"; avoided by team {listing(teams)} after hardware errors" if teams else ""
+    return f"{state}, {group.used} of {counted(group.gpus, 'GPU')} in use{suspect}"

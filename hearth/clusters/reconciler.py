@@ -27,6 +27,7 @@ from hearth.clusters import locks
 from hearth.health import avoidance, duplicates, fencing, liveness
 from hearth.health.metrics import HearthMetrics
 from hearth.health.prober import Prober
+from hearth.health.suspects import SuspicionIndex
 from hearth.inventory import discovery
 from hearth.kube.errors import Conflict, NotFound, Refused
 from hearth.kube.events import Recorder
@@ -53,6 +54,7 @@ class ClusterReconciler(Generic[J]):
         jobs: InformerGroup[J],
         node_cache: NodeCache,
         node_faults: Mapping[str, tuple[NodeIncident, ...]],
+        suspicions: SuspicionIndex,
         probers: Mapping[str, Prober],
         quota_reconciler: QuotaReconciler,
         recorder: Recorder,
@@ -62,6 +64,7 @@ class ClusterReconciler(Generic[J]):
         self._jobs = jobs
         self._node_cache = node_cache
         self._node_faults = node_faults
+        self._suspicions = suspicions
         self._probers = probers
         self._quota_reconciler = quota_reconciler
         self._recorder = recorder
@@ -106,7 +109,8 @@ class ClusterReconciler(Generic[J]):
                 await self._delete(job)
         elif lock_key not in self._jobs.unreadable:
             await self._keep_lock(cluster, lock, now)
-        deadlines = filter(None, (status.lock_expires_at, *(node.until for node in status.avoided_nodes)))
+        ends = filter(None, (status.lock_expires_at, *(node.until for node in status.avoided_nodes)))
+        deadlines = (*ends, *self._suspicions.deadlines(replace(cluster, status=status), now))
         return min(((deadline - now).total_seconds() for deadline in deadlines), default=None)
 
     def _findings(self, cluster: Cluster, now: datetime) -> ClusterStatus:
@@ -115,7 +119,7 @@ class ClusterReconciler(Generic[J]):
         status = liveness.report(cluster, prober.liveness, prober.launch, now, original)
         status = fencing.report(status, prober.fencing, now)
         status = avoidance.report(status, self._fault_reports(cluster), cluster.forgiven, now)
-        status = self._with_nodes(cluster, status, now)
+        status = self._suspicions.apply(cluster, self._with_nodes(cluster, status, now), now)
         conditions = status.conditions
         if cluster.meta.name in self._quota_reconciler.refusals:
             refusal = self._quota_reconciler.refusals[cluster.meta.name]
@@ -240,5 +244,9 @@ def _node_events(old: ClusterStatus, new: ClusterStatus) -> Iterator[Event]:
             yield Event("NodeAvoided", f"Jobs keep off node {node.name} until {until}. {node.message}", warning=True)
     if ended := {node.name for node in old.avoided_nodes} - {node.name for node in new.avoided_nodes}:
         yield Event("NodeAvoidanceEnded", f"Jobs may use these nodes again: {listing(ended)}")
+    for suspect in new.suspect_nodes:
+        if suspect.avoided_until and suspect not in old.suspect_nodes:
+            message = f"Team {suspect.team} keeps off node {suspect.name} until {timestamp(suspect.avoided_until)}"
+            yield Event("NodeSuspect", f"{message}, after hardware errors in its jobs", warning=True)
     if new.lost_node_count >= old.lost_node_count and (lost := set(new.lost_nodes) - set(old.lost_nodes)):
         yield Event("NodesLost", f"Not Ready: {listing(node.name for node in lost)}", warning=True)

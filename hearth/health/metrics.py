@@ -1,6 +1,6 @@
 """Hearth's Prometheus series. Each exists from zero, and vanishes with its cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -12,7 +12,8 @@ from hearth.kube.informer import NameInformer
 
 
 class HearthMetrics(Collector):
-    def __init__(self, registry: CollectorRegistry, clusters: NameInformer[Cluster]) -> None:
+    def __init__(self, registry: CollectorRegistry, clusters: NameInformer[Cluster], teams: Sequence[str]) -> None:
+        self._teams = teams
         self._clusters = clusters
         self._quarantines = Counter(
             "hearth_quarantines", "Times a cluster was quarantined.", ["cluster", "reason"], registry=registry
@@ -49,6 +50,11 @@ class HearthMetrics(Collector):
         gpus = GaugeMetricFamily("hearth_cluster_gpus", "Usable GPUs.", labels=["cluster", "gpu_type"])
         avoided = GaugeMetricFamily("hearth_nodes_avoided", "Faulty nodes that jobs keep off.", labels=["cluster"])
         lost = GaugeMetricFamily("hearth_nodes_lost", "GPU nodes that are not Ready.", labels=["cluster"])
+        by_team = GaugeMetricFamily(
+            "hearth_nodes_avoided_by_team",
+            "Nodes that a team keeps off, as its jobs blame them.",
+            labels=["cluster", "team"],
+        )
         for name, cluster in self._clusters.items():
             status = cluster.status
             healthy.add_metric([name], not status.health.in_quarantine)
@@ -56,9 +62,11 @@ class HearthMetrics(Collector):
             cannot_launch.add_metric([name], status.condition(HEALTHY).reason == QuarantineReason.CANNOT_LAUNCH)
             synced.add_metric([name], status.condition(QUOTA_SYNCED).status != "False")
             avoided.add_metric([name], len(status.avoided_nodes))
+            for team in self._teams:
+                by_team.add_metric([name, team], sum(node.team == team for node in status.avoided_by_teams))
             lost.add_metric([name], status.lost_node_count)
             for entry in status.hardware.gpus if status.hardware else ():
                 gpus.add_metric([name, entry.short_name], entry.count)
         for name in self._clusters.unreadable:
             synced.add_metric([name], 0)
-        yield from (healthy, reachable, cannot_launch, synced, gpus, avoided, lost)
+        yield from (healthy, reachable, cannot_launch, synced, gpus, avoided, by_team, lost)

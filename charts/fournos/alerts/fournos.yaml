@@ -61,7 +61,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Jobs keep off {{ $value }} of the nodes of {{ $labels.cluster }}.
-          description: They rejected pods, or failed under two jobs. `fournos clusters` names them.
+          description: They say that they are broken, rejected pods, or failed under two jobs. `fournos clusters` names them.
+      - alert: FournosNodeSuspect
+        expr: max by (namespace, cluster, team) (hearth_nodes_avoided_by_team{job="fournos"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Team {{ $labels.team }} keeps off {{ $value }} of the nodes of {{ $labels.cluster }} after hardware errors in its jobs.
+          description: Other teams still use them. `fournos clusters` names them. Check each, then cordon it or run `fournos cluster forgive`.
       - alert: FournosJobsAwaitProof
         expr: max by (namespace, cluster) (fournos_jobs_awaiting_proof{job="fournos"}) > 0
         for: 5m

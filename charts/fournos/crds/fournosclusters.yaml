@@ -210,6 +210,21 @@ spec:
                         with.}
                     lostJob: {type: string, description: The UID of the one job that it has been lost under since then.}
                 description: What is remembered of the nodes' recent faults.
+              suspectNodes:
+                type: array
+                items:
+                  type: object
+                  required: [name, team, at]
+                  properties:
+                    name: {type: string}
+                    team: {type: string}
+                    at: {type: string, format: date-time, description: When something last happened to it.}
+                    timesAvoided: {type: integer}
+                    avoidedUntil: {type: string, format: date-time, description: Set while the team's jobs keep off it.}
+                    countedUntil: {type: string, format: date-time, description: Its faults up to this moment have been dealt
+                        with.}
+                    job: {type: string, description: The UID of the one job that has failed on it since then.}
+                description: The nodes that a team's own jobs blame, by team.
               lostNodes:
                 type: array
                 items:

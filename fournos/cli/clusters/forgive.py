@@ -14,7 +14,9 @@ from hearth.objects import listing
 async def forgive(hub: Hub, name: str, node: str) -> None:
     """By an annotation, so that it takes the same right as a cordon and only the daemon writes the status."""
     cluster = await hub.load(CLUSTERS, name, Cluster.of)
-    avoided = [each.name for each in cluster.status.avoided_nodes]
+    avoided = {each.name for each in cluster.status.avoided_nodes} | {
+        each.name for each in cluster.status.avoided_by_teams
+    }
     if node not in avoided:
         raise CommandError(f"node {node} of cluster {name} is not avoided; its avoided nodes are: {listing(avoided)}")
     for each in cluster.status.avoided_nodes:

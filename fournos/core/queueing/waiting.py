@@ -29,6 +29,11 @@ def explain(s: Snapshot, demand: Demand) -> Wait:
         message = f"{message}{said}. The next try there is at {retry:%H:%M:%S} UTC"
     if fit_errors := [each for each in status.excluded_clusters or () if each.name != demand.pin]:
         message += ". It does not fit " + "; ".join(f"on {each.name}: {each.message}" for each in fit_errors[:5])
+    clusters = sorted(large_enough(s.fleet, replace(demand, avoid=())), key=lambda each: each.name)
+    if avoided := [
+        f"{listing(each.team_avoided_nodes, 5)} on {each.name}" for each in clusters if each.team_avoided_nodes
+    ]:
+        message += f". After hardware errors in its jobs, its team avoids {'; '.join(avoided[:5])}"
     if status.room_kept_on:
         message += f". Room is being kept for it on {status.room_kept_on}"
     if status.redirected_from:
