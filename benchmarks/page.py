@@ -13,7 +13,7 @@ from benchmarks.rig import in_parallel, report
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.integration.browser import firefox
-from tests.integration.cli import environment
+from tests.integration.commands import environment
 from tests.integration.hub import WORKLOAD
 from tests.integration.world import eventually
 

@@ -4,7 +4,7 @@ import pytest
 
 from fournos.sandbox import Sandbox, programs
 from tests.integration import hub
-from tests.integration.cli import command_line
+from tests.integration.commands import command_line
 from tests.integration.teams import Teams
 from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import World

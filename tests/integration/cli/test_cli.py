@@ -16,7 +16,7 @@ from fournos.sandbox.ports import LOOPBACK, free_port
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
-from tests.integration.cli import environment
+from tests.integration.commands import environment
 from tests.integration.hub import CLUSTERS_NS, QUEUE, SECRETS_NS, TARGET_NS, WORKLOAD, token_for, tool
 
 ACCESS = "fournos-access"

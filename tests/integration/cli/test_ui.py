@@ -20,7 +20,7 @@ from hearth.kube.resources import API_SERVICES
 from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.browser import firefox
-from tests.integration.cli import environment
+from tests.integration.commands import environment
 from tests.integration.hub import FAST, WORKLOAD
 from tests.integration.world import eventually
 

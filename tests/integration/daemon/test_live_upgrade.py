@@ -12,7 +12,7 @@ from hearth.kube.resources import API_SERVICES
 from hearth.objects import dig
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, run, template
-from tests.integration.cli import command_line
+from tests.integration.commands import command_line
 from tests.integration.hub import CLUSTERS_NS, FAST, ROOT, SECRETS_NS, SYSTEM, TARGET_NS, WORKLOAD, Daemon, tool
 from tests.integration.teams import DEPLOYMENTS
 from tests.integration.world import World, eventually
