@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
@@ -10,6 +11,8 @@ from prometheus_client.registry import Collector
 
 from fournos.api import WORKLOAD_ADMITTED, Cause, Job, JobStatus
 from fournos.controller.caches import JobCaches
+from fournos.core.accounting.ledger import charges
+from fournos.core.accounting.losses import FAULT_CAUSES
 from fournos.core.accounting.usage import JobCounts, Tally, gpu_types
 from fournos.core.failover import redirect
 from fournos.core.fleet import Fleet
@@ -33,6 +36,7 @@ class FournosMetrics(Collector):
         )
         self._caches = caches
         self._redirects, self._landings, self._endings = Tally(), Tally(), Tally()
+        self._lost = Tally()
         self._jobs = JobCounts()
         caches.jobs.on_change(self._jobs.update)
         caches.on_fleet_change(self._forget_clusters)
@@ -45,6 +49,9 @@ class FournosMetrics(Collector):
         counted = old.attempt.uid if old.attempt and old.attempt.finished_at else None
         if (ended := new.attempt) and ended.finished_at and ended.cause and ended.uid != counted:
             self._endings[ended.cluster, ended.cause] += 1
+            booked = (each for each in charges(replace(job, status=new)) if each.attempt_uid == ended.uid)
+            for fault, cost in (row for charge in booked for row in charge.by_fault(now)):
+                self._lost[fault.cluster, fault.cause] += cost.lost
         if new.holds_quota and not old.holds_quota:
             waiting = old.condition(WORKLOAD_ADMITTED)
             since = (waiting and waiting.last_transition_time) or job.due
@@ -95,6 +102,8 @@ class FournosMetrics(Collector):
             "fournos_attempts_ended", "Attempts that have ended.", labels=["cluster", "cause"]
         )
         yield _fill(endings, [(name, cause) for name in fleet.clusters for cause in Cause], self._endings)
+        lost = CounterMetricFamily("fournos_lost_gpu_seconds", "GPU time lost to faults.", labels=["cluster", "cause"])
+        yield _fill(lost, [(name, cause) for name in fleet.clusters for cause in FAULT_CAUSES], self._lost)
         stopping = GaugeMetricFamily(
             "fournos_longest_stop_seconds", "How long the slowest attempt has been stopping.", labels=["cluster"]
         )
@@ -111,7 +120,7 @@ class FournosMetrics(Collector):
 
     def _forget_clusters(self, old: Fleet, new: Fleet) -> None:
         gone = old.clusters.keys() - new.clusters.keys()
-        for tally in (self._redirects, self._endings):
+        for tally in (self._redirects, self._endings, self._lost):
             for key in [key for key in tally if key[0] in gone]:
                 del tally[key]
         for key in [key for key in self._landings if gone.intersection(key)]:

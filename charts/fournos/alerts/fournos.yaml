@@ -55,6 +55,18 @@ groups:
         annotations:
           summary: A job on {{ $labels.cluster }} has been stopping for {{ $value | humanizeDuration }}.
           description: It keeps its GPUs until its pods are gone. Its message names the pod that it waits for.
+      - alert: FournosFaultRateHigh
+        # Five or more, and more than one for every 500 GPUs, because a large cluster always has some.
+        expr: >-
+          sum by (namespace, cluster)
+          (increase(fournos_attempts_ended_total{job="fournos", cause=~"HardwareFailed|DeviceError|Hung|NodeLost"}[1h]))
+          > clamp_min(sum by (namespace, cluster)
+          (max by (namespace, cluster, gpu_type) (hearth_cluster_gpus{job="fournos"})) / 500, 4.5)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs on {{ $labels.cluster }} met {{ $value | printf "%.0f" }} faults in an hour.
+          description: They were bad GPUs, device errors, hangs or lost nodes. `fournos faults --since 1d` names the nodes.
       - alert: FournosNodeAvoided
         expr: max by (namespace, cluster) (hearth_nodes_avoided{job="fournos"}) > 0
         for: 1m

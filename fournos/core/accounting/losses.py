@@ -6,6 +6,7 @@ from datetime import datetime
 
 from fournos.api import Attempt, Cause, JobStatus, NextAction
 
+FAULT_CAUSES = tuple(each for each in Cause if each.is_disruption or each.prevents_start or each is Cause.CLUSTER_LOST)
 _CRASHES = (Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR, Cause.HUNG)
 
 
@@ -22,10 +23,7 @@ class Loss:
 
 def is_fault(attempt: Attempt) -> bool:
     """Whether it ended for a reason that was neither the job's own nor anybody's wish."""
-    cause = attempt.cause
-    if cause is None or not attempt.launched_at:
-        return False
-    return cause.is_disruption or cause is Cause.CLUSTER_LOST or (cause.prevents_start and bool(attempt.began))
+    return attempt.cause in FAULT_CAUSES and bool(attempt.launched_at) and not attempt.could_not_start
 
 
 def node_of(fault: Attempt) -> str:
