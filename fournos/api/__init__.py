@@ -1,6 +1,6 @@
 """The FournosJob resource."""
 
-from fournos.api.causes import Cause
+from fournos.api.causes import Action, Cause
 from fournos.api.job import JOBS, Job
 from fournos.api.labels import (
     ATTEMPT_LABEL,

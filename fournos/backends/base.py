@@ -8,9 +8,11 @@ from typing import Protocol, Self
 
 from fournos.api import ATTEMPT_LABEL, Attempt, Fence, Hardware, Job, Role, Run, job_labels
 from fournos.core import feasibility
+from fournos.core.diagnosis.log_ends import LogEnd
 from fournos.core.effects import StopMode
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure, Observation, Resolution
+from fournos.core.scheduling import failed_nodes
 from hearth.api import Gpus
 from hearth.kube.errors import KubeError
 from hearth.objects import Json, Key, Meta, Resource
@@ -35,8 +37,8 @@ class Request:
     previous: Attempt | None = None
     # The cluster boots nodes as pods need them.
     autoscales: bool = False
-    # The node that last sent one of the job's pods away, or saw it end.
-    last_node: str | None = None
+    # The nodes there that have ended one of the job's attempts, the latest first.
+    failed_nodes: tuple[str, ...] = ()
     # The job would not survive an eviction, so a drain of its nodes has to wait.
     holds_drain: bool = False
     wants_guard: bool = False
@@ -70,7 +72,7 @@ class Request:
                 (each for each in reversed(job.status.past_attempts or ()) if not each.could_not_start), None
             ),
             autoscales=bool(cluster.autoscaled),
-            last_node=job.status.past_attempts[-1].node if job.status.past_attempts else None,
+            failed_nodes=failed_nodes.on(job.status, attempt.cluster),
             needs_guard=job.traits.fenced,
             requested_at_version=attempt.fence.requested_at_version if attempt.fence else None,
             fence=attempt.lease,
@@ -78,6 +80,12 @@ class Request:
             pipeline=spec.pipeline,
             secret_refs=spec.secret_refs,
         )
+
+    @property
+    def previous_nodes(self) -> list[str]:
+        """Those of the last attempt's pods, if it ran on this cluster."""
+        fence = self.previous.fence if self.previous and self.previous.cluster == self.cluster else None
+        return [each.node for each in fence.hosts or ()] if fence else []
 
     @property
     def labels(self) -> dict[str, str]:
@@ -151,6 +159,10 @@ class Backend(ABC):
     async def find_missing(self, request: Request) -> str | None:
         """What the attempt needs and its cluster lacks, in words. Creates nothing."""
         return None
+
+    async def read_logs(self, request: Request) -> Mapping[str, LogEnd]:
+        """By member, for those whose logs can be read at once."""
+        return {}
 
     async def stop_members(self, request: Request, names: tuple[str, ...]) -> None:
         """Stop some members, and let the others go on."""

@@ -27,6 +27,7 @@ class FournosSettings(SharedSettings):
     cannot_start_after_sec: Seconds = 120
     node_lost_after_sec: Seconds = 30
     kubelet_margin_sec: Seconds = 60
+    restart_delay_sec: Seconds = 10
     node_boot_sec: Seconds = 600
     reserve_after_sec: Seconds = 900
     default_disruption_limit: int | None = Field(None, ge=0)
@@ -48,6 +49,7 @@ class FournosSettings(SharedSettings):
             reserve=timedelta(seconds=self.reserve_after_sec),
             clock_skew=timedelta(seconds=self.clock_skew_sec),
             kubelet_margin=timedelta(seconds=self.kubelet_margin_sec),
+            restart_delay=timedelta(seconds=self.restart_delay_sec),
             default_guard=self.default_guard,
             default_disruption_limit=self.default_disruption_limit,
         )

@@ -9,7 +9,7 @@ from fournos.core.attempts import ending, failure_policy, launch, running
 from fournos.core.effects import Discard, MarkJob, WorkloadEffect
 from fournos.core.failover import fence
 from fournos.core.observation import Observation
-from fournos.core.queueing import admission, awaiting_proof, edits, intake, lock
+from fournos.core.queueing import admission, awaiting_proof, edits, intake, lock, restart_delay
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.timing import recurring, start_time, suspension, sweeps, ttl
 from fournos.core.workload import Workload
@@ -75,7 +75,7 @@ def _by_stage(s: Snapshot) -> Decision:
         return proven
     if s.spec.suspend:
         return suspension.hold(s)
-    if held := awaiting_proof.hold_back(s) or start_time.hold_back(s):
+    if held := awaiting_proof.hold_back(s) or restart_delay.hold_back(s) or start_time.hold_back(s):
         return held
     s = suspension.resumed(s)
     return intake.hold_back(s) or sweeps.hold_back(s) or admission.queue(s)

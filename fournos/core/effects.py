@@ -119,6 +119,11 @@ class Inspect:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadLogs:
+    """Read the end of every member's log, to find the first fault."""
+
+
+@dataclass(frozen=True, slots=True)
 class Discard:
     leftover: Observation
 
@@ -151,7 +156,7 @@ class StopSidecars:
     pods: tuple[str, ...]
 
 
-AttemptEffect = Prepare | Launch | Inspect | Stop | StopSidecars
+AttemptEffect = Prepare | Launch | Inspect | ReadLogs | Stop | StopSidecars
 WorkloadEffect = (
     ReshapeWorkload
     | PauseWorkload

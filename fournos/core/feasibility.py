@@ -6,6 +6,7 @@ from fournos.api import Exclusion, Job
 from fournos.core.fleet import ClusterView
 from fournos.core.pods import pod_specs
 from fournos.core.pods.shapes import accepts
+from fournos.core.scheduling import failed_nodes
 from fournos.core.scheduling.capacity import Pods
 from fournos.core.snapshot import Snapshot
 from hearth.api import Gpus
@@ -46,6 +47,8 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     pods = s.pods_by_variant[variant]
     if avoided := avoided_nodes(s, cluster):
         pods = tuple((replace(shape, avoided_nodes=avoided), count) for shape, count in pods)
+    if room and (bad := failed_nodes.on(s.status, cluster.name, failed_nodes.OF_THE_GPU)):
+        pods = failed_nodes.off_most(pods, bad, lambda each: not room.nodes.fit_error(each))
     pools = [each for each in cluster.autoscaled if each.gpu_type == hardware.gpu_type]
     large_enough = sum(
         each.max_nodes for each in pools if each.gpus_per_node * s.traits.pods.working_pods >= hardware.gpu_count

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from fournos.api import Cause, Role
+from fournos.api import Action, Cause, Role
+from fournos.core.diagnosis.log_ends import LogEnds
 from hearth.inventory.nodes import Node
 
 
@@ -24,6 +25,10 @@ class Failure:
     evidence: str = ""
     # When the program last printed something that counts as progress, if that is known.
     last_progress_at: datetime | None = None
+    # In place of the cause's own.
+    action: Action | None = None
+    # It rests on something not having happened, and so needs a read from the cluster itself after this time.
+    confirm_after: datetime | None = None
 
 
 class State(Enum):
@@ -53,6 +58,10 @@ class Member:
     began: bool = False
     # When its result was there, by its own cluster's clock.
     finished_at: datetime | None = None
+    # The container whose log tells why it failed and, if that ended by itself, how.
+    container: str = ""
+    exit_code: int | None = None
+    oom_killed: bool = False
     # A drain of its node is why it is terminating.
     is_evicted: bool = False
     index: int = 0
@@ -94,6 +103,8 @@ class Observation:
     version: str | None = field(default=None, compare=False)
     # This process has asked for a pod that is not among the members, and was not told no.
     unanswered: bool = False
+    # The ends of the members' logs, once they have been read after a crash.
+    logs: LogEnds | None = field(default=None, compare=False)
     prepared: bool = False
     # Why the cluster would not take the pods with a guard, as preparing has shown.
     guard_refusal: str | None = None

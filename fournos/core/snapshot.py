@@ -27,6 +27,7 @@ class Timeouts:
     clock_skew: timedelta = timedelta(seconds=10)
     # How long past its grace period a deleted pod may have run on a Ready node.
     kubelet_margin: timedelta = timedelta(seconds=60)
+    restart_delay: timedelta = timedelta(seconds=10)
     default_guard: bool = True
     default_disruption_limit: int | None = None
 

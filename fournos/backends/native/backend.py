@@ -12,18 +12,20 @@ import structlog
 from fournos.api import ATTEMPT_LABEL, LEASE_ANNOTATION, Cause, Fence, Role
 from fournos.backends import needs
 from fournos.backends.base import Backend, Request, TargetUnavailable
-from fournos.backends.native import drains, events, pods, shared_objects
+from fournos.backends.native import drains, events, log_ends, pods, shared_objects
 from fournos.backends.native.creations import Creations
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import classify_errors
 from fournos.backends.native.target import Pod, Target
 from fournos.backends.native.targets import Targets
+from fournos.core.diagnosis.log_ends import LogEnd
 from fournos.core.effects import StopMode
 from fournos.core.observation import Failure, Observation, State
 from fournos.core.pods import affinity
 from fournos.core.pods.guard import DEFAULT_IMAGE
 from fournos.core.pods.references import CLAIM, references
 from hearth.health.launch_check import may_patch_pods
+from hearth.inventory.nodes import HOSTNAME_LABEL
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
 from hearth.objects import Json, Key, Resource, dig
@@ -149,6 +151,10 @@ class NativeBackend(Backend):
         told = {key.name: await events.ask(target, key, found[key]) for key in slow[:PODS_INSPECTED]}
         target.told_by_events[job] = {name: answer for name, answer in told.items() if answer}
 
+    async def read_logs(self, request: Request) -> Mapping[str, LogEnd]:
+        assert request.run
+        return await log_ends.read(self._target(request), self.observe(request).members, request.run)
+
     async def stop(self, request: Request, mode: StopMode) -> bool:
         target, job, uid = self._target(request), request.job, request.attempt_uid
         if not (target.reachable and _live(target.pods_of(job, uid))):
@@ -202,11 +208,10 @@ class NativeBackend(Backend):
 
     def _gang(self, request: Request) -> Gang:
         assert request.run, "only jobs with spec.run come here"
-        previous, nodes = request.previous, self._targets.node_cache.nodes(request.cluster) or {}
-        # A failing GPU looks like the program's own failure, so any node that an attempt ended on is the last choice.
-        suspect = previous.node if previous else None
+        nodes, suspects = self._targets.node_cache.nodes(request.cluster) or {}, request.failed_nodes
         # A template may tolerate the taints of a dead node.
-        dead = (suspect,) if suspect in nodes and suspect and not nodes[suspect].ready else ()
+        dead = tuple(name for name in suspects if name in nodes and not nodes[name].ready)
+        sound = (nodes.get(name) if name not in suspects else None for name in request.previous_nodes)
         scope, barred = self._target(request).scope, request.avoided_nodes
         return Gang(
             request,
@@ -215,9 +220,10 @@ class NativeBackend(Backend):
             scope.hub,
             self._cluster_domain,
             (*barred, *dead),
-            suspect,
+            suspects,
             self._guard_image,
-            may_bar=not (barred or dead) or affinity.may_require(nodes, barred, request.last_node, request.autoscales),
+            preferred_hosts=tuple(each.labels.get(HOSTNAME_LABEL, "") if each else "" for each in sound),
+            may_bar=not (barred or dead) or affinity.may_require(nodes, barred, suspects, request.autoscales),
         )
 
     async def _look_for_needs(self, target: Target, gang: Gang) -> tuple[needs.OnHub, str | None]:

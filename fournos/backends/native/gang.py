@@ -20,12 +20,14 @@ class Gang:
     namespace: str
     hub: str
     cluster_domain: str = "cluster.local"
-    # Machines that no pod may run on, and one that is the last choice.
+    # Machines that no pod may run on, and those that are its last choices.
     barred_hosts: tuple[str, ...] = ()
-    suspect_host: str | None = None
+    suspect_hosts: tuple[str, ...] = ()
     guard_image: str = guard.DEFAULT_IMAGE
     # False where demanding other nodes than the barred ones would keep an autoscaler from booting any.
     may_bar: bool = True
+    # For each pod, the host name of its machine in the last attempt, or "" unless that is sound.
+    preferred_hosts: tuple[str, ...] = ()
     owner: Json | None = None
     # The names of the copies that have come from the hub.
     copies: Mapping[Reference, str] = field(default_factory=dict)

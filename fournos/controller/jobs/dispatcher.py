@@ -12,7 +12,8 @@ import structlog
 
 from fournos.api import Cause
 from fournos.backends.base import Backend, Request, TargetUnavailable
-from fournos.core.effects import AttemptEffect, Inspect, Launch, Prepare, Stop, StopSidecars
+from fournos.core.diagnosis.log_ends import LogEnds
+from fournos.core.effects import AttemptEffect, Inspect, Launch, Prepare, ReadLogs, Stop, StopSidecars
 from fournos.core.observation import Failure, Observation
 from hearth.kube.errors import KubeError, Refused, Throttled
 from hearth.kube.tasks import Tasks
@@ -43,13 +44,14 @@ class Operation:
     guard_refusal: str | None = None
     released: bool = False
     read_at: datetime | None = None
+    logs: LogEnds | None = None
     refusal: Failure | None = None
     error: str | None = None
     failing_since: datetime | None = None
 
     @property
     def findings(self) -> tuple[object, ...]:
-        return self.prepared, self.released, self.read_at, self.refusal, self.error
+        return self.prepared, self.released, self.read_at, self.logs, self.refusal, self.error
 
 
 Action = Callable[[Operation], Awaitable[None]]
@@ -86,6 +88,7 @@ class Dispatcher:
         return replace(
             seen,
             read_at=read.read_at,
+            logs=read.logs,
             prepared=write.prepared,
             guard_refusal=write.guard_refusal,
             released=write.released,
@@ -106,6 +109,10 @@ class Dispatcher:
                 case Inspect():
                     await backend.inspect(request)
                     operation.read_at = self._clock()
+                case ReadLogs():
+                    if operation.logs is None:
+                        by_pod = await backend.read_logs(request)
+                        operation.logs = LogEnds(self._clock(), by_pod)
                 case Stop(mode):
                     operation.released = await backend.stop(request, mode)
                 case StopSidecars(pods):
@@ -113,7 +120,7 @@ class Dispatcher:
                 case _:
                     assert_never(effect)
 
-        lane = Lane.READ if isinstance(effect, Inspect) else Lane.WRITE
+        lane = Lane.READ if isinstance(effect, Inspect | ReadLogs) else Lane.WRITE
         removes = isinstance(effect, Stop) and backend.observe(request).live
         self._start(request.job, (request.attempt_uid, lane), request.cluster, act, removes)
 

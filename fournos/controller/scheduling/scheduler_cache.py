@@ -10,7 +10,7 @@ from fournos.backends.base import Backend
 from fournos.controller.caches import JobCaches
 from fournos.core import feasibility
 from fournos.core.queueing import exclusions
-from fournos.core.scheduling import nominations
+from fournos.core.scheduling import failed_nodes, nominations
 from fournos.core.scheduling.capacity import Allocation, ClusterCapacity, NodeReservation, Nodes, add_up
 from fournos.core.scheduling.filters import Usage
 from fournos.core.scheduling.fit import Placement
@@ -169,11 +169,16 @@ class SchedulerCache(Mapping[str, ClusterCapacity]):
             return known
         room, pods = self.get(attempt.cluster), feasibility.pods_on(s, s.cluster)
         room = room and s.before_admission(room)
-        found = room.place(pods, s.rank) if room and pods else None
-        if not (room and pods and isinstance(found, Placement)):
+        if not (room and pods):
+            return None
+        failed = failed_nodes.on(s.status, attempt.cluster)
+        pods = failed_nodes.off_most(pods, failed, lambda each: isinstance(room.place(each, s.rank), Placement))
+        if not isinstance(found := room.place(pods, s.rank), Placement):
             return None
         count = sum(count for _, count in pods) - (s.traits.launcher_waits and s.traits.workers > 0)
-        return AssumedPods(attempt.uid, attempt.cluster, found.taken, count, room.barred(s.rank))
+        return AssumedPods(
+            attempt.uid, attempt.cluster, found.taken, count, room.barred(s.rank) | pods[0][0].avoided_nodes
+        )
 
 
 def _keeper_of(pending_job: PendingJob | None) -> tuple[str, NodeReservation] | None:

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import Cause, JobStatus, Policy
+from fournos.api import Action, Cause, JobStatus, Policy
 from fournos.core import startup
 from fournos.core.attempts import failure_policy
 from fournos.core.failover import redirect
 from fournos.core.observation import Failure, State
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.core.snapshot import Snapshot
 
 # A server error may be a hiccup, and is given this long to pass.
 REFUSAL_PATIENCE = timedelta(seconds=5)
@@ -50,25 +50,38 @@ def give_up_time(s: Snapshot) -> datetime | None:
     return since if s.cluster.gpus_left(s.traits.gpus) is not None else since + s.timeouts.unschedulable
 
 
-def judge(s: Snapshot) -> tuple[datetime, Decision] | None:
-    """The attempt's end if it is due, and since when it has been."""
-    failure, due, timeout = blocker(s), give_up_time(s), startup.deadline(s)
-    if failure and due and s.now >= due and _may_start_over(s):
-        is_short = s.cluster.gpus_left(s.traits.gpus) is not None
-        if is_short or failure_policy.can_drop_guard(s, failure) or _could_go_elsewhere(s, failure):
-            return due, failure_policy.apply(s, failure)
-        if failure.cause is Cause.IMAGE_PULL and _no_cluster_can_pull(s):
-            message = f"No cluster can pull the image. {answers(failure_policy.avoiding(s, failure))}"
-            return due, failure_policy.give_up(s, replace(failure, message=message))
-    if not timeout or s.now < timeout or startup.has_formed(s.traits, s.observation):
+def hopeless(s: Snapshot) -> Failure | None:
+    failure = blocker(s)
+    if failure and failure.cause is Cause.INVALID:
+        return failure
+    return final_refusal(s) if startup.roles_to_create(s) else None
+
+
+def blocked(s: Snapshot) -> Failure | None:
+    """A pod has been kept from starting for long enough, and the job has something better to do than to wait."""
+    failure, due = blocker(s), give_up_time(s)
+    if not (failure and due and s.now >= due and _may_start_over(s)):
+        return None
+    is_short = s.cluster.gpus_left(s.traits.gpus) is not None
+    if is_short or failure_policy.can_drop_guard(s, failure) or _could_go_elsewhere(s, failure):
+        return replace(failure, confirm_after=due)
+    if failure.cause is Cause.IMAGE_PULL and _no_cluster_can_pull(s):
+        message = f"No cluster can pull the image. {answers(failure_policy.avoiding(s, failure))}"
+        return replace(failure, message=message, action=Action.FAIL, confirm_after=due)
+    return None
+
+
+def timed_out(s: Snapshot) -> Failure | None:
+    failure, due = blocker(s), startup.deadline(s)
+    if not due or s.now < due or startup.has_formed(s.traits, s.observation):
         return None
     if failure and failure.needs_room and not startup.has_begun(s):
-        return timeout, failure_policy.apply(s, failure)
+        return replace(failure, confirm_after=due)
     message = f"The job did not start within startupTimeoutSeconds ({s.traits.startup_timeout}): {startup.progress(s)}"
     if s.status.avoided_clusters:
         message = f"{message.rstrip('.')}. {answers(s.status)}"
     failure = failure or s.observation.refusal or Failure(Cause.DEADLINE_EXCEEDED, "")
-    return timeout, failure_policy.back_off(s, replace(failure, message=message))
+    return replace(failure, message=message, action=Action.RETRY, confirm_after=due)
 
 
 def answers(status: JobStatus) -> str:

@@ -1,62 +1,70 @@
-"""Whether an attempt has lost a member, and to what. Losing any of them loses the attempt."""
+"""Everything that can end a running attempt with a failure, in the order in which it is asked."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from fournos.api import Cause, Role
+from fournos.api import Action, Cause
 from fournos.core import startup
-from fournos.core.failover import node_loss
-from fournos.core.observation import Failure, Member, State
+from fournos.core.attempts import cannot_start, failure_policy, lost_members
+from fournos.core.failover import fence, node_loss, proof
+from fournos.core.observation import Failure
 from fournos.core.snapshot import Snapshot
 
 
+class Detector(NamedTuple):
+    find: Callable[[Snapshot], Failure | None]
+    # When it would find something by the mere passing of time.
+    due: Callable[[Snapshot], datetime | None] = lambda _: None
+
+
 def find(s: Snapshot) -> Failure | None:
-    """One member's death takes the others along, so whatever came from outside is the cause."""
-    done = s.attempt.succeeded_workers or ()
-    unfinished = (each for each in s.observation.members if each.role is Role.LAUNCHER or each.index not in done)
-    lost = sorted(filter(_is_lost, unfinished), key=lambda member: member.role is Role.WORKER)
-    found = list(map(_failure_of, lost))
-    found += filter(None, [_missing(s)])
-    if not found:
+    return next(filter(None, (detector.find(s) for detector in DETECTORS)), None)
+
+
+def due_times(s: Snapshot) -> list[datetime | None]:
+    return [detector.due(s) for detector in DETECTORS]
+
+
+def _active_deadline(s: Snapshot) -> datetime | None:
+    seconds, since = s.traits.active_deadline, s.attempt.active_since
+    return since + timedelta(seconds=seconds) if seconds and since else None
+
+
+def _past_deadline(s: Snapshot) -> Failure | None:
+    if (due := _active_deadline(s)) is None or s.now < due:
         return None
-    if not startup.has_begun(s) and (early := _sent_away(lost)):
-        return replace(early, cause=Cause.NODE_REJECTED, node_at_fault=False, needs_room=True)
-    if told := next((each for each in found if each.node_at_fault), None):
-        return told
-    if dead := node_loss.stranded(s.observation):
-        return node_loss.loss_of(dead)
-    if outside := next((each for each in found if each.cause is not Cause.PROGRAM_FAILED), None):
-        return outside
-    # The launcher's words first, and those of the worker that it may have died of.
-    shown = found[: 2 if lost and lost[0].role is Role.LAUNCHER else 1]
-    return replace(found[0], message="\n".join(each.message for each in shown))
+    message = f"The job ran past its deadline: activeDeadlineSeconds is {s.traits.active_deadline}"
+    return Failure(Cause.DEADLINE_EXCEEDED, message, action=Action.FAIL, confirm_after=due)
 
 
-def _sent_away(lost: list[Member]) -> Failure | None:
-    """A shutdown or a drain of its node. Should its kubelet say that the pod ran after all, that counts."""
-    told = (each for each in lost if each.is_evicted or _failure_of(each).cause is Cause.NODE_SHUTDOWN)
-    return next(map(_failure_of, told), None)
+def _node_lost_time(s: Snapshot) -> datetime | None:
+    """A job that may not restart hopes for its node's return, until Kubernetes evicts the pod."""
+    dead = node_loss.stranded(s.observation)
+    if not (dead and dead.node_down_since and failure_policy.has_disruptions_left(s)):
+        return None
+    return dead.node_down_since + s.timeouts.node_lost
 
 
-def _is_lost(member: Member) -> bool:
-    return member.state is State.FAILED or (member.terminating and member.state is not State.SUCCEEDED)
+def _node_lost(s: Snapshot) -> Failure | None:
+    due, dead = _node_lost_time(s), node_loss.stranded(s.observation)
+    return replace(node_loss.loss_of(dead), confirm_after=due) if dead and due and s.now >= due else None
 
 
-def _failure_of(member: Member) -> Failure:
-    if member.state is State.FAILED:
-        return member.failure or Failure(Cause.PROGRAM_FAILED, member.detail)
-    if member.failure and member.failure.cause.is_disruption:
-        return member.failure
-    return Failure(Cause.EVICTED, f"The {member.role} {member.name} was lost: it has been deleted", member.node)
+def _termination_notice(s: Snapshot) -> Failure | None:
+    return node_loss.termination_notice(s.observation) if failure_policy.survives_disruption(s) else None
 
 
-def _missing(s: Snapshot) -> Failure | None:
-    seen, attempt = s.observation, s.attempt
-    if Role.LAUNCHER in attempt.created and seen.launcher is None and not attempt.launcher_succeeded:
-        return Failure(Cause.EVICTED, "The launcher was lost: it has been deleted")
-    gone_in_peace = set(attempt.succeeded_workers or ()) - {worker.index for worker in seen.workers}
-    if Role.WORKER in attempt.created and (missing := s.traits.workers - len(seen.workers) - len(gone_in_peace)) > 0:
-        return Failure(Cause.EVICTED, f"A worker was lost: {missing} of {s.traits.workers} have been deleted")
-    early = next((worker for worker in seen.workers if worker.state is State.SUCCEEDED), None)
-    if early and startup.launcher_waits(s.traits, seen):
-        return Failure(Cause.PROGRAM_FAILED, f"The worker {early.name} exited before the launcher could start")
-    return None
+DETECTORS = (
+    Detector(lost_members.find),
+    Detector(cannot_start.hopeless),
+    Detector(fence.slow_clock),
+    Detector(fence.interrupted_launch),
+    Detector(_past_deadline, _active_deadline),
+    Detector(proof.machine_lost),
+    Detector(_node_lost, _node_lost_time),
+    Detector(cannot_start.blocked, cannot_start.give_up_time),
+    Detector(cannot_start.timed_out, startup.deadline),
+    Detector(_termination_notice),
+)

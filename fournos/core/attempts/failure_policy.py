@@ -2,22 +2,27 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from itertools import takewhile
+from typing import assert_never
 
-from fournos.api import Attempt, AvoidedCluster, Cause, FenceMode, JobStatus, NextAction, Phase
-from fournos.core import startup
-from fournos.core.attempts import ending
-from fournos.core.failover import node_loss
+from fournos.api import Action, Attempt, AvoidedCluster, Cause, FenceMode, JobStatus, NextAction, Phase, Policy
+from fournos.core import feasibility, startup
+from fournos.core.attempts import ending, quick_failures
+from fournos.core.failover import node_loss, redirect
+from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure
+from fournos.core.scheduling import failed_nodes
 from fournos.core.snapshot import Decision, Snapshot
+from hearth.objects import listing
 
 # A cluster is avoided for twice as long after each try, this many times.
 DOUBLINGS = 4
 # Looking again for a missing Secret or claim costs no pod, and its owner may be creating it right now.
 RECHECK_PAUSE, RECHECK_DOUBLINGS = timedelta(seconds=5), 7
 MAX_ANSWER = 400
-# A lease that expires this soon after the start, again and again, is not just a passing outage of the hub.
-QUICK_EXPIRY, FREE_QUICK_EXPIRIES = timedelta(minutes=10), 3
+# A lease that expires soon after the start more often than this is not just a passing outage of the hub.
+FREE_QUICK_EXPIRIES = 3
+QUICK_SUSPECTS = 3
+_VAGUE = (Cause.PROGRAM_FAILED, Cause.DEVICE_ERROR, Cause.HUNG)
 
 
 def succeed(s: Snapshot, message: str) -> Decision:
@@ -25,26 +30,32 @@ def succeed(s: Snapshot, message: str) -> Decision:
     return ending.end(s, status, Phase.SUCCEEDED, message)
 
 
-def apply(s: Snapshot, failure: Failure) -> Decision:
+def apply(s: Snapshot, failure: Failure, *, is_reviewed: bool = False) -> Decision:
     s = _note(s, failure)
     if can_drop_guard(s, failure):
         assert s.attempt.fence
         s = s.with_attempt(replace(s.attempt, fence=replace(s.attempt.fence, guard_failure=_headline(failure))))
         return _disrupt(s, failure) if s.attempt.began else _restart(s, failure)
-    if failure.cause is Cause.LEASE_EXPIRED and _is_free_expiry(s):
+    if _is_free_expiry(s):
         return _restart(s, failure)
-    if failure.cause.prevents_start and not s.attempt.began:
-        return ending.begin(_avoid_cluster(s, failure), NextAction.REQUEUE, failure.cause, failure.message)
-    if failure.cause.prevents_start:
-        return _disrupt(_avoid_cluster(s, failure), failure)
-    if failure.cause.is_disruption:
-        return _disrupt(s, failure)
-    if failure.cause is Cause.INVALID:
-        return give_up(s, failure)
-    if failure.cause is Cause.PROGRAM_FAILED and has_disruptions_left(s) and s.traits.workers and s.observation.live:
-        # A program notices a dead peer long before Kubernetes does. A pod that does not stop gives its node away.
+    if not is_reviewed and _may_be_an_echo(s, failure):
         return ending.begin(s, NextAction.REVIEW, failure.cause, failure.message)
-    return back_off(s, failure)
+    match action := failure.action or failure.cause.action:
+        case Action.MOVE if s.attempt.began:
+            return _disrupt(s.with_status(avoiding(s, failure)), failure)
+        case Action.MOVE:
+            return ending.begin(s.with_status(avoiding(s, failure)), NextAction.REQUEUE, failure.cause, failure.message)
+        case Action.DISRUPT:
+            return _disrupt(s, failure)
+        case Action.DISRUPT_OR_RETRY:
+            return _disrupt_or_retry(s, failure, has_disruptions_left(s))
+        case Action.SUSPECT:
+            return _suspect(s, failure)
+        case Action.RETRY:
+            return _retry(s, failure)
+        case Action.FAIL | None:
+            return _give_up(s, failure)
+    assert_never(action)
 
 
 def review(s: Snapshot) -> Decision | None:
@@ -52,27 +63,20 @@ def review(s: Snapshot) -> Decision | None:
     attempt = s.attempt
     if s.is_called_off or not attempt.cause:
         return None
-    failure = Failure(attempt.cause, attempt.reason or "", attempt.node or "", bool(attempt.node_at_fault))
+    failure = Failure(
+        attempt.cause,
+        attempt.reason or "",
+        attempt.node or "",
+        bool(attempt.node_at_fault),
+        pod=attempt.pod or "",
+        evidence=attempt.evidence or "",
+    )
     if attempt.ending is NextAction.REVIEW and ending.has_stopped(s):
         dead = node_loss.stranded(s.observation)
-        return apply(s, node_loss.loss_of(dead)) if dead else back_off(s, failure)
+        return apply(s, node_loss.loss_of(dead) if dead else failure, is_reviewed=True)
     if attempt.ending in (NextAction.REQUEUE, NextAction.RESTART) and _started_late(s):
         return _disrupt(_note(s, failure), failure)  # It started after all, just as we gave up on it.
     return None
-
-
-def back_off(s: Snapshot, failure: Failure, advice: str = "") -> Decision:
-    """Restart at the expense of backoffLimit, or fail."""
-    s, restarts, limit = _note(s, failure), s.status.restarts or 0, s.traits.backoff_limit
-    if restarts < limit:
-        return _restart(s.with_status(replace(s.status, restarts=restarts + 1)), failure)
-    spent = f"Gave up after {s.attempt.number} attempts (backoffLimit is {limit}). " if limit else ""
-    return give_up(s, failure, spent + advice)
-
-
-def give_up(s: Snapshot, failure: Failure, preface: str = "") -> Decision:
-    status = ending.record(_note(s, failure), NextAction.FINISH, failure.cause, failure.message)
-    return ending.fail(s, mirror(s, status, False, "Failed", failure.message), preface + failure.message)
 
 
 def has_disruptions_left(s: Snapshot) -> bool:
@@ -84,6 +88,14 @@ def has_disruptions_left(s: Snapshot) -> bool:
 def survives_disruption(s: Snapshot) -> bool:
     may_back_off = s.traits.disruption_limit is None and (s.status.restarts or 0) < s.traits.backoff_limit
     return has_disruptions_left(s) or may_back_off
+
+
+def why_it_may_not_move(s: Snapshot) -> str | None:
+    """A move runs the program again, elsewhere, so its owner must have allowed both."""
+    spec = s.spec
+    if spec.failover.policy is Policy.PENDING and not spec.cluster and has_disruptions_left(s):
+        s = replace(s, job=replace(s.job, spec=replace(spec, failover=replace(spec.failover, policy=Policy.ALWAYS))))
+    return redirect.why_it_stays(s, s.cluster)
 
 
 def can_drop_guard(s: Snapshot, failure: Failure) -> bool:
@@ -107,9 +119,43 @@ def _disrupt(s: Snapshot, failure: Failure) -> Decision:
     if is_free:
         return _restart(s, failure)
     if limit is not None:
-        return give_up(s, failure, f"Disrupted ({failure.cause}), and run.disruptionLimit ({limit}) is used up. ")
+        return _give_up(s, failure, f"Disrupted ({failure.cause}), and run.disruptionLimit ({limit}) is used up. ")
     advice = f"Disrupted ({failure.cause}); run.disruptionLimit would let it restart. " * s.traits.restartable
-    return back_off(s, failure, advice)
+    return _retry(s, failure, advice)
+
+
+def _disrupt_or_retry(s: Snapshot, failure: Failure, is_free: bool) -> Decision:
+    if is_free:
+        return _disrupt(s, failure)
+    advice = f"{failure.cause}; run.disruptionLimit would let it restart. " if not s.status.disruptions else ""
+    return _retry(s, failure, advice)
+
+
+def _suspect(s: Snapshot, failure: Failure) -> Decision:
+    """What keeps coming back soon after the start is the program's own, unless it keeps coming back on one node."""
+    quick = [each for each in quick_failures.in_a_row(s, _VAGUE) if each.cause is not Cause.PROGRAM_FAILED]
+    is_one_node = failure.node and {each.node for each in quick} == {failure.node}
+    has_untried_node = _has_untried_nodes(s, s.cluster) or _has_better_cluster(s)
+    if len(quick) >= QUICK_SUSPECTS and not (is_one_node and has_untried_node):
+        headline, newline, rest = failure.message.partition("\n")
+        why = f"It is {failure.cause} {len(quick)} times in a row soon after the start, so it is the program's own"
+        own = replace(failure, cause=Cause.PROGRAM_FAILED, message=f"{headline.rstrip('.')}. {why}{newline}{rest}")
+        return _retry(_note(s, own), own)
+    written = s.traits.pods and s.traits.pods.disruption_limit
+    return _disrupt_or_retry(s, failure, bool(written) and has_disruptions_left(s))
+
+
+def _retry(s: Snapshot, failure: Failure, advice: str = "") -> Decision:
+    restarts, limit = s.status.restarts or 0, s.traits.backoff_limit
+    if restarts < limit:
+        return _restart(s.with_status(replace(s.status, restarts=restarts + 1)), failure)
+    spent = f"Gave up after {s.attempt.number} attempts (backoffLimit is {limit}). " if limit else ""
+    return _give_up(s, failure, spent + advice)
+
+
+def _give_up(s: Snapshot, failure: Failure, preface: str = "") -> Decision:
+    status = ending.record(s, NextAction.FINISH, failure.cause, failure.message)
+    return ending.fail(s, mirror(s, status, False, "Failed", failure.message), preface + failure.message)
 
 
 def _has_default_guard(attempt: Attempt) -> bool:
@@ -118,13 +164,14 @@ def _has_default_guard(attempt: Attempt) -> bool:
 
 def _is_free_expiry(s: Snapshot) -> bool:
     """An outage of the hub is not the fault of a job that has a guard by default."""
+    is_expiry = s.attempt.cause is Cause.LEASE_EXPIRED and _has_default_guard(s.attempt)
+    return is_expiry and len(quick_failures.in_a_row(s, [Cause.LEASE_EXPIRED])) <= FREE_QUICK_EXPIRIES
 
-    def is_quick(attempt: Attempt) -> bool:
-        end, start = attempt.ending_at or s.now, attempt.started_at or attempt.launched_at or s.now
-        return attempt.cause in (None, Cause.LEASE_EXPIRED) and end - start < QUICK_EXPIRY
 
-    in_a_row = len(list(takewhile(is_quick, reversed(s.status.attempts))))
-    return _has_default_guard(s.attempt) and in_a_row <= FREE_QUICK_EXPIRIES
+def _may_be_an_echo(s: Snapshot, failure: Failure) -> bool:
+    """A program notices a dead peer long before Kubernetes does. A pod that then does not stop gives its node away."""
+    is_vague = failure.action is None and failure.cause in _VAGUE
+    return is_vague and has_disruptions_left(s) and s.traits.workers > 0 and s.observation.live
 
 
 def _started_late(s: Snapshot) -> bool:
@@ -138,16 +185,45 @@ def _headline(failure: Failure) -> str:
 
 
 def _restart(s: Snapshot, failure: Failure) -> Decision:
+    if delay := quick_failures.restart_delay(s):
+        s = s.with_attempt(replace(s.attempt, restart_at=s.stamp + delay))
+    if failure.cause in quick_failures.CRASHES and _has_better_cluster(s):
+        why = f"it has failed on {listing(failed_nodes.on(s.status, s.attempt.cluster), 3)}, and fits on no other nodes"
+        s = s.with_status(avoiding(s, replace(failure, message=why)))
     return ending.begin(s, NextAction.RESTART, failure.cause, failure.message)
 
 
+def _has_better_cluster(s: Snapshot) -> bool:
+    """Whether only nodes that it has failed on could take it here, and it may go where that is not so."""
+    if _has_untried_nodes(s, s.cluster) or why_it_may_not_move(s):
+        return False
+    return any(_has_untried_nodes(s, each) for each in redirect.destinations(s, s.cluster))
+
+
+def _has_untried_nodes(s: Snapshot, cluster: ClusterView) -> bool:
+    """Whether it could run there without any node that it has crashed on. Where nobody can tell, it could."""
+    pods, capacity = feasibility.pods_on(s, cluster), s.rooms.get(cluster.name)
+    tried = failed_nodes.on(s.status, cluster.name, quick_failures.CRASHES)
+    return not (pods and capacity and tried and capacity.nodes.fit_error(failed_nodes.off(pods, tried)))
+
+
 def _note(s: Snapshot, failure: Failure) -> Snapshot:
+    attempt = s.attempt
     is_own_choice = failure.cause is Cause.NODE_REJECTED and s.traits.names_node
-    at_fault = failure.node_at_fault and not is_own_choice
-    began = startup.has_begun(s)
-    return s.with_attempt(
-        replace(s.attempt, node=failure.node or None, node_at_fault=at_fault or None, began=began or None)
+    progress = attempt.last_progress_at or failure.last_progress_at
+    noted = replace(
+        attempt,
+        cause=failure.cause,
+        node=failure.node or None,
+        node_at_fault=(failure.node_at_fault and not is_own_choice) or None,
+        pod=failure.pod or None,
+        evidence=failure.evidence or None,
+        # A node's clock is not ours.
+        last_progress_at=progress
+        and min(max(progress.replace(microsecond=0), attempt.launched_at or s.stamp), s.stamp),
+        began=startup.has_begun(s) or None,
     )
+    return s.with_attempt(noted)
 
 
 def avoiding(s: Snapshot, failure: Failure) -> JobStatus:
@@ -162,7 +238,3 @@ def avoiding(s: Snapshot, failure: Failure) -> JobStatus:
     until = s.stamp + first * 2 ** min(tries - 1, doublings)
     avoided = AvoidedCluster(s.attempt.cluster, failure.cause, _headline(failure), until, tries, failure.needs_room)
     return replace(s.status, avoided_clusters=(*others.values(), avoided))
-
-
-def _avoid_cluster(s: Snapshot, failure: Failure) -> Snapshot:
-    return s.with_status(avoiding(s, failure))

@@ -18,9 +18,11 @@ HISTORY = 10
 def begin(s: Snapshot, cluster: str) -> Decision:
     status, last, past = s.status, s.status.attempt, s.status.past_attempts
     if last and last.launched_at:
-        past = (*(past or ()), last)[-HISTORY:]
-    # A restart that has been through the queue starts its clock afresh.
-    restarts_in_place = last and last.ending is NextAction.RESTART and status.phase is Phase.STOPPING
+        past = (*map(_without_hosts, past or ()), last)[-HISTORY:]
+    # A restart that has been through the queue starts its clock afresh, unless its own failures sent it there.
+    restarts_in_place = (
+        last and last.ending is NextAction.RESTART and (status.phase is Phase.STOPPING or last.restart_at)
+    )
     attempt = Attempt(
         uid=s.fresh_uid,
         number=past[-1].number + 1 if past else 1,
@@ -45,6 +47,11 @@ def begin(s: Snapshot, cluster: str) -> Decision:
         workers=WorkerCount(desired=s.traits.workers) if s.traits.workers else None,
     )
     return Decision(status, events=(Event("Admitted", f"{message} (attempt {attempt.number})"),))
+
+
+def _without_hosts(attempt: Attempt) -> Attempt:
+    """Only those of the latest are still of use, and a large gang has many."""
+    return replace(attempt, fence=attempt.fence and replace(attempt.fence, hosts=None))
 
 
 def prepare(s: Snapshot) -> Decision:

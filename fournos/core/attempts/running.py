@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from fournos.api import FINALIZER, Attempt, Cause, NextAction, Phase, WorkerCount
 from fournos.core import startup
-from fournos.core.attempts import cannot_start, detectors, drain, ending, failure_policy, launch
-from fournos.core.effects import Effect, Inspect, Launch, SetFinalizer, SetPodsReady, StopSidecars
-from fournos.core.failover import fence, node_loss, proof, redirect
+from fournos.core.attempts import cannot_start, crashes, detectors, drain, ending, failure_policy, launch
+from fournos.core.effects import Effect, Inspect, Launch, ReadLogs, SetFinalizer, SetPodsReady, StopSidecars
+from fournos.core.failover import node_loss, redirect
 from fournos.core.observation import Failure, Member, State
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from hearth.objects import Event
@@ -33,25 +33,23 @@ def follow(s: Snapshot) -> Decision:
         return Decision(replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s), (), relocation)
     if not has_failed and (loss := launch.interruption(s)):
         return ending.begin(s, NextAction.REQUEUE, loss.cause, loss.message)
-    if failure := detectors.find(s) or _hopeless(s) or fence.slow_clock(s):
-        decision, dead = failure_policy.apply(s, failure), node_loss.stranded(seen)
-        # A node that the cache does not have may only be new.
-        return (
-            _confirmed(s, s.now - RECENT, decision) if dead and dead.node_down_since == node_loss.DELETED else decision
-        )
-    if failure := fence.interrupted_launch(s):
-        return _confirmed(s, s.now - RECENT, failure_policy.apply(s, failure))
-    if verdict := _past_deadline(s) or _machine_lost(s) or _node_lost(s) or cannot_start.judge(s):
-        return _confirmed(s, *verdict)
-    if failure_policy.survives_disruption(s) and (notice := node_loss.termination_notice(seen)):
-        return failure_policy.apply(s, notice)
+    if failure := detectors.find(s):
+        return _fail(s, failure)
     if move := drain.move(s):
         return move
 
     s = s.with_attempt(_updated(s))
     s = s.with_attempt(drain.noted(s))
-    deadlines = (startup.deadline(s), _active_deadline(s), _node_lost_time(s), cannot_start.give_up_time(s))
-    return replace(_progress(s), requeue_at=next_of(s.now, relocation, _next_inspection(s), *deadlines))
+    return replace(_progress(s), requeue_at=next_of(s.now, relocation, _next_inspection(s), *detectors.due_times(s)))
+
+
+def _fail(s: Snapshot, failure: Failure) -> Decision:
+    if crashes.needs_logs(s, failure):
+        return Decision(s.status, (ReadLogs(), *_upkeep(s)))
+    if due := crashes.exit_code_due(s):
+        return Decision(s.status, _upkeep(s), requeue_at=due)
+    decision = failure_policy.apply(s, crashes.explain(s, failure))
+    return _confirmed(s, failure.confirm_after, decision) if failure.confirm_after else decision
 
 
 def _success(s: Snapshot) -> Decision | None:
@@ -82,42 +80,6 @@ def _confirmed(s: Snapshot, since: datetime, verdict: Decision) -> Decision:
     read_at = s.observation.read_at
     is_confirmed = read_at is not None and read_at >= max(since, s.now - RECENT)
     return verdict if is_confirmed else Decision(s.status, (Inspect(), *_upkeep(s)))
-
-
-def _hopeless(s: Snapshot) -> Failure | None:
-    blocker = cannot_start.blocker(s)
-    if blocker and blocker.cause is Cause.INVALID:
-        return blocker
-    return cannot_start.final_refusal(s) if startup.roles_to_create(s) else None
-
-
-def _active_deadline(s: Snapshot) -> datetime | None:
-    seconds, since = s.traits.active_deadline, s.attempt.active_since
-    return since + timedelta(seconds=seconds) if seconds and since else None
-
-
-def _past_deadline(s: Snapshot) -> tuple[datetime, Decision] | None:
-    if (due := _active_deadline(s)) is None or s.now < due:
-        return None
-    message = f"The job ran past its deadline: activeDeadlineSeconds is {s.traits.active_deadline}"
-    return due, failure_policy.give_up(s, Failure(Cause.DEADLINE_EXCEEDED, message))
-
-
-def _node_lost_time(s: Snapshot) -> datetime | None:
-    """A job that may not restart hopes for its node's return, until Kubernetes evicts the pod."""
-    dead = node_loss.stranded(s.observation)
-    if not (dead and dead.node_down_since and failure_policy.has_disruptions_left(s)):
-        return None
-    return dead.node_down_since + s.timeouts.node_lost
-
-
-def _machine_lost(s: Snapshot) -> tuple[datetime, Decision] | None:
-    return (s.now - RECENT, failure_policy.apply(s, failure)) if (failure := proof.machine_lost(s)) else None
-
-
-def _node_lost(s: Snapshot) -> tuple[datetime, Decision] | None:
-    due, dead = _node_lost_time(s), node_loss.stranded(s.observation)
-    return (due, failure_policy.apply(s, node_loss.loss_of(dead))) if dead and due and s.now >= due else None
 
 
 def _next_inspection(s: Snapshot) -> datetime | None:

@@ -100,7 +100,8 @@ def interrupted_launch(s: Snapshot) -> Failure | None:
     fence = s.attempt.fence
     is_inherited = fence and fence.mode is FenceMode.STRICT and fence.requested_by != s.daemon_id
     if fence and is_inherited and set(fence.requested) & set(startup.roles_to_create(s)):
-        return Failure(Cause.EVICTED, "The daemon was replaced while it created the pods, and not all of them exist")
+        message = "The daemon was replaced while it created the pods, and not all of them exist"
+        return Failure(Cause.EVICTED, message, confirm_after=s.attempt.launched_at)
     return None
 
 
@@ -124,7 +125,7 @@ def enforce(s: Snapshot, decision: Decision) -> Decision:
     closes = decision.status.open_attempt is None
     if closes and s.observation.reachable and proof.unconfirmed(s, fence):
         fence = replace(fence, deleted_at=fence.deleted_at or s.stamp)
-    if fence.mode is not FenceMode.OFF and not closes:
+    if not closes:
         fence = replace(fence, hosts=fence.hosts or proof.hosts(s.with_status(decision.status)))
     if fence.mode in (FenceMode.PROOF, FenceMode.LEASE_OR_PROOF):
         fence = replace(fence, lost_cloud_nodes=proof.lost_cloud_nodes(s, fence))
@@ -141,7 +142,7 @@ def in_doubt(s: Snapshot, fence: Fence) -> Fence:
     """The fence of an attempt without a guard, with the nodes that the next attempt has to wait for, if any."""
     nodes = () if is_released(s) else tuple(sorted(proof.nodes_in_doubt(s, fence)))
     if not nodes:
-        return replace(fence, hosts=None, unconfirmed_nodes=None, awaits_proof=None)
+        return replace(fence, unconfirmed_nodes=None, awaits_proof=None)
     named = [each for each in nodes if each != proof.ANY_NODE]
     where = f"node{'s' * (len(named) > 1)} {listing(named, 5)}" if named else "an unknown node"
     return replace(fence, unconfirmed_nodes=nodes, awaits_proof=f"{where} of cluster {s.attempt.cluster}")
@@ -170,7 +171,7 @@ def _without_guard(s: Snapshot, decision: Decision, fence: Fence) -> Decision:
         is_held = s.cluster.lost and s.spec.failover.policy is Policy.ALWAYS and not decision.status.ended
         return _storing(decision, replace(fence, awaits_proof=f"cluster {s.attempt.cluster}" if is_held else None))
     if decision.status.ended:
-        return _storing(decision, replace(fence, hosts=None, awaits_proof=None))
+        return _storing(decision, replace(fence, awaits_proof=None))
     return _storing(decision, in_doubt(s, fence))
 
 
@@ -180,7 +181,7 @@ def _with_guard(s: Snapshot, decision: Decision, fence: Fence) -> Decision:
     has_stopped = _has_stopped(s, fence)
     if decision.status.open_attempt is None:
         if has_stopped or ((safe := stopped_by(s)) and s.now >= safe):
-            return _storing(decision, replace(fence, hosts=None))
+            return _storing(decision, fence)
         fence = _revoke(s, fence)
         decision = _wait(s.with_attempt(replace(s.attempt, fence=fence)), fence)
     elif not has_stopped:

@@ -30,7 +30,7 @@ def stranded(seen: Observation) -> Member | None:
 def loss_of(member: Member, state: str = "") -> Failure:
     state = state or ("has been deleted" if member.node_down_since == DELETED else "is not Ready")
     message = f"The {member.role} {member.name} was lost: its node {member.node} {state}"
-    return Failure(Cause.NODE_LOST, message, member.node, node_at_fault=True)
+    return Failure(Cause.NODE_LOST, message, member.node, node_at_fault=True, pod=member.name)
 
 
 def termination_notice(seen: Observation) -> Failure | None:

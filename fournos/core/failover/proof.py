@@ -4,6 +4,7 @@ The kubelet's word is proof, and so is a machine that is off or has booted again
 has stopped once its node has stayed Ready for long enough to have killed it.
 """
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -87,7 +88,7 @@ def machine_lost(s: Snapshot) -> Failure | None:
     for member in (each for each in s.observation.members if each.node and each.state is not State.SUCCEEDED):
         boot_id = stored[_position(member)].boot_id if _position(member) < len(stored) else None
         if state := _why_off(s, Unconfirmed(member.node, boot_id)):
-            return node_loss.loss_of(member, state)
+            return replace(node_loss.loss_of(member, state), confirm_after=s.attempt.launched_at)
     return None
 
 
@@ -125,8 +126,8 @@ def _why_off(s: Snapshot, pod: Unconfirmed) -> str | None:
 
 def _killed_by(s: Snapshot, fence: Fence, name: str) -> datetime | None:
     """A kubelet that is Ready hears of a deletion. The margin outlasts the time that Kubernetes takes to miss one."""
-    seen = s.observation
-    if not (seen.reachable and seen.nodes is not None and fence.deleted_at):
+    seen, cluster = s.observation, s.fleet.cluster(s.attempt.cluster)
+    if not (cluster.answers and seen.reachable and seen.nodes is not None and fence.deleted_at):
         return None
     if name == ANY_NODE:
         candidates = [each for each in seen.nodes.values() if _could_have_run(s, each, fence.deleted_at)]
@@ -138,7 +139,7 @@ def _killed_by(s: Snapshot, fence: Fence, name: str) -> datetime | None:
         return None
     back = [each.ready_since + s.timeouts.clock_skew for each in candidates if each.ready_since]
     # While its control plane is down, a cluster misses no node.
-    recovered_at = s.fleet.cluster(s.attempt.cluster).recovered_at or fence.deleted_at
+    recovered_at = cluster.recovered_at or fence.deleted_at
     return (
         max(fence.deleted_at, recovered_at, *back) + timedelta(seconds=fence.grace_seconds) + s.timeouts.kubelet_margin
     )

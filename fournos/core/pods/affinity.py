@@ -19,23 +19,31 @@ def on_gpu_nodes(spec: Json, resource: str, gpus: Gpus | None) -> Json:
     return _require(spec, "matchExpressions", choices) if choices else spec
 
 
-def away_from(spec: Json, barred: Sequence[str], suspect: str | None, *, required: bool = True) -> Json:
+def away_from(spec: Json, barred: Sequence[str], suspects: Sequence[str], *, required: bool = True) -> Json:
+    """Of the `suspects`, the first is the last choice."""
     if barred and required:
         spec = _require(spec, "matchFields", [list(map(_is_not, barred))])
-    for nodes in filter(None, (() if required else barred, [suspect] if suspect else ())):
-        preference = {"weight": 100, "preference": {"matchFields": list(map(_is_not, nodes))}}
-        spec = _with(spec, _PREFERRED, [*(dig(spec, "affinity", "nodeAffinity", _PREFERRED) or ()), preference])
+    elif barred:
+        spec = _prefer(spec, 100, {"matchFields": list(map(_is_not, barred))})
+    for index, node in enumerate(suspects):
+        spec = _prefer(spec, max(100 - 5 * index, 50), {"matchFields": [_is_not(node)]})
     return spec
 
 
-def may_require(nodes: Mapping[str, Node], barred: Sequence[str], last_node: str | None, autoscales: bool) -> bool:
+def back_to(spec: Json, hostnames: Sequence[str]) -> Json:
+    """These nodes have the image, and perhaps the data, and are known to work."""
+    requirement = {"key": HOSTNAME_LABEL, "operator": "In", "values": list(hostnames)}
+    return _prefer(spec, 40, {"matchExpressions": [requirement]}) if hostnames else spec
+
+
+def may_require(nodes: Mapping[str, Node], barred: Sequence[str], failed: Sequence[str], autoscales: bool) -> bool:
     """Whether a pod may demand other nodes. Karpenter boots none for a pod that names any in a required term.
 
     Where a cluster autoscales and has no node of Karpenter's, a preference is tried first, in case it is Karpenter.
     """
     if any(_KARPENTER_LABEL in node.pool_labels for node in nodes.values()):
         return False
-    return not autoscales or any(name == last_node and name in nodes and nodes[name].ready for name in barred)
+    return not autoscales or any(name in failed and name in nodes and nodes[name].ready for name in barred)
 
 
 def packed(spec: Json) -> Json:
@@ -47,6 +55,11 @@ def packed(spec: Json) -> Json:
     no_spreading = {"maxSkew": 1, "topologyKey": HOSTNAME_LABEL, "whenUnsatisfiable": "ScheduleAnyway"}
     spec = spec | {"topologySpreadConstraints": spec.get("topologySpreadConstraints") or [no_spreading]}
     return _with(spec, _PREFERRED, [*theirs, preference], "podAffinity")
+
+
+def _prefer(spec: Json, weight: int, term: Json) -> Json:
+    theirs = dig(spec, "affinity", "nodeAffinity", _PREFERRED) or ()
+    return _with(spec, _PREFERRED, [*theirs, {"weight": weight, "preference": term}])
 
 
 def _require(spec: Json, field: str, choices: list[list[Json]]) -> Json:

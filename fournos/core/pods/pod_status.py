@@ -56,6 +56,9 @@ def member(pod: Json) -> Member:
     state, failure = _result(pod, deciding, who)
     detail = failure.message if failure else _delay(pod, deciding)
     index = meta["name"].rpartition("-")[2]
+    container = min(deciding, key=lambda name: not _end(deciding[name]).get("exitCode"), default="")
+    is_own_end = state is State.SUCCEEDED or (failure and failure.cause is Cause.PROGRAM_FAILED)
+    end = _end(deciding.get(container, {})) if is_own_end else {}
     return Member(
         name=meta["name"],
         role=role,
@@ -70,6 +73,9 @@ def member(pod: Json) -> Member:
         failure=failure,
         began=state is State.RUNNING or any(map(_has_run, deciding.values())),
         finished_at=_finish_time(pod),
+        container=container,
+        exit_code=end.get("exitCode"),
+        oom_killed=end.get("reason") == "OOMKilled",
         is_evicted=dig(true_condition(pod, "DisruptionTarget"), "reason") == "EvictionByEvictionAPI",
         index=int(index) if index.isdecimal() else 0,
         node=dig(pod, "spec", "nodeName") or "",

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from fournos.api import ATTEMPT_LABEL, Job, JobStatus, Phase, Policy, Role
+from fournos.api import ATTEMPT_LABEL, RELEASE_ANNOTATION, Job, JobStatus, Phase, Policy, Role
 from fournos.core.pods.pod_status import has_finished
 from fournos.core.workload import Workload
 from hearth.api import Health
@@ -184,8 +184,13 @@ class OneJobOverTime(RuleBasedStateMachine):
         self.wait(200)
         assert all(hearth.health is Health.HEALTHY for hearth in world.hearths.values()), "a cluster is never swept"
         # Longer than any cluster is avoided.
-        for seconds in (0, 500, 700, 10_000, 70):
-            self.wait(seconds)
+        for _ in range(120):
+            if self.job is None or self.status.ended:
+                break
+            if self.status.awaits_proof and self.beyond_repair:
+                released = {RELEASE_ANNOTATION: self.status.attempt.uid}
+                world.hub.patch("fournosjobs", NAME, {"metadata": {"annotations": released}})
+            self.wait(100)
             for program in (each for each in world.programs if each.role == Role.LAUNCHER and not each.outcome):
                 world.clusters[program.cluster].exit(program, 0)
         self.wait(70)

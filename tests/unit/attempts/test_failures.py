@@ -198,8 +198,8 @@ def test_a_drain_costs_a_job_that_has_not_begun_nothing():
     ),
 )
 def test_an_avoided_node_keeps_no_node_from_booting(labels, autoscales, last_node, is_required):
-    may = affinity.may_require({"bad": Node("bad", labels=labels)}, ["bad"], last_node, autoscales)
-    [(kind, terms)] = affinity.away_from({}, ["bad"], None, required=may)["affinity"]["nodeAffinity"].items()
+    may = affinity.may_require({"bad": Node("bad", labels=labels)}, ["bad"], [last_node], autoscales)
+    [(kind, terms)] = affinity.away_from({}, ["bad"], (), required=may)["affinity"]["nodeAffinity"].items()
     assert (kind.startswith("required"), "'NotIn', 'values': ['bad']" in str(terms)) == (is_required, True)
 
 

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fournos.core.attempts.first_fault import MAX_LINE, PodEnd, Verdict, first_fault, scan
+from fournos.core.diagnosis.first_fault import MAX_LINE, PodEnd, Verdict, first_fault, scan
 from hearth.inventory.verdicts import says_broken
 
 HERE = Path(__file__).parent

@@ -280,7 +280,7 @@ def test_a_node_that_looks_ready_after_an_outage_of_its_control_plane_proves_not
 
 def test_a_pod_whose_node_was_unknown_stays_in_doubt_once_it_is_seen(world):
     def blind_the_daemon(_, obj):
-        if dig(obj, "status", "attempt", "ending") and not dig(obj, "status", "attempt", "finishedAt"):
+        if dig(obj, "status", "attempt", "ending") and not world.east.api.forbidden:
             world.east.api.forbidden.add("configmaps")
             world.crash_after(0, 1)
 
@@ -292,6 +292,7 @@ def test_a_pod_whose_node_was_unknown_stays_in_doubt_once_it_is_seen(world):
     world.hub.listeners["fournosjobs"].append(blind_the_daemon)
     world.wait(420)
     assert "an unknown node" in world.job.status.awaits_proof
+    world.hub.listeners["fournosjobs"].remove(blind_the_daemon)
     world.east.api.forbidden.clear()
     world.wait(200)
     assert "node n1" in world.job.status.awaits_proof

@@ -20,6 +20,8 @@ class ApiServer:
         self.listeners = defaultdict(list)
         # By plural: a function of the old object and the new one, which may raise.
         self.webhooks = {}
+        # By pod: its lines with their timestamps, and how long its kubelet takes to answer.
+        self.logs, self.log_delays = defaultdict(list), {}
         self._objects = defaultdict(dict)
 
     def find(self, plural, name):

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from fournos.api import ATTEMPT_LABEL, ROLE_LABEL
 from fournos.core.pods.pod_status import has_finished
+from fournos.core.pods.shapes import REQUIRED
 from hearth.kube.errors import Forbidden
 from hearth.objects import dig, true_condition
 from tests.unit.simulation.api_server import ApiServer, with_condition
@@ -93,6 +94,10 @@ class Cluster:
             "pods", self._mark(self.api.get("pods", program.pod), "EvictionByEvictionAPI")["metadata"]["name"]
         )
 
+    def print(self, program, *lines):
+        stamp = self._clock.now().isoformat().encode()
+        self.api.logs[program.pod] += [b"%s %s\n" % (stamp, each.encode("latin-1")) for each in lines]
+
     def exit(self, program, code):
         self._stop(self.api.get("pods", program.pod), code, Outcome.FAILED if code else Outcome.FINISHED)
 
@@ -138,8 +143,10 @@ class Cluster:
 
     def _schedule(self, pod):
         ready = [_name(node) for node in self.api.list("nodes") if true_condition(node, "Ready")]
+        affinity = dig(pod, "spec", "affinity", "nodeAffinity") or {}
         if ready and self.obstacle != "no room":
-            node = min(ready, key=lambda node: len(self._unfinished_on(node)))
+            allowed = [each for each in ready if f"'NotIn', 'values': ['{each}']" not in str(affinity.get(REQUIRED))]
+            node = min(allowed or ready, key=lambda node: len(self._unfinished_on(node)))
             status = {"phase": "Pending", "conditions": None}
             self.api.patch("pods", _name(pod), {"spec": {"nodeName": node}, "status": status})
         elif not dig(pod, "status", "conditions"):

@@ -44,8 +44,14 @@ class Link(Client):
         return _copy(self._answer(*sent))
 
     async def lines(self, path, query, *, idle=None):
-        """A watch. It lags the writes, so that a cache can be behind."""
-        server, (plural, _), news = self._server, _parse(path), asyncio.Event()
+        """A log, or a watch. That lags the writes, so that a cache can be behind."""
+        server, (plural, name), news = self._server, _parse(path), asyncio.Event()
+        if path.endswith("/log"):
+            await asyncio.sleep(server.log_delays.get(name, LATENCY))
+            self._check_connection()
+            for line in server.logs[name][-query.get("tailLines", 0) :]:
+                yield line
+            return
         position, listener = int(query["resourceVersion"]), lambda *_: news.set()
         server.listeners[plural].append(listener)
         try:

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 import re2  # type: ignore[import-untyped]
 
-from fournos.core.attempts.signatures import RANK, Meaning, Signature, signature_of
+from fournos.core.diagnosis.signatures import RANK, Meaning, Signature, signature_of
 from hearth.redaction import clean_output, redact_text
 
 MAX_LINE = 300

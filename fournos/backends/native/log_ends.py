@@ -1,0 +1,60 @@
+"""Reads the end of every pod's log after a crash. What does not come within a few seconds is left out."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
+from datetime import datetime
+
+from fournos.api import Run
+from fournos.backends.native.target import Target
+from fournos.core.diagnosis.log_ends import LINES, LogEnd, summarize
+from fournos.core.observation import Member
+from hearth.kube.errors import KubeError
+from hearth.kube.resources import PODS
+
+SECONDS, SECONDS_PER_POD = 3, 0.01
+LOGS_AT_ONCE = 16
+# Of a longer line, the middle is left out.
+_HALF_LINE = 2048
+
+
+async def read(target: Target, members: Sequence[Member], run: Run) -> dict[str, LogEnd]:
+    ends: dict[str, LogEnd] = {}
+    reachable = (each for each in members if each.began and not each.node_down_since)
+    pending, turn = iter(sorted(reachable, key=lambda each: not each.exit_code)), asyncio.Lock()
+
+    async def work() -> None:
+        for member in pending:
+            with suppress(KubeError, ValueError):
+                lines = await _tail(target, member)
+                async with turn:  # One log in each turn of the event loop, or the probes would wait for all.
+                    await asyncio.sleep(0)
+                    ends[member.name] = summarize(lines, run)
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(SECONDS + SECONDS_PER_POD * len(members)):
+            await asyncio.gather(*(work() for _ in range(LOGS_AT_ONCE)))
+    return ends
+
+
+async def _tail(target: Target, member: Member) -> list[tuple[datetime, str]]:
+    """Raises ValueError if the kubelet answers with a complaint, which has no timestamp."""
+    query = {"container": member.container, "tailLines": LINES, "timestamps": "true"}
+    lines: deque[tuple[datetime, str]] = deque(maxlen=LINES)
+    async with aclosing(target.client.lines(PODS.path(target.scope.namespace, member.name, "log"), query)) as pieces:
+        is_continued = False
+        async for piece in pieces:
+            if is_continued:
+                time, start = lines.pop()
+                lines.append((time, f"{start[:_HALF_LINE]} {_text(piece[-_HALF_LINE:])}"))
+            else:
+                stamp, _, line = piece.partition(b" ")
+                short = line if len(line) <= 2 * _HALF_LINE else line[:_HALF_LINE] + b" " + line[-_HALF_LINE:]
+                lines.append((datetime.fromisoformat(stamp.decode()), _text(short)))
+            is_continued = not piece.endswith(b"\n")
+    return list(lines)
+
+
+def _text(line: bytes) -> str:
+    return line.decode(errors="replace").rstrip("\r\n")

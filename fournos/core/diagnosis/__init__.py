@@ -1,0 +1,1 @@
+"""Reads the logs of a crashed gang, to find what failed first."""
