@@ -66,7 +66,7 @@ class Request:
             env=spec.env or {},
             hardware=hardware,
             gpus=feasibility.usable_gpus(job, cluster),
-            avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *barred})),
+            avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *cluster.team_avoided_nodes, *barred})),
             pod_patch=cluster.pod_patch,
             previous=next(
                 (each for each in reversed(job.status.past_attempts or ()) if not each.could_not_start), None

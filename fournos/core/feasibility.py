@@ -26,11 +26,6 @@ def usable_gpus(job: Job, cluster: ClusterView) -> Gpus | None:
     return found.at_least(memory) if found and (memory := least_memory(job, cluster)) else found
 
 
-def avoided_nodes(s: Snapshot, cluster: ClusterView) -> frozenset[str]:
-    """The nodes there that this job keeps off, besides those that every job does."""
-    return frozenset()
-
-
 def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     """The job's pods as they would be there. None where the nodes that exist do not tell whether they fit."""
     hardware, gpus, room = s.traits.gpus, usable_gpus(s.job, cluster), s.rooms.get(cluster.name)
@@ -45,7 +40,7 @@ def pods_on(s: Snapshot, cluster: ClusterView) -> Pods | None:
     if variant not in s.pods_by_variant:
         s.pods_by_variant[variant] = pod_specs.shapes_of(s.traits.pods, cluster.name, cluster.pod_patch, hardware, gpus)
     pods = s.pods_by_variant[variant]
-    if avoided := avoided_nodes(s, cluster):
+    if avoided := cluster.team_avoided_nodes:
         pods = tuple((replace(shape, avoided_nodes=avoided), count) for shape, count in pods)
     if room and (bad := failed_nodes.on(s.status, cluster.name, failed_nodes.OF_THE_GPU)):
         pods = failed_nodes.off_most(pods, bad, lambda each: not room.nodes.fit_error(each))

@@ -61,6 +61,7 @@ def decided(nodes, free=16, nomination=None, **case):
 
 QUEUED = {"status": WAITING, "workload": {}}
 ADMITTED = {"status": WAITING, "workload": reserved()}
+AVOIDS_N0 = east(team_avoided_nodes=frozenset({"n0"}))
 POOL = (AutoscaledPool("h100", 8, 2, {"pool": "gpu"}),)
 
 
@@ -80,6 +81,8 @@ POOL = (AutoscaledPool("h100", 8, 2, {"pool": "gpu"}),)
         invited=(room(8, 8), QUEUED | {"status": excluded("NoRoom"), "nomination": Nomination("east", "h100")}, None),
         a_fitting_node_appears=(room(8, 8), QUEUED | {"status": excluded("NeverFits")}, None),
         unknown_nodes_change_nothing=(None, QUEUED | {"status": excluded("NeverFits")}, "NeverFits"),
+        only_a_node_that_its_team_avoids_is_free=(room(8, 8, ours=[0, 8]), {"east": AVOIDS_N0}, "NoRoom"),
+        another_node_is_free=(room(8, 8), {"east": AVOIDS_N0}, None),
         pool_can_grow=(room(), {"east": east(autoscaled=POOL)}, None),
         pool_has_grown=(room(8, 8, ours=[1, 1]), {"east": east(autoscaled=POOL)}, "NoRoom"),
         quota_by_hand=(room(), {"east": replace(east(), manages_quota=False, inventory=east(0).inventory)}, None),
@@ -89,6 +92,13 @@ POOL = (AutoscaledPool("h100", 8, 2, {"pool": "gpu"}),)
 def test_why_a_cluster_is_excluded(nodes, case, reason):
     found = decided(nodes, **case).status.excluded.get("east")
     assert (found and found.reason) == reason
+
+
+def test_a_pinned_job_whose_team_avoids_the_only_node_moves_if_it_may_and_else_names_the_node():
+    case = {"east": AVOIDS_N0, "cluster": "east"} | QUEUED
+    assert decided(room(8), **case).status.redirected_from == "east"
+    stays = decided(room(8), failover={"policy": "Never"}, **case).status
+    assert stays.phase is Phase.PENDING and stays.message.endswith("its team avoids n0 on east")
 
 
 def test_a_job_that_preempted_in_vain_hands_back_and_keeps_room():
