@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Attempt, Cause, Job, JobSpec, JobStatus, Phase, Role
+from fournos.core.accounting.losses import CRASHES
 from fournos.core.observation import Member, State
 from fournos.core.pods.pod_status import member
 from fournos.core.timing import ttl
@@ -13,8 +14,7 @@ from fournos.views.cells import SHORT, Cell, Row, Tone, cell, counted, lines, sp
 from hearth.objects import Json, Unreadable, dig, listing, timestamp
 
 _MOST_PODS = 20
-# How `pod_status` begins a failure. A status names the pod nowhere else.
-_FAILED_WORKER = re.compile(r"(?:^|\. )The worker \S+-worker-([0-9]{1,9}) failed", re.MULTILINE)
+_WORKER_NAME = re.compile(r"-worker-([0-9]{1,9})$")
 _PHASE_TONES = {
     Phase.ADMITTED: Tone.ACTIVE,
     Phase.RUNNING: Tone.ACTIVE,
@@ -56,10 +56,9 @@ def message_lines(job: Job) -> list[str]:
 
 def failed_worker(job: Job, attempt: Attempt | None) -> int | None:
     """The worker whose program ended this attempt. The launcher's log then has only the echo."""
-    if attempt is None or attempt.cause is not Cause.PROGRAM_FAILED:
+    if attempt is None or attempt.cause not in (Cause.PROGRAM_FAILED, *CRASHES):
         return None
-    last_words = job.status.message if job.status.ended and attempt == job.status.attempt else ""
-    found = _FAILED_WORKER.search(f"{attempt.reason}\n{last_words}")
+    found = _WORKER_NAME.search(attempt.pod or "")
     return int(found[1]) if found and int(found[1]) < job.traits.workers else None
 
 

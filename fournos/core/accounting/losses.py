@@ -7,7 +7,7 @@ from datetime import datetime
 from fournos.api import Attempt, Cause, JobStatus, NextAction
 
 FAULT_CAUSES = tuple(each for each in Cause if each.is_disruption or each.prevents_start or each is Cause.CLUSTER_LOST)
-_CRASHES = (Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR, Cause.HUNG)
+CRASHES = (Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR, Cause.HUNG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ def is_fault(attempt: Attempt) -> bool:
 
 def node_of(fault: Attempt) -> str:
     """Empty for an eviction or the like, which says nothing about the node."""
-    return (fault.node or "") if fault.node_at_fault or fault.cause in _CRASHES else ""
+    return (fault.node or "") if fault.node_at_fault or fault.cause in CRASHES else ""
 
 
 def losses(status: JobStatus) -> Iterator[Loss]:

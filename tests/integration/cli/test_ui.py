@@ -223,6 +223,42 @@ async def test_it_shows_what_is_lost(fleet, browser, start_ui, request):
     await browser.says("#banners", "Lost the page's server")
 
 
+@pytest.mark.slow
+async def test_a_bad_gpu_is_named_where_people_look(fleet, teams, browser, start_ui, cli):
+    vision, forever = teams["vision"], template("forever", sigterm_seconds=0)
+    await fleet.set_nodes("east", 3)
+    await vision.submit(
+        "train",
+        clusters=["east"],
+        hardware=gpus(16),
+        run=run(forever, 1, forever, framework="Torch", disruptionLimit=1),
+    )
+    await vision.job("train", "Running", attempt=lambda attempt: "startedAt" in attempt)
+    [worker] = await fleet.pods("east", "train", 1, "worker")
+    pod, node = worker["metadata"]["name"], worker["spec"]["nodeName"]
+    await fleet.node("east", node, "gpu-fault")
+    await vision.job("train", "Running", attempt=lambda attempt: attempt["number"] == 2)
+
+    def member(team, *args):
+        return cli(*args, KUBECONFIG=str(teams[team].kubeconfig), HEARTH_NAMESPACE=None, FOURNOS_SECRETS_NAMESPACE=None)
+
+    answer = (f"hardware failed (pod {pod}, node {node}, cluster east)", "ECC error", "the job was restarted.")
+    described = (await member("vision", "describe", "train")).stdout
+    assert all(each in described for each in (*answer, "Lost:"))
+    assert re.search(rf"{node} +east +1 .* 1 HardwareFailed", (await member("vision", "faults")).stdout)
+    assert (await member("speech", "faults")).stdout == ""
+
+    _, address = await start_ui("faults", {"KUBECONFIG": str(vision.kubeconfig)})
+    await browser.open(address)
+    await browser.says("[data-key='Nodes with the most faults']", node, "1 HardwareFailed")
+    await browser.open(address.replace("/?", "/jobs/vision/train?"))
+    await browser.says("main", *answer, "Where its time went")
+    [past] = (await fleet.hub.get(r.JOBS, "train", "vision"))["status"]["pastAttempts"]
+    patch = {"status": {"pastAttempts": [past | {"evidence": MARKUP}]}}
+    await fleet.hub.patch(r.JOBS, "train", "vision", patch, subresource="status")
+    await browser.says("[data-key='What failed']", MARKUP)
+
+
 async def test_a_member_is_told_in_every_view_that_the_daemon_has_stopped(teams, fleet, cli, caplog):
     member = teams["vision"]
 

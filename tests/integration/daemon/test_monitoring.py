@@ -172,6 +172,18 @@ async def test_the_dashboard_and_the_alerts_show_trouble_under_a_living_api_serv
     await monitor.shows("Lost nodes", {"east": 0, "west": 1})
 
 
+async def test_five_faults_in_an_hour_raise_an_alert(world, monitor):
+    await world.add_clusters("east")
+    await monitor.shows("Crashes and hangs per hour", {"east": 0})
+    for number in range(5):
+        await world.submit(f"train-{number}", hardware=gpus(1), run=run(template("forever")))
+    for number in range(5):
+        await world.job(f"train-{number}", "Running")
+    await world.node("east", "east-0", "gpu-fault")
+    await eventually(monitor.alerts, lambda seen: "FournosFaultRateHigh east" in seen)
+    await eventually(lambda: monitor.query(PANELS["Lost GPU-hours by cause"][0]), lambda seen: seen["HardwareFailed"])
+
+
 def test_every_alert_has_a_runbook():
     assert (
         set(re.findall(r"^### (Fournos\w+)$", (ROOT / "docs/administrators/operations.md").read_text(), re.MULTILINE))

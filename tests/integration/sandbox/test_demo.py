@@ -56,3 +56,13 @@ def test_a_gang_runs_again_without_its_dead_node():
     told = re.search(story, demo.stdout, re.DOTALL)
     assert told, demo.stdout
     assert sorted(told.groups()) == ["east-0", "east-1", "east-2"]
+
+
+def test_a_gang_runs_again_without_its_bad_gpu():
+    demo = subprocess.run(
+        [sys.executable, "-m", "fournos", "demo", "--gpu"], capture_output=True, text=True, check=False
+    )
+
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    story = r"Attempt 1 .*worker on (east-\d).*Attempt 2 .*hardware failed .*worker-0, node \1.*ECC.*was restarted"
+    assert re.search(story, " ".join(demo.stdout.split())), demo.stdout

@@ -11,7 +11,7 @@ from fournos.api import Job
 from fournos.core.accounting.usage import GpuUsage
 from fournos.core.fleet import Fleet
 from fournos.sdk.connection import parse_or_explain
-from fournos.views import attempts, jobs
+from fournos.views import attempts, first_fault, jobs, time_spent
 from fournos.views.actions import actions
 from fournos.views.clusters import cluster_row
 from fournos.views.fleet import cluster_card
@@ -72,6 +72,7 @@ def test_every_view_of_a_job(seed):
         assert "Submitted" in dict(map(reversed, timeline(job)))
         views = (attempts.chart(job, NOW), attempts.latest_failovers([job], 5), jobs.avoided_cluster_rows(job, NOW))
         to_json((*views, actions(job), jobs.message_lines(job), jobs.failed_worker(job, job.status.attempt)))
+        to_json((first_fault.sentence(job), time_spent.parts(job, NOW)))
 
 
 @pytest.mark.parametrize("seed", range(2))

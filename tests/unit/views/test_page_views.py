@@ -9,7 +9,6 @@ from fournos.api import ROLE_LABEL, Attempt, Cause, Job, JobSpec, JobStatus, Nex
 from fournos.core.accounting.ledger import Account, GpuTime
 from fournos.core.accounting.team_queue import TeamQueue
 from fournos.core.accounting.usage import GpuUsage
-from fournos.core.pods import pod_status
 from fournos.core.queueing import waiting
 from fournos.core.workload import demand_of
 from fournos.views.actions import actions
@@ -231,19 +230,18 @@ def ended_pod(member, code, words=""):
 
 
 @pytest.mark.parametrize(
-    ("failed", "preface", "worker"),
+    ("cause", "pod", "worker"),
     cases(
-        a_worker=(["worker-1"], "", 1),
-        after_retries=(["worker-1"], "Gave up after 2 attempts (backoffLimit is 1). ", 1),
-        the_launcher_died_of_it=(["launcher", "worker-0"], "", 0),
-        the_launcher_alone=(["launcher"], "", None),
+        a_worker=(Cause.PROGRAM_FAILED, "train-abc-worker-1", 1),
+        a_bad_gpu=(Cause.HARDWARE_FAILED, "train-abc-worker-0", 0),
+        the_launcher=(Cause.PROGRAM_FAILED, "a-worker-1-abc-launcher", None),
+        its_log_is_out_of_reach=(Cause.NODE_LOST, "train-abc-worker-1", None),
+        no_pod_is_known=(Cause.HUNG, None, None),
     ),
 )
-def test_whose_log_opens_first(failed, preface, worker):
-    said = "\n".join(pod_status.member(ended_pod(each, 1, "lost train-abc-worker-2")).detail for each in failed)
-    attempt = Attempt(cause=Cause.PROGRAM_FAILED, reason=said.partition("\n")[0])
-    shown = job(phase="Failed", run=run(workers=3), status={"attempt": attempt, "message": preface + said})
-    assert failed_worker(shown, attempt) == worker
+def test_whose_log_opens_first(cause, pod, worker):
+    attempt = Attempt(cause=cause, pod=pod)
+    assert failed_worker(job(phase="Failed", run=run(workers=3), status={"attempt": attempt}), attempt) == worker
 
 
 def test_a_failed_pod_is_listed_first():
