@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import os
-import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
+
+from anyio.from_thread import start_blocking_portal
 
 from fournos import api, convert
 from fournos.config.environment import StartupError
@@ -86,14 +87,11 @@ class Client:
             context=context,
             kubeconfig=Path(kubeconfig).expanduser() if kubeconfig else None,
         )
-        self._loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="fournos", daemon=True)
-        self._thread.start()
-        try:
-            self._hub: Hub = self._run(lambda: self._stack.enter_async_context(connect(options, _log.warning)))
-        except BaseException:
-            self.close()
-            raise
+        with ExitStack() as stack, _typed_errors(Error):
+            self._portal = stack.enter_context(start_blocking_portal(name="fournos"))
+            stack.callback(self._portal.call, self._portal.stop, True)  # It cancels what other threads wait for.
+            self._hub = stack.enter_context(self._portal.wrap_async_context_manager(self._connected(options)))
+            self._stack: ExitStack | None = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -102,11 +100,9 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._run(self._disconnect)
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        stack, self._stack = self._stack, None
+        if stack:
+            stack.close()
 
     def submit(self, manifest: Manifest, *, gpu_type: str | None = None, check: bool = True) -> Job:
         """A FournosJob, PyTorchJob, MPIJob or batch Job. `gpu_type` is for one that names none.
@@ -219,21 +215,19 @@ class Client:
             with _typed_errors(refusal):
                 return await work()
 
-        if self._loop.is_closed():
+        if self._stack is None:
             raise Error("the client is closed")
-        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        future = self._portal.start_task_soon(run)
         try:
             return future.result()
         finally:
             future.cancel()  # After Ctrl-C, or a notebook's interrupt.
 
-    async def _disconnect(self) -> None:
-        others = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in others:
-            task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
-        await self._loop.shutdown_asyncgens()
-        await self._stack.aclose()
+    @asynccontextmanager
+    async def _connected(self, options: HubOptions) -> AsyncIterator[Hub]:
+        """As a method, it keeps an unclosed client alive. One that is collected as Python exits would hang."""
+        async with connect(options, _log.warning) as hub:
+            yield hub
 
 
 def _public(job: api.Job) -> Job:
