@@ -3,8 +3,6 @@
 The schema has the fields of Tekton's v1 PipelineRunSpec and its webhook's rule on timeouts, and nothing more is kept.
 """
 
-import asyncio
-from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from hearth.objects import timestamp
@@ -62,32 +60,6 @@ class SimulatedTekton:
     async def clean_up(self):
         for resource in (r.PIPELINE_RUNS, r.BATCH_JOBS, r.PODS):
             await purge(self.hub, resource, WORKLOAD)
-
-    @asynccontextmanager
-    async def without_task_timeouts(self):
-        """An admission policy stands in for the webhook of an old Tekton, which refuses fields it does not know."""
-        admission = "admissionregistration.k8s.io/v1"
-        policies = r.Resource(admission, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
-        bindings = r.Resource(admission, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
-        rule = {"apiGroups": ["tekton.dev"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["*"]}
-        check = {"expression": "!has(object.spec.taskRunSpecs)", "message": 'json: unknown field "timeout"'}
-        specs = {
-            policies: {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
-            bindings: {"policyName": "old-tekton", "validationActions": ["Deny"]},
-        }
-        probe = {"metadata": {"name": "probe", "namespace": WORKLOAD}, "spec": {"taskRunSpecs": [{"timeout": "1h"}]}}
-
-        def attempt():
-            return asyncio.gather(self.hub.create(r.PIPELINE_RUNS, probe, dry_run=True), return_exceptions=True)
-
-        try:
-            for kind, spec in specs.items():
-                await self.hub.create(kind, {"metadata": {"name": "old-tekton"}, "spec": spec})
-            await eventually(attempt, lambda answer: "unknown field" in str(answer))
-            yield
-        finally:
-            for kind in specs:
-                await self.hub.delete(kind, "old-tekton")
 
     async def vault_entry(self, ref, labelled=True):
         labels = {"fournos.dev/vault-entry": "true"} if labelled else {}

@@ -92,12 +92,7 @@ class TektonBackend(Backend):
         keys = await self._copies.make(request)
         run = manifests.pipeline_run(request, request.job.namespace, keys, self._settings)
         pipeline = await runs.hub.find(PIPELINES, request.pipeline, request.job.namespace)
-        try:
-            await runs.pipeline_runs.create(manifests.with_task_timeouts(run, pipeline))
-        except Refused as error:
-            if 'unknown field "timeout"' not in str(error):
-                raise
-            await runs.pipeline_runs.create(run)  # Tekton before v1.4 has no such field.
+        await runs.pipeline_runs.create(manifests.with_task_timeouts(run, pipeline))
 
     async def stop(self, request: Request, mode: StopMode) -> bool:
         run = await self._find(request)

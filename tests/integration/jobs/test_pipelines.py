@@ -235,13 +235,8 @@ async def test_preemption_waits_for_finally_and_the_next_attempt_has_a_run_of_it
     assert verdict(await fleet.job("low", "Failed", "Failed: 1"), "PipelineRunReady") == ("False", "Failed")
 
 
-async def test_tasks_get_the_runs_timeout_where_tekton_has_the_field(fleet, tekton):
+async def test_tasks_get_the_runs_timeout(fleet, tekton):
     metadata = {"name": "long", "namespace": WORKLOAD, "annotations": {"fournos.dev/resolve-image": "engine:1"}}
     await fleet.hub.apply(r.PIPELINES, {"metadata": metadata, "spec": {"tasks": [{"name": "train"}]}})
     await tekton.submit("new", pipeline="long")
     assert (await tekton.run("new"))["spec"]["taskRunSpecs"] == [{"pipelineTaskName": "train", "timeout": "24h0m0s"}]
-
-    async with tekton.without_task_timeouts():
-        await tekton.submit("old", pipeline="long")
-        await fleet.job("old", "Running")
-        assert "taskRunSpecs" not in (await tekton.run("old"))["spec"]
