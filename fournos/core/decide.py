@@ -13,7 +13,6 @@ from fournos.core.queueing import admission, awaiting_proof, edits, intake, lock
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.timing import recurring, start_time, suspension, sweeps, ttl
 from fournos.core.workload import Workload
-from hearth.api import KOPF_FINALIZER
 
 
 def decide(s: Snapshot) -> Decision:
@@ -33,7 +32,7 @@ def _complete(s: Snapshot, decision: Decision) -> Decision:
     is_guarded = status.open_attempt is not None or fence.is_marked(s) or awaits_booking
     mark = MarkJob(finalizer=is_guarded, holds=_held_cluster(s, status), record=restore.record_of(s.job, status))
     is_marked = mark == MarkJob(FINALIZER in meta.finalizers, meta.labels.get(EXCLUSIVE_LABEL), s.job.record)
-    marks = () if is_marked and KOPF_FINALIZER not in meta.finalizers else (mark,)
+    marks = () if is_marked and takeover.kept_finalizers(meta) == meta.finalizers else (mark,)
     effects = (*map(Discard, s.leftovers), *marks, *decision.effects)
     timer = next_of(s.now, s.spec.lock_until, *awaiting_proof.due_times(s))
     requeue_at = min(filter(None, (decision.requeue_at, timer)), default=None)
@@ -52,7 +51,7 @@ def is_current(job: Job | None, attempt_uid: str) -> bool:
         return False
     status, attempt = job.status, job.status.attempt
     if attempt is None:
-        return attempt_uid == job.meta.uid
+        return attempt_uid == takeover.attempt_uid(job)
     return attempt.uid == attempt_uid and not attempt.abandoned and (not attempt.finished_at or status.ended)
 
 

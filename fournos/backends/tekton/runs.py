@@ -9,6 +9,7 @@ from typing import Self
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_ANNOTATION, JOB_NAME_LABEL, Role
 from fournos.backends.base import Listener
 from fournos.backends.tekton.manifests import PIPELINE_RUNS
+from fournos.core.adoption import takeover
 from fournos.core.observation import Member, State
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, KubeError, NotFound
@@ -47,8 +48,7 @@ class PipelineRun:
         return cls(
             meta=meta,
             job=Key(meta.namespace, annotations.get(JOB_NAME_ANNOTATION) or meta.labels.get(JOB_NAME_LABEL, meta.name)),
-            # The openshift-psap operator knew no attempts: its one run goes by its job's UID.
-            attempt_uid=meta.labels.get(ATTEMPT_LABEL) or next(iter(meta.owners), ""),
+            attempt_uid=meta.labels.get(ATTEMPT_LABEL) or takeover.attempt_uid_of_run(meta),
             cluster=annotations.get(CLUSTER_LABEL, ""),
             member=Member(
                 meta.name, Role.LAUNCHER, state, live, meta.deleting, live, detail, began=True, finished_at=finished_at

@@ -8,9 +8,9 @@ from typing import assert_never
 from fournos.api import EXCLUSIVE_LABEL, FINALIZER, JOBS, RECORD_ANNOTATION, TRIGGER_ANNOTATION, Job
 from fournos.controller.caches import JobCaches
 from fournos.core import effects, workload
+from fournos.core.adoption import takeover
 from fournos.core.timing import recurring
 from fournos.core.workload import Workload
-from hearth.api import KOPF_FINALIZER
 from hearth.kube.errors import AlreadyExists, Conflict, Forbidden, NotFound, Refused
 from hearth.kueue import WORKLOADS
 from hearth.objects import Json, Key, dig, timestamp, true_condition
@@ -32,7 +32,7 @@ class Writer:
         current = self._jobs.get(job.meta.key)
         if current and current.meta.uid == job.meta.uid:
             meta = current.meta
-            finalizers = [each for each in meta.finalizers if each not in (FINALIZER, KOPF_FINALIZER)]
+            finalizers = [each for each in takeover.kept_finalizers(meta) if each != FINALIZER]
             # Nothing can be added to an object that is being deleted.
             finalizers += [FINALIZER] * (mark.finalizer and (FINALIZER in meta.finalizers or not meta.deleting))
             marks = {"finalizers": finalizers, "labels": {EXCLUSIVE_LABEL: mark.holds}}

@@ -1,4 +1,4 @@
-"""Jobs that the openshift-psap operator admitted. It stored no attempt, and its runs carry none."""
+"""The takeover from the openshift-psap operator, whose jobs have no attempt and whose Workloads have no priority."""
 
 from dataclasses import replace
 
@@ -7,7 +7,23 @@ from fournos.core.effects import SetPriority
 from fournos.core.fleet import QueueConfig
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import HELD_LOCK_PRIORITY, Priority, Workload, priority_of
-from hearth.objects import Event
+from hearth.api import KOPF_FINALIZER
+from hearth.objects import Event, Meta
+
+
+def kept_finalizers(job: Meta) -> tuple[str, ...]:
+    """All but the operator's own, which it is no longer there to remove."""
+    return tuple(each for each in job.finalizers if each != KOPF_FINALIZER)
+
+
+def attempt_uid(job: Job) -> str:
+    """The operator made one run for a job, so the job's own UID can stand for the attempt."""
+    return job.meta.uid
+
+
+def attempt_uid_of_run(run: Meta) -> str:
+    """The same, as read from a run that has no attempt's label. Its job owns it."""
+    return next(iter(run.owners), "")
 
 
 def inherited_priority(job: Job, workload: Workload | None, queue: QueueConfig) -> int | None:
@@ -26,12 +42,12 @@ def with_priority(s: Snapshot, decision: Decision) -> Decision:
 
 
 def adopt(s: Snapshot) -> Decision | None:
-    """The attempt takes the job's own UID, which is what a backend reports for a run without one."""
+    """Give an attempt to a job that holds quota without one."""
     status = s.status
     if status.attempt or s.traits.locks or not status.holds_quota:
         return None
     attempt = Attempt(
-        uid=s.job.meta.uid,
+        uid=attempt_uid(s.job),
         cluster=status.cluster or "",
         workload_uid=s.own_workload.meta.uid if s.own_workload else None,
         admitted_at=s.stamp,
