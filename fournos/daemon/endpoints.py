@@ -38,18 +38,18 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
 
 @asynccontextmanager
 async def serving_logs(
-    host: str, port: int, jobs: InformerGroup[Job], places: LogClients, reviews: Reviews
+    host: str, port: int, jobs: InformerGroup[Job], log_clients: LogClients, reviews: Reviews
 ) -> AsyncIterator[None]:
     """On every replica, leader or not."""
-    certificate = ServingCertificate(places.hub, api_service(jobs.main_namespace))
-    front_proxy = FrontProxy(places.hub, certificate)
+    certificate = ServingCertificate(log_clients.hub, api_service(jobs.main_namespace))
+    front_proxy = FrontProxy(log_clients.hub, certificate)
     tasks = [asyncio.create_task(each.run()) for each in (front_proxy.informer, certificate.informer)]
     try:
         await front_proxy.informer.settled()
         await certificate.informer.settled()
         await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
         tasks.append(asyncio.create_task(certificate.keep_published()))
-        app = LogsServer(jobs, places, reviews, front_proxy).app
+        app = LogsServer(jobs, log_clients, reviews, front_proxy).app
         async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_USER_HEADERS):
             yield
     finally:

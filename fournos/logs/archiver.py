@@ -45,8 +45,8 @@ class SampledAttempt:
 
 
 class LogArchiver:
-    def __init__(self, jobs: InformerGroup[Job], places: LogClients, settings: FournosSettings) -> None:
-        self._jobs, self._places = jobs, places
+    def __init__(self, jobs: InformerGroup[Job], log_clients: LogClients, settings: FournosSettings) -> None:
+        self._jobs, self._log_clients = jobs, log_clients
         # Nobody could read what is kept without the API.
         self._most_bytes = settings.logs_kept_kib * 1024 if settings.logs_port else 0
         self._interval = settings.logs_sample_sec
@@ -96,12 +96,12 @@ class LogArchiver:
 
     async def _sample(self, recording: SampledAttempt) -> None:
         """Held in memory only, for the case that the pod cannot be reached at its end."""
-        place, on_hub = self._places.of(recording.job, recording.attempt), is_on_hub(recording.job)
+        log_source, on_hub = self._log_clients.of(recording.job, recording.attempt), is_on_hub(recording.job)
         # Every running job asks again and again, so live lists would grow with the square of their number.
-        pods = await place.pods(None if on_hub else Role.LAUNCHER, cached=True)
-        for source in (sources.of_pipeline if on_hub else sources.of_gang)(pods)[-1:]:
-            await self._read(recording, place, source, follow=False)
-            recording.tails = {each: tail for each, tail in recording.tails.items() if each == source}
+        pods = await log_source.pods(None if on_hub else Role.LAUNCHER, cached=True)
+        for logged in (sources.of_pipeline if on_hub else sources.of_gang)(pods)[-1:]:
+            await self._read(recording, log_source, logged, follow=False)
+            recording.tails = {each: tail for each, tail in recording.tails.items() if each == logged}
 
     async def _read_to_end(self, recording: SampledAttempt) -> None:
         """A program that is being stopped writes until its grace period is over. A dead node never ends its stream."""
@@ -117,8 +117,8 @@ class LogArchiver:
             recording.may_remove.set()
 
     async def _follow(self, recording: SampledAttempt) -> None:
-        place = self._places.of(recording.job, recording.attempt)
-        pods = await place.pods()
+        log_source = self._log_clients.of(recording.job, recording.attempt)
+        pods = await log_source.pods()
         if is_on_hub(recording.job):
             main = sources.of_pipeline(pods)[-1:]
         else:
@@ -126,39 +126,41 @@ class LogArchiver:
         recording.main = main
         if (failed := sources.first_failed(pods)) and failed not in main:
             with suppress(KubeError):
-                await self._read(recording, place, failed, follow=False)
-        for source in main:
-            await self._read(recording, place, source, follow=True)
+                await self._read(recording, log_source, failed, follow=False)
+        for logged in main:
+            await self._read(recording, log_source, logged, follow=True)
 
     async def _read(
-        self, recording: SampledAttempt, place: PodLogSource, source: LoggedContainer, *, follow: bool
+        self, recording: SampledAttempt, log_source: PodLogSource, logged: LoggedContainer, *, follow: bool
     ) -> None:
-        options = {"container": source.container, "tailLines": KEPT_LINES, "timestamps": "true"}
+        options = {"container": logged.container, "tailLines": KEPT_LINES, "timestamps": "true"}
         end, is_whole = bytearray(), False
         try:
-            async with place.client.stream(place.log_path(source.pod), options | {"follow": "true" * follow}) as chunks:
+            async with log_source.client.stream(
+                log_source.log_path(logged.pod), options | {"follow": "true" * follow}
+            ) as chunks:
                 if follow:
                     recording.may_remove.set()
                 async for chunk in chunks:
                     end += chunk
                     del end[: -self._most_bytes]
-                    await self._places.pace(len(chunk))
+                    await self._log_clients.pace(len(chunk))
             is_whole = True
         finally:
             # What a broken stream has brought is newer than the last sample, unless it broke at its very start.
             if (is_whole or follow) and (text := _whole_lines(bytes(end), len(end) == self._most_bytes)):
-                recording.tails[source] = Tail(source.pod, source.container, datetime.now(UTC), text)
+                recording.tails[logged] = Tail(logged.pod, logged.container, datetime.now(UTC), text)
 
     async def _store(self, recording: SampledAttempt) -> None:
         job = self._jobs.get(recording.job.meta.key)
         if recording.tails and job and job.meta.uid == recording.job.meta.uid and not job.meta.deleting:
-            in_order = sorted(recording.tails, key=lambda source: source not in recording.main)
+            in_order = sorted(recording.tails, key=lambda logged: logged not in recording.main)
             await AsyncRetrying(
                 retry=retry_if_exception_type((TransientError, Conflict)),
                 stop=stop_after_attempt(10),
                 wait=wait_exponential(0.2),
                 reraise=True,
-            )(tails.store, self._places.hub, job, recording.attempt, [recording.tails[each] for each in in_order])
+            )(tails.store, self._log_clients.hub, job, recording.attempt, [recording.tails[each] for each in in_order])
 
 
 def _whole_lines(end: bytes, is_cut: bool) -> str:

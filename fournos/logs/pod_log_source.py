@@ -26,7 +26,7 @@ class PodLogSource:
 
     @classmethod
     def of(cls, client: Client, namespace: str, job: Job, attempt: Attempt | None) -> Self:
-        """Without an attempt, it is the place of the pod that resolves a pipeline job."""
+        """Without an attempt, it is the source of the pod that resolves a pipeline job."""
         labels = f"{ATTEMPT_LABEL}={attempt.uid}" if attempt else f"{JOB_NAME_LABEL}={shorten(job.meta.name)}"
         return cls(client, namespace, labels)
 

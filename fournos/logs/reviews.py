@@ -20,16 +20,16 @@ class Reviews:
         fleet: FleetCaches,
         caches: JobCaches,
         node_cache: NodeCache,
-        places: LogClients,
+        log_clients: LogClients,
         settings: FournosSettings,
     ) -> None:
-        self._caches, self._hub = caches, places.hub
+        self._caches, self._hub = caches, log_clients.hub
         self._reviewer = Reviewer(
-            places.hub,
-            HubObjects(places.hub, settings, fleet.clusters),
+            log_clients.hub,
+            HubObjects(log_clients.hub, settings, fleet.clusters),
             settings,
             settings.target_cluster_domain,
-            lambda cluster: nullcontext(places.target(cluster)),
+            lambda cluster: nullcontext(log_clients.target(cluster)),
             node_cache.nodes,
         )
 

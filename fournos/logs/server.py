@@ -27,8 +27,10 @@ _CODES = {NotFound: 404, Forbidden: 403, Refused: 400, Throttled: 429, Unauthori
 
 
 class LogsServer:
-    def __init__(self, jobs: InformerGroup[Job], places: LogClients, reviews: Reviews, front_proxy: FrontProxy) -> None:
-        self._jobs, self._places, self._front_proxy = jobs, places, front_proxy
+    def __init__(
+        self, jobs: InformerGroup[Job], log_clients: LogClients, reviews: Reviews, front_proxy: FrontProxy
+    ) -> None:
+        self._jobs, self._log_clients, self._front_proxy = jobs, log_clients, front_proxy
         self._served = served_jobs(jobs.main_namespace)
         self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
         self._streams = Counter[str]()
@@ -70,25 +72,25 @@ class LogsServer:
         await self._front_proxy.authorize(user, attributes)
         job, attempt = await self._find(Key(path["namespace"], path["name"]), query.get("attempt"))
         if path["subresource"] == Subresource.TAIL:
-            kept = await tails.load(self._places.hub, job, attempt) if attempt else ()
+            kept = await tails.load(self._log_clients.hub, job, attempt) if attempt else ()
             return web.json_response({"items": [each.to_json() for each in kept]})
         role, pod = query.get("role"), query.get("pod")
         if role not in (None, *Role) or (pod is not None and not _POD_NAME.fullmatch(pod)):
             raise Refused("role must be launcher or worker, and pod the name of a pod")
         with self._counted(user["user"]), _not_the_users_fault():
-            place = self._places.of(job, attempt)
+            log_source = self._log_clients.of(job, attempt)
             if path["subresource"] == Subresource.PODS:
-                return web.json_response({"items": await place.pods(Role(role) if role else None, pod)})
-            if not (pod and await place.pods(name=pod)):
+                return web.json_response({"items": await log_source.pods(Role(role) if role else None, pod)})
+            if not (pod and await log_source.pods(name=pod)):
                 raise NotFound(f"the attempt has no pod {pod}")
-            return await self._relay(request, place, pod)
+            return await self._relay(request, log_source, pod)
 
     async def _find(self, key: Key, attempt_uid: str | None) -> tuple[Job, Attempt | None]:
         if key.namespace not in self._jobs.by_namespace:
             raise NotFound(f"Fournos runs no jobs from namespace {key.namespace}")
         job = self._jobs.get(key)
         if not (job and _attempt(job, attempt_uid)):  # The caller may have seen it before we have.
-            found = await self._places.hub.find(JOBS, key.name, key.namespace)
+            found = await self._log_clients.hub.find(JOBS, key.name, key.namespace)
             try:
                 job = Job.of(found) if found else None
             except ValueError:
@@ -97,15 +99,15 @@ class LogsServer:
             raise NotFound(f"there is no job {key.name} with this attempt")
         return job, _attempt(job, attempt_uid)
 
-    async def _relay(self, request: web.Request, place: PodLogSource, pod: str) -> web.StreamResponse:
+    async def _relay(self, request: web.Request, log_source: PodLogSource, pod: str) -> web.StreamResponse:
         options = {name: request.query.get(name) for name in LOG_OPTIONS}
         response = web.StreamResponse(headers={"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff"})
-        async with place.client.stream(place.log_path(pod), options) as chunks:
+        async with log_source.client.stream(log_source.log_path(pod), options) as chunks:
             with suppress(KubeError, TimeoutError, ConnectionError):
                 await response.prepare(request)
                 async for chunk in chunks:
                     await asyncio.wait_for(response.write(chunk), STALL_SECONDS)
-                    await self._places.pace(len(chunk))
+                    await self._log_clients.pace(len(chunk))
                 return response
         # An orderly end would tell the reader that the log is complete.
         if request.transport:

@@ -17,7 +17,7 @@ from fournos.logs.pod_log_source import PodLogSource, is_on_hub
 from fournos.logs.sources import LoggedContainer
 from fournos.logs.timestamps import NEVER, LogCursor, split_stamp
 from fournos.sdk.failure import CommandError
-from fournos.sdk.pods import ServedPlace, whereabouts
+from fournos.sdk.pods import ServedLogSource, whereabouts
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, TransientError
 from hearth.objects import listing, timestamp
 from hearth.redaction import clean_output, redact_text
@@ -47,7 +47,7 @@ class Line:
     """`raw` is as the program wrote it, with its line end. A notice is a line of Fournos's own."""
 
     raw: bytes
-    source: str = ""
+    logged: str = ""
     notice: bool = False
 
     @property
@@ -66,9 +66,9 @@ class AttemptLog:
     """It remembers how far each container has been read, so its methods go on where another has stopped."""
 
     def __init__(
-        self, job: Job, attempt: Attempt | None, place: PodLogSource | ServedPlace, choice: Choice, emit: Emit
+        self, job: Job, attempt: Attempt | None, log_source: PodLogSource | ServedLogSource, choice: Choice, emit: Emit
     ) -> None:
-        self._place, self._choice, self._emit = place, choice, emit
+        self._log_source, self._choice, self._emit = log_source, choice, emit
         self._is_pipeline, self._where = is_on_hub(job), whereabouts(job, attempt)
         self._gang_size = job.traits.workers + 1 if choice.all_pods else 1
         self._member = Role.LAUNCHER if choice.worker is None else f"{Role.WORKER}-{choice.worker}"
@@ -86,11 +86,11 @@ class AttemptLog:
         streams: dict[LoggedContainer, asyncio.Task[None]] = {}
         try:
             for pause in _pauses():
-                for source in await self._patiently(self._sources()) or ():
-                    if source not in streams:
-                        streams[source] = asyncio.create_task(self._follow(source))
+                for logged in await self._patiently(self._sources()) or ():
+                    if logged not in streams:
+                        streams[logged] = asyncio.create_task(self._follow(logged))
                         if self._is_pipeline:
-                            await streams[source]
+                            await streams[logged]
                 if not self._is_pipeline and len(streams) >= self._gang_size:
                     break
                 await asyncio.sleep(pause)
@@ -113,26 +113,26 @@ class AttemptLog:
     async def copy_from_hub(self) -> bool:
         """What the hub has kept and the pods have not given. Returns whether it has kept any of the chosen logs."""
         kept = []
-        if isinstance(self._place, ServedPlace):
+        if isinstance(self._log_source, ServedLogSource):
             with suppress(KubeError):
-                kept = await self._place.tails()
-        chosen = {source: tail for tail in kept if self._is_chosen(source := LoggedContainer(tail.pod, tail.container))}
+                kept = await self._log_source.tails()
+        chosen = {logged: tail for tail in kept if self._is_chosen(logged := LoggedContainer(tail.pod, tail.container))}
         if not self._is_pipeline:
             # One container of each pod: the one that has been read, or else the first that was kept.
-            shown = {source.pod: source for source in reversed([*self._positions, *chosen])}
-            chosen = {source: tail for source, tail in chosen.items() if shown[source.pod] == source}
-        for source, tail in chosen.items():
-            self._found_members.add(source.member)
-            position = self._positions.setdefault(source, LogCursor())
+            shown = {logged.pod: logged for logged in reversed([*self._positions, *chosen])}
+            chosen = {logged: tail for logged, tail in chosen.items() if shown[logged.pod] == logged}
+        for logged, tail in chosen.items():
+            self._found_members.add(logged.member)
+            position = self._positions.setdefault(logged, LogCursor())
             is_new, lines = position.unread(), map(split_stamp, BytesIO(tail.text.encode()))
             unread = [(stamp, raw) for stamp, raw in lines if is_new(stamp)]
             if self._choice.tail is not None and not position.lines:
                 unread = unread[max(len(unread) - self._choice.tail, 0) :]
             if unread:
                 when = timestamp(tail.read_at)
-                await self._emit(notice(f"{source.pod} cannot be read; this is the end that the hub kept at {when}"))
+                await self._emit(notice(f"{logged.pod} cannot be read; this is the end that the hub kept at {when}"))
             for stamp, raw in unread:
-                await self._show(source, stamp, raw)
+                await self._show(logged, stamp, raw)
         return bool(chosen)
 
     async def name_missing_pods(self) -> None:
@@ -147,8 +147,8 @@ class AttemptLog:
     async def _sources(self) -> list[LoggedContainer]:
         choice = self._choice
         if self._is_pipeline:
-            return sources.of_pipeline(await self._place.pods(), choice.container)
-        pods = await self._place.pods(Role.LAUNCHER if choice.worker is None and not choice.all_pods else None)
+            return sources.of_pipeline(await self._log_source.pods(), choice.container)
+        pods = await self._log_source.pods(Role.LAUNCHER if choice.worker is None and not choice.all_pods else None)
         pods = [
             pod for pod in pods if self._is_chosen(LoggedContainer(pod["metadata"]["name"], choice.container or ""))
         ]
@@ -158,22 +158,22 @@ class AttemptLog:
             raise CommandError(f"pod {pod} has no container {choice.container}; it has: {listing(names)}")
         return sources.of_gang(pods, choice.container)
 
-    def _is_chosen(self, source: LoggedContainer) -> bool:
-        is_chosen_pod = self._is_pipeline or self._choice.all_pods or source.member == self._member
-        return is_chosen_pod and self._choice.container in (None, source.container)
+    def _is_chosen(self, logged: LoggedContainer) -> bool:
+        is_chosen_pod = self._is_pipeline or self._choice.all_pods or logged.member == self._member
+        return is_chosen_pod and self._choice.container in (None, logged.container)
 
-    async def _follow(self, source: LoggedContainer) -> None:
+    async def _follow(self, logged: LoggedContainer) -> None:
         async def has_ended() -> bool:
             try:
-                async for stamp, raw in self._read(source, follow=True):
-                    await self._show(source, stamp, raw)
+                async for stamp, raw in self._read(logged, follow=True):
+                    await self._show(logged, stamp, raw)
             except Forbidden:
                 raise
             except (NotFound, Refused):
                 pass  # A kubelet that has just restarted does not know its pods yet.
             # A stream also ends when a proxy tires of it, so only the pod tells whether there is more.
-            pods = await self._place.pods(name=source.pod)
-            return not any("running" in sources.states(pod).get(source.container, {}) for pod in pods)
+            pods = await self._log_source.pods(name=logged.pod)
+            return not any("running" in sources.states(pod).get(logged.container, {}) for pod in pods)
 
         for pause in _pauses():
             if await self._patiently(has_ended()):
@@ -194,17 +194,17 @@ class AttemptLog:
         return None
 
     async def _concatenate(self, found: list[LoggedContainer], problems: list[CommandError]) -> None:
-        for source in found:
+        for logged in found:
             with self._noting(problems):
-                await self._copy(source)
+                await self._copy(logged)
 
-    async def _copy(self, source: LoggedContainer) -> None:
+    async def _copy(self, logged: LoggedContainer) -> None:
         """The hub drops a reader that pauses for long, as a pager does."""
         while True:
             lines_before = self.lines_read
             try:
-                async for stamp, raw in self._read(source):
-                    await self._show(source, stamp, raw)
+                async for stamp, raw in self._read(logged):
+                    await self._show(logged, stamp, raw)
                 return
             except TransientError:
                 if self.lines_read == lines_before:
@@ -214,12 +214,12 @@ class AttemptLog:
         """By time. One pod is read after another, into files, so that a gang of any size needs one stream."""
         with ExitStack() as stack:
             spools = [stack.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES)) for _ in found]
-            for source, spool in zip(found, spools, strict=True):
+            for logged, spool in zip(found, spools, strict=True):
                 with self._noting(problems):
-                    async for stamp, raw in self._read(source):
-                        pickle.dump((source, stamp, raw), spool)
-            for source, stamp, raw in heapq.merge(*map(_unspooled, spools), key=lambda line: line[1]):
-                await self._show(source, stamp, raw)
+                    async for stamp, raw in self._read(logged):
+                        pickle.dump((logged, stamp, raw), spool)
+            for logged, stamp, raw in heapq.merge(*map(_unspooled, spools), key=lambda line: line[1]):
+                await self._show(logged, stamp, raw)
 
     @contextmanager
     def _noting(self, problems: list[CommandError]) -> Iterator[None]:
@@ -228,25 +228,25 @@ class AttemptLog:
         except KubeError as error:
             problems.append(CommandError(f"{self._where}: {error}"))
 
-    async def _read(self, source: LoggedContainer, follow: bool = False) -> AsyncIterator[tuple[datetime, bytes]]:
-        position = self._positions.setdefault(source, LogCursor())
-        options = {"container": source.container, "timestamps": "true", "follow": "true" * follow}
+    async def _read(self, logged: LoggedContainer, follow: bool = False) -> AsyncIterator[tuple[datetime, bytes]]:
+        position = self._positions.setdefault(logged, LogCursor())
+        options = {"container": logged.container, "timestamps": "true", "follow": "true" * follow}
         if position.stamp != NEVER:
             options["sinceTime"] = timestamp(position.stamp.astimezone(UTC))
         elif self._choice.tail is not None:
             options["tailLines"] = str(self._choice.tail)
         is_new = position.unread()
-        async with aclosing(self._place.lines(source.pod, options, None if follow else _IDLE_SECONDS)) as lines:
+        async with aclosing(self._log_source.lines(logged.pod, options, None if follow else _IDLE_SECONDS)) as lines:
             async for line in lines:
                 stamp, raw = split_stamp(line)
                 if is_new(stamp):
                     yield stamp, raw
         self._found_members.add(source.member)  # Also a pod that has printed nothing.
 
-    async def _show(self, source: LoggedContainer, stamp: datetime, raw: bytes) -> None:
-        await self._emit(Line(raw, f"{source.pod}/{source.container}" if self._is_pipeline else source.member))
-        self._positions[source].advance(stamp)
-        self._found_members.add(source.member)
+    async def _show(self, logged: LoggedContainer, stamp: datetime, raw: bytes) -> None:
+        await self._emit(Line(raw, f"{logged.pod}/{logged.container}" if self._is_pipeline else logged.member))
+        self._positions[logged].advance(stamp)
+        self._found_members.add(logged.member)
         self._last_problem = ""
         self.lines_read += 1
 

@@ -9,7 +9,7 @@ from fournos.api import JOBS, Attempt, Cause, Job
 from fournos.sdk.attempt_logs import AttemptLog, Choice, Emit, Line, notice
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
-from fournos.sdk.pods import place_of, whereabouts
+from fournos.sdk.pods import log_source_of, whereabouts
 from fournos.views.jobs import failed_worker
 from hearth.kube.errors import TransientError
 from hearth.kube.informer import NameInformer
@@ -61,8 +61,8 @@ async def _copy_once(hub: Hub, job: Job, choice: Choice, emit: Emit) -> None:
     attempt = launched[-1] if launched else None
     if choice.worker is None and not choice.all_pods and (worker := failed_worker(job, attempt)) is not None:
         await emit(notice(f"This is the launcher's log. Worker {worker} failed: see --worker {worker}."))
-    async with place_of(hub, job, attempt) as place:
-        log = AttemptLog(job, attempt, place, choice, emit)
+    async with log_source_of(hub, job, attempt) as log_source:
+        log = AttemptLog(job, attempt, log_source, choice, emit)
         problem = await log.copy_from_pods()
         if not await log.copy_from_hub() and (problem or not log.was_found):
             raise problem or _nothing(job, attempt)
@@ -118,8 +118,8 @@ class Follower:
         said = ""
         while self._exists():
             try:
-                async with place_of(self._hub, self._job, attempt) as place:
-                    log = AttemptLog(self._job, attempt, place, choice, self._emit)
+                async with log_source_of(self._hub, self._job, attempt) as log_source:
+                    log = AttemptLog(self._job, attempt, log_source, choice, self._emit)
                     await self._copy(log, attempt)
                     return log.was_found
             except TransientError as error:

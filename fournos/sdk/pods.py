@@ -16,8 +16,8 @@ from hearth.objects import Json
 
 
 @dataclass(frozen=True)
-class ServedPlace:
-    """Reads like a Place, through the aggregated API."""
+class ServedLogSource:
+    """Reads like a PodLogSource, through the aggregated API."""
 
     client: Client
     job_path: str
@@ -39,11 +39,11 @@ class ServedPlace:
 
 
 @asynccontextmanager
-async def place_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator[PodLogSource | ServedPlace]:
+async def log_source_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIterator[PodLogSource | ServedLogSource]:
     hub = hub.in_namespace(job.meta.namespace)
     default_team, *_ = await hub.teams()
     path = served_jobs(default_team.namespace).path(job.meta.namespace, job.meta.name)
-    served = ServedPlace(hub.client, path, attempt.uid if attempt else None)
+    served = ServedLogSource(hub.client, path, attempt.uid if attempt else None)
     try:
         await served.tails()
     except (Forbidden, NotFound, TransientError) as error:

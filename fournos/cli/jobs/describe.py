@@ -7,7 +7,7 @@ from fournos.cli.terminal import Columns, say
 from fournos.core.workload import Workload
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
-from fournos.sdk.pods import place_of, whereabouts
+from fournos.sdk.pods import log_source_of, whereabouts
 from fournos.views import first_fault, time_spent
 from fournos.views.cells import Cell, Row, Tone, cell, span
 from fournos.views.jobs import avoided_cluster_rows, job_details, message_lines, pod_rows
@@ -76,8 +76,8 @@ async def _print_pods(hub: Hub, job: Job) -> str | None:
     """Returns what the table leaves out."""
     where = whereabouts(job, job.status.attempt)
     try:
-        async with place_of(hub, job, job.status.attempt) as place:
-            rows, rest = pod_rows(await place.pods())
+        async with log_source_of(hub, job, job.status.attempt) as log_source:
+            rows, rest = pod_rows(await log_source.pods())
     except CommandError as error:
         return f"Not shown: {error}"
     except KubeError as error:

@@ -15,7 +15,7 @@ from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.sdk import logs
 from fournos.sdk.attempt_logs import AttemptLog, Choice
 from fournos.sdk.failure import CommandError
-from fournos.sdk.pods import ServedPlace
+from fournos.sdk.pods import ServedLogSource
 from hearth.kube.errors import NotFound, Unreachable
 from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key
@@ -31,7 +31,7 @@ def line(number):
     return f"2026-01-01T12:00:00.{number:09}Z {number}\n"
 
 
-class Script(ServedPlace):
+class Script(ServedLogSource):
     """Each reading gives some line numbers and then perhaps an error. The pod runs until the last reading."""
 
     def __init__(self, *readings, kept=()):
@@ -50,14 +50,14 @@ class Script(ServedPlace):
         return [Tail(LAUNCHER, container, NOW, line(number * 1000)) for container, number in self.kept]
 
 
-def reader(place, **choice):
+def reader(log_source, **choice):
     shown = []
 
     async def emit(each):
         if not each.notice:
             shown.append(int(each.text) // 1000)
 
-    return AttemptLog(JOB, JOB.status.attempt, place, Choice(**choice), emit), shown
+    return AttemptLog(JOB, JOB.status.attempt, log_source, Choice(**choice), emit), shown
 
 
 async def test_a_follower_outlasts_a_kubelet_that_restarts():
