@@ -47,7 +47,7 @@ class Line:
     """`raw` is as the program wrote it, with its line end. A notice is a line of Fournos's own."""
 
     raw: bytes
-    logged: str = ""
+    source: str = ""
     notice: bool = False
 
     @property
@@ -86,11 +86,11 @@ class AttemptLog:
         streams: dict[LoggedContainer, asyncio.Task[None]] = {}
         try:
             for pause in _pauses():
-                for logged in await self._patiently(self._sources()) or ():
-                    if logged not in streams:
-                        streams[logged] = asyncio.create_task(self._follow(logged))
+                for source in await self._patiently(self._sources()) or ():
+                    if source not in streams:
+                        streams[source] = asyncio.create_task(self._follow(source))
                         if self._is_pipeline:
-                            await streams[logged]
+                            await streams[source]
                 if not self._is_pipeline and len(streams) >= self._gang_size:
                     break
                 await asyncio.sleep(pause)
@@ -116,23 +116,23 @@ class AttemptLog:
         if isinstance(self._log_source, ServedLogSource):
             with suppress(KubeError):
                 kept = await self._log_source.tails()
-        chosen = {logged: tail for tail in kept if self._is_chosen(logged := LoggedContainer(tail.pod, tail.container))}
+        chosen = {source: tail for tail in kept if self._is_chosen(source := LoggedContainer(tail.pod, tail.container))}
         if not self._is_pipeline:
             # One container of each pod: the one that has been read, or else the first that was kept.
-            shown = {logged.pod: logged for logged in reversed([*self._positions, *chosen])}
-            chosen = {logged: tail for logged, tail in chosen.items() if shown[logged.pod] == logged}
-        for logged, tail in chosen.items():
-            self._found_members.add(logged.member)
-            position = self._positions.setdefault(logged, LogCursor())
+            shown = {source.pod: source for source in reversed([*self._positions, *chosen])}
+            chosen = {source: tail for source, tail in chosen.items() if shown[source.pod] == source}
+        for source, tail in chosen.items():
+            self._found_members.add(source.member)
+            position = self._positions.setdefault(source, LogCursor())
             is_new, lines = position.unread(), map(split_stamp, BytesIO(tail.text.encode()))
             unread = [(stamp, raw) for stamp, raw in lines if is_new(stamp)]
             if self._choice.tail is not None and not position.lines:
                 unread = unread[max(len(unread) - self._choice.tail, 0) :]
             if unread:
                 when = timestamp(tail.read_at)
-                await self._emit(notice(f"{logged.pod} cannot be read; this is the end that the hub kept at {when}"))
+                await self._emit(notice(f"{source.pod} cannot be read; this is the end that the hub kept at {when}"))
             for stamp, raw in unread:
-                await self._show(logged, stamp, raw)
+                await self._show(source, stamp, raw)
         return bool(chosen)
 
     async def name_missing_pods(self) -> None:
@@ -158,22 +158,22 @@ class AttemptLog:
             raise CommandError(f"pod {pod} has no container {choice.container}; it has: {listing(names)}")
         return sources.of_gang(pods, choice.container)
 
-    def _is_chosen(self, logged: LoggedContainer) -> bool:
-        is_chosen_pod = self._is_pipeline or self._choice.all_pods or logged.member == self._member
-        return is_chosen_pod and self._choice.container in (None, logged.container)
+    def _is_chosen(self, source: LoggedContainer) -> bool:
+        is_chosen_pod = self._is_pipeline or self._choice.all_pods or source.member == self._member
+        return is_chosen_pod and self._choice.container in (None, source.container)
 
-    async def _follow(self, logged: LoggedContainer) -> None:
+    async def _follow(self, source: LoggedContainer) -> None:
         async def has_ended() -> bool:
             try:
-                async for stamp, raw in self._read(logged, follow=True):
-                    await self._show(logged, stamp, raw)
+                async for stamp, raw in self._read(source, follow=True):
+                    await self._show(source, stamp, raw)
             except Forbidden:
                 raise
             except (NotFound, Refused):
                 pass  # A kubelet that has just restarted does not know its pods yet.
             # A stream also ends when a proxy tires of it, so only the pod tells whether there is more.
-            pods = await self._log_source.pods(name=logged.pod)
-            return not any("running" in sources.states(pod).get(logged.container, {}) for pod in pods)
+            pods = await self._log_source.pods(name=source.pod)
+            return not any("running" in sources.states(pod).get(source.container, {}) for pod in pods)
 
         for pause in _pauses():
             if await self._patiently(has_ended()):
@@ -194,17 +194,17 @@ class AttemptLog:
         return None
 
     async def _concatenate(self, found: list[LoggedContainer], problems: list[CommandError]) -> None:
-        for logged in found:
+        for source in found:
             with self._noting(problems):
-                await self._copy(logged)
+                await self._copy(source)
 
-    async def _copy(self, logged: LoggedContainer) -> None:
+    async def _copy(self, source: LoggedContainer) -> None:
         """The hub drops a reader that pauses for long, as a pager does."""
         while True:
             lines_before = self.lines_read
             try:
-                async for stamp, raw in self._read(logged):
-                    await self._show(logged, stamp, raw)
+                async for stamp, raw in self._read(source):
+                    await self._show(source, stamp, raw)
                 return
             except TransientError:
                 if self.lines_read == lines_before:
@@ -214,12 +214,12 @@ class AttemptLog:
         """By time. One pod is read after another, into files, so that a gang of any size needs one stream."""
         with ExitStack() as stack:
             spools = [stack.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES)) for _ in found]
-            for logged, spool in zip(found, spools, strict=True):
+            for source, spool in zip(found, spools, strict=True):
                 with self._noting(problems):
-                    async for stamp, raw in self._read(logged):
-                        pickle.dump((logged, stamp, raw), spool)
-            for logged, stamp, raw in heapq.merge(*map(_unspooled, spools), key=lambda line: line[1]):
-                await self._show(logged, stamp, raw)
+                    async for stamp, raw in self._read(source):
+                        pickle.dump((source, stamp, raw), spool)
+            for source, stamp, raw in heapq.merge(*map(_unspooled, spools), key=lambda line: line[1]):
+                await self._show(source, stamp, raw)
 
     @contextmanager
     def _noting(self, problems: list[CommandError]) -> Iterator[None]:
@@ -228,25 +228,25 @@ class AttemptLog:
         except KubeError as error:
             problems.append(CommandError(f"{self._where}: {error}"))
 
-    async def _read(self, logged: LoggedContainer, follow: bool = False) -> AsyncIterator[tuple[datetime, bytes]]:
-        position = self._positions.setdefault(logged, LogCursor())
-        options = {"container": logged.container, "timestamps": "true", "follow": "true" * follow}
+    async def _read(self, source: LoggedContainer, follow: bool = False) -> AsyncIterator[tuple[datetime, bytes]]:
+        position = self._positions.setdefault(source, LogCursor())
+        options = {"container": source.container, "timestamps": "true", "follow": "true" * follow}
         if position.stamp != NEVER:
             options["sinceTime"] = timestamp(position.stamp.astimezone(UTC))
         elif self._choice.tail is not None:
             options["tailLines"] = str(self._choice.tail)
         is_new = position.unread()
-        async with aclosing(self._log_source.lines(logged.pod, options, None if follow else _IDLE_SECONDS)) as lines:
+        async with aclosing(self._log_source.lines(source.pod, options, None if follow else _IDLE_SECONDS)) as lines:
             async for line in lines:
                 stamp, raw = split_stamp(line)
                 if is_new(stamp):
                     yield stamp, raw
         self._found_members.add(source.member)  # Also a pod that has printed nothing.
 
-    async def _show(self, logged: LoggedContainer, stamp: datetime, raw: bytes) -> None:
-        await self._emit(Line(raw, f"{logged.pod}/{logged.container}" if self._is_pipeline else logged.member))
-        self._positions[logged].advance(stamp)
-        self._found_members.add(logged.member)
+    async def _show(self, source: LoggedContainer, stamp: datetime, raw: bytes) -> None:
+        await self._emit(Line(raw, f"{source.pod}/{source.container}" if self._is_pipeline else source.member))
+        self._positions[source].advance(stamp)
+        self._found_members.add(source.member)
         self._last_problem = ""
         self.lines_read += 1
 
