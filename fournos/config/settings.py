@@ -30,6 +30,7 @@ class FournosSettings(SharedSettings):
     restart_delay_sec: Seconds = 10
     node_boot_sec: Seconds = 600
     reserve_after_sec: Seconds = 900
+    stalled_after_sec: Seconds = 1800
     default_disruption_limit: int | None = Field(None, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"
@@ -47,6 +48,7 @@ class FournosSettings(SharedSettings):
             node_lost=timedelta(seconds=self.node_lost_after_sec),
             node_boot=timedelta(seconds=self.node_boot_sec),
             reserve=timedelta(seconds=self.reserve_after_sec),
+            stalled=timedelta(seconds=self.stalled_after_sec),
             clock_skew=timedelta(seconds=self.clock_skew_sec),
             kubelet_margin=timedelta(seconds=self.kubelet_margin_sec),
             restart_delay=timedelta(seconds=self.restart_delay_sec),

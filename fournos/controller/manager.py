@@ -28,6 +28,7 @@ from fournos.controller.metrics import FournosMetrics
 from fournos.controller.scheduling.capacity_reporter import CapacityReporter
 from fournos.controller.scheduling.scheduler_cache import SchedulerCache
 from fournos.core.fleet import Fleet
+from fournos.core.observation import Observation
 from fournos.core.scheduling.capacity import Rank
 from fournos.core.workload import Workload
 from hearth.caches import FleetCaches
@@ -59,6 +60,7 @@ class Fournos(Listener):
         recorder: Recorder,
         registry: CollectorRegistry,
         controller_metrics: ControllerMetrics,
+        with_progress: Callable[[Observation], Observation] = lambda seen: seen,
     ) -> None:
         self._fleet, self._caches, self._settings, self._recorder = fleet, caches, settings, recorder
         self._check_launch = check_launch
@@ -69,7 +71,9 @@ class Fournos(Listener):
             caches, node_cache, self._backends, settings.timeouts.reserve, clock, self._wake, self._replan
         )
         self._leases = LeaseRenewer(lease_reader, caches, backends, check_launch, registry, clock)
-        self._dispatcher = Dispatcher(self._wake, check_launch, self._leases.with_lease, before_removal, clock)
+        self._dispatcher = Dispatcher(
+            self._wake, check_launch, self._leases.with_lease, before_removal, with_progress, clock
+        )
         writer, metrics = Writer(caches, settings.kueue_local_queue_name), FournosMetrics(registry, caches)
         counter = GpuSeconds(registry, settings.all_teams, caches.fleet, clock)
         self._accountant = Accountant(

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fournos.api import WORKLOAD_ADMITTED, Cause, Job, JobStatus
+from fournos.api import STALLED, WORKLOAD_ADMITTED, Cause, Job, JobStatus
 from fournos.controller.caches import JobCaches
 from fournos.core.accounting.ledger import charges
 from fournos.core.accounting.losses import FAULT_CAUSES
@@ -98,6 +98,11 @@ class FournosMetrics(Collector):
         for name in {*fleet.clusters, *waits}:
             awaiting.add_metric([name], waits.count(name))
         yield awaiting
+        stalled = GaugeMetricFamily("fournos_jobs_stalled", "Running jobs that make no progress.", labels=["cluster"])
+        stalls = [job.status.cluster for job in self._caches.jobs.values() if job.status.condition(STALLED)]
+        for name in fleet.clusters:
+            stalled.add_metric([name], stalls.count(name))
+        yield stalled
         endings = CounterMetricFamily(
             "fournos_attempts_ended", "Attempts that have ended.", labels=["cluster", "cause"]
         )

@@ -86,6 +86,14 @@ class RunLink:
 
 
 @dataclass(frozen=True, slots=True)
+class Silence:
+    """Every pod's log has been read, and none showed progress for this long."""
+
+    length: timedelta
+    confirmed_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     attempt_uid: str
     cluster: str = ""
@@ -114,6 +122,9 @@ class Observation:
     # The error of a request that is being tried again.
     error: str | None = None
     failing_since: datetime | None = None
+    # The last progress that this leader knows of. There may have been more in the last minute, or in another pod.
+    last_progress_at: datetime | None = None
+    silence: Silence | None = None
     # The condition that mirrors the run for clients.
     condition: str = ""
     link: RunLink | None = None

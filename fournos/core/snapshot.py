@@ -24,6 +24,7 @@ class Timeouts:
     node_lost: timedelta = timedelta(seconds=30)
     node_boot: timedelta = timedelta(seconds=600)
     reserve: timedelta = timedelta(seconds=900)
+    stalled: timedelta = timedelta(seconds=1800)
     clock_skew: timedelta = timedelta(seconds=10)
     # How long past its grace period a deleted pod may have run on a Ready node.
     kubelet_margin: timedelta = timedelta(seconds=60)

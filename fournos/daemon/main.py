@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from fournos.daemon.backends import make_backends, read_resolve_template
 from fournos.daemon.endpoints import serving, serving_logs
 from fournos.logs.archiver import LogArchiver
 from fournos.logs.log_clients import LogClients
+from fournos.logs.progress_watcher import ProgressWatcher
 from fournos.logs.reviews import Reviews
 from hearth.caches import FleetCaches
 from hearth.kube import errors, kubeconfig
@@ -168,7 +170,14 @@ class Daemon:
             connect,
             self._resolve_template,
         )
-        fournos = Fournos(
+        progress = ProgressWatcher(
+            caches.jobs,
+            places,
+            settings.fournos.timeouts.stalled,
+            lambda job: fournos.job_changed(job),
+            partial(datetime.now, UTC),
+        )
+        fournos: Fournos = Fournos(
             fleet,
             caches,
             node_cache,
@@ -180,6 +189,7 @@ class Daemon:
             recorder,
             registry,
             controllers,
+            progress.with_progress,
         )
         queue_name = settings.hearth.kueue_cluster_queue_name
         slots = SlotMigration(fleet, caches, queue_name, controllers, uses_cohort=settings.fournos.uses_cohort)
@@ -194,7 +204,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, keeper, fournos, slots):
+                    for loop in (recorder, node_cache, hearth, keeper, progress, fournos, slots):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

@@ -5,7 +5,18 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Attempt, Cause, Job, JobSpec, JobStatus, Phase, Role
+from fournos.api import (
+    RECURRING_PARENT_LABEL,
+    STALLED,
+    SWEEP_LABEL,
+    Attempt,
+    Cause,
+    Job,
+    JobSpec,
+    JobStatus,
+    Phase,
+    Role,
+)
 from fournos.core.accounting.losses import CRASHES
 from fournos.core.observation import Member, State
 from fournos.core.pods.pod_status import member
@@ -32,6 +43,10 @@ def phase_cell(phase: Phase | None) -> Cell:
     return cell(phase, _PHASE_TONES.get(phase, Tone.WARNING)) if phase else cell(None)
 
 
+def _state_cell(status: JobStatus) -> Cell:
+    return cell(STALLED, Tone.WARNING) if status.condition(STALLED) else phase_cell(status.phase)
+
+
 def job_row(job: Job | Unreadable, now: datetime) -> Row:
     if isinstance(job, Unreadable):
         blank = job_row(Job(job.meta, JobSpec(), JobStatus(message=job.reason)), now)
@@ -40,7 +55,7 @@ def job_row(job: Job | Unreadable, now: datetime) -> Row:
     return {
         "NAME": cell(job.meta.name),
         "OWNER": cell(job.spec.owner, most=SHORT),
-        "PHASE": phase_cell(status.phase),
+        "PHASE": _state_cell(status),
         "GPUS": cell("lock" if job.traits.locks else gpus and f"{gpus.gpu_count}x{gpus.gpu_type}", most=SHORT),
         "PIN": cell(job.spec.cluster, most=SHORT),
         "CLUSTER": cell(status.cluster, Tone.MOVED if status.redirected_from else Tone.PLAIN, SHORT),
@@ -73,7 +88,7 @@ def job_details(job: Job) -> Row:
         "Title": spec.display_name,
         "Owner": spec.owner,
         "Sweep": job.meta.labels.get(SWEEP_LABEL),
-        "Phase": phase_cell(status.phase),
+        "Phase": _state_cell(status),
         "Runs": job.traits.summary,
         "Starts": spec.scheduled_start_time and timestamp(spec.scheduled_start_time),
         "Lock ends": spec.lock_until and timestamp(spec.lock_until),

@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: "{{ $value }} jobs are stranded on {{ $labels.cluster }}."
           description: They wait for a quarantined cluster or run on a lost one. Each job's message says why it stays.
+      - alert: FournosJobsStalled
+        expr: max by (namespace, cluster) (fournos_jobs_stalled{job="fournos"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs on {{ $labels.cluster }} make no progress."
+          description: They keep their GPUs. `fournos jobs` shows them as Stalled, and since when they have been silent.
       - alert: FournosJobStuckStopping
         # On a cluster that does not answer, no stop can be confirmed, and the quarantine has raised its own alert.
         expr: >-

@@ -128,7 +128,7 @@ def _container(gang: Gang, node: int, container: Json, mounts: list[Json], has_g
 def _environment(gang: Gang, node: int, own: list[Json], has_gpus: bool) -> list[Json]:
     """Ours come first, so that the template's can refer to them. It may override all but the gang's identity."""
     request = gang.request
-    defaults = frameworks.environment(gang, node) | dict(request.env)
+    defaults = frameworks.environment(gang, node) | _prompt_output(gang.run.hang_timeout_seconds) | dict(request.env)
     if gang.run.set_python_path:
         defaults["PYTHONPATH"] = ":".join(filter(None, (request.env.get("PYTHONPATH"), f"{HOME}/python")))
     if not has_gpus:
@@ -160,6 +160,13 @@ def _environment(gang: Gang, node: int, own: list[Json], has_gpus: bool) -> list
         theirs["PYTHONPATH"] = {"value": f"{path}:{HOME}/python"}
     ours = {name: source for name, source in (_literals(defaults) | identity).items() if name not in theirs}
     return [{"name": name} | source for name, source in (ours | theirs).items()]
+
+
+def _prompt_output(hang_timeout: int | None) -> dict[str, str]:
+    """A runtime logs only whole lines. A bar of tqdm's that is not at the top begins one with each update."""
+    if hang_timeout is None:
+        return {}
+    return {"PYTHONUNBUFFERED": "1", "TQDM_POSITION": "1", "TQDM_MININTERVAL": str(min(10, hang_timeout / 10))}
 
 
 def _literals(values: dict[str, str]) -> dict[str, Json]:

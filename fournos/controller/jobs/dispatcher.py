@@ -64,6 +64,7 @@ class Dispatcher:
         on_refusal: Callable[[str, str], None],
         with_lease: Callable[[Request], Awaitable[Request]],
         before_removal: Callable[[str], Awaitable[None]],
+        with_progress: Callable[[Observation], Observation],
         clock: Callable[[], datetime],
     ) -> None:
         """`on_refusal` is told of a cluster that did not take an object, and of the job's namespace.
@@ -71,6 +72,7 @@ class Dispatcher:
         `before_removal` is awaited with the UID of an attempt whose pods are about to be deleted.
         """
         self._before_removal = before_removal
+        self._with_progress = with_progress
         self._wake = wake
         self._on_refusal = on_refusal
         self._with_lease = with_lease
@@ -83,7 +85,7 @@ class Dispatcher:
         await self._tasks.run()
 
     def observe(self, backend: Backend, request: Request) -> Observation:
-        seen, operations = backend.observe(request), self._operations.get(request.job, {})
+        seen, operations = self._with_progress(backend.observe(request)), self._operations.get(request.job, {})
         write, read = (operations.get((request.attempt_uid, lane)) or Operation() for lane in (Lane.WRITE, Lane.READ))
         return replace(
             seen,

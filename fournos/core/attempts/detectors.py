@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fournos.api import Action, Cause
 from fournos.core import startup
-from fournos.core.attempts import cannot_start, failure_policy, lost_members
+from fournos.core.attempts import cannot_start, failure_policy, hangs, lost_members
 from fournos.core.failover import fence, node_loss, proof
 from fournos.core.observation import Failure
 from fournos.core.snapshot import Snapshot
@@ -67,4 +67,5 @@ DETECTORS = (
     Detector(cannot_start.blocked, cannot_start.give_up_time),
     Detector(cannot_start.timed_out, startup.deadline),
     Detector(_termination_notice),
+    Detector(hangs.hung),
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from fournos.api import FINALIZER, WORKLOAD_ADMITTED, Cause, JobStatus, NextAction, Phase, Shutdown
+from fournos.api import FINALIZER, STALLED, WORKLOAD_ADMITTED, Cause, JobStatus, NextAction, Phase, Shutdown
 from fournos.core.effects import DeleteWorkload, SetFinalizer, Stop, StopMode, WorkloadEffect
 from fournos.core.failover import fence, redirect
 from fournos.core.observation import Member, State
@@ -39,7 +39,10 @@ def record(s: Snapshot, ending: NextAction, cause: Cause, reason: str) -> JobSta
     attempt = replace(s.attempt, ending=ending, ending_at=s.attempt.ending_at or s.stamp, cause=cause, reason=headline)
     if not attempt.launched_at:
         attempt = replace(attempt, finished_at=s.stamp, abandoned=True)
-    return replace(s.status, attempt=replace(attempt, blocked_since=None, succeeded_workers=None))
+    if not attempt.last_progress_at and (progress := s.observation.last_progress_at):
+        attempt = replace(attempt, last_progress_at=progress.replace(microsecond=0))
+    attempt = replace(attempt, blocked_since=None, succeeded_workers=None)
+    return replace(s.status.without_condition(STALLED), attempt=attempt)
 
 
 def begin(s: Snapshot, ending: NextAction, cause: Cause, reason: str) -> Decision:

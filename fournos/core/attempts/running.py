@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from fournos.api import FINALIZER, Attempt, Cause, NextAction, Phase, WorkerCount
 from fournos.core import startup
-from fournos.core.attempts import cannot_start, crashes, detectors, drain, ending, failure_policy, launch
+from fournos.core.attempts import cannot_start, crashes, detectors, drain, ending, failure_policy, hangs, launch
 from fournos.core.effects import Effect, Inspect, Launch, ReadLogs, SetFinalizer, SetPodsReady, StopSidecars
 from fournos.core.failover import node_loss, redirect
 from fournos.core.observation import Failure, Member, State
@@ -40,7 +40,8 @@ def follow(s: Snapshot) -> Decision:
 
     s = s.with_attempt(_updated(s))
     s = s.with_attempt(drain.noted(s))
-    return replace(_progress(s), requeue_at=next_of(s.now, relocation, _next_inspection(s), *detectors.due_times(s)))
+    decision = hangs.with_stall(s, _progress(s))
+    return replace(decision, requeue_at=next_of(s.now, relocation, _next_inspection(s), *detectors.due_times(s)))
 
 
 def _fail(s: Snapshot, failure: Failure) -> Decision:

@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import re2  # type: ignore[import-untyped]
-
-from fournos.api import Run
+from fournos.api import Run, patterns
 from fournos.core.diagnosis.first_fault import LogSummary, scan
 
 # torchrun's summary and C++ frames can put hundreds of lines after the telling one.
@@ -45,5 +43,5 @@ def summarize(lines: Sequence[tuple[datetime, str]], run: Run) -> LogEnd:
 
 
 def _last_match(pattern: str, lines: Sequence[tuple[datetime, str]]) -> tuple[datetime, str] | None:
-    search = re2.compile(pattern).search
-    return next((line for line in reversed(lines) if search(line[1])), None)
+    index = patterns.last_match(pattern, [text.encode(errors="replace") for _, text in lines])
+    return None if index is None else lines[index]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fournos.api import SWEEP_LABEL, Job, JobSpec, Role, Run, cron, durations
+from fournos.api import SWEEP_LABEL, Job, JobSpec, Role, Run, cron, durations, patterns
 from fournos.api.limits import MAX_DEPTH, MAX_NUMBER, MAX_SPEC_BYTES
 from fournos.core.fleet import Fleet, QueueConfig
 from fournos.core.pods import guard, patches, pod_specs, templates
@@ -201,6 +201,10 @@ def _run_mistakes(spec: JobSpec, run: Run) -> Iterator[str]:
     for field, seconds in run.pod_values("activeDeadlineSeconds"):
         if type(seconds) is not int or not 0 < seconds <= MAX_NUMBER:
             yield f"activeDeadlineSeconds in {field} must be a whole number from 1 to {MAX_NUMBER}"
+    rules = {f"run.failureRules[{index}].logPattern": rule.log_pattern for index, rule in enumerate(run.failure_rules)}
+    for field, pattern in ({"run.progressPattern": run.progress_pattern} | rules).items():
+        if why := pattern and patterns.why_invalid(pattern):
+            yield f"{field} is no RE2 pattern: {why}"
     known = patches.container_names(*run.templates.values())
     for field, patch in run.patches.items():
         yield from patches.override_mistakes(field, patch, known)
