@@ -6,7 +6,20 @@ import sys
 import time
 import traceback
 
-from benchmarks import failures, fence, fit, followers, handover, nodes, page, placement, queueing, reaction, teams
+from benchmarks import (
+    crashes,
+    failures,
+    fence,
+    fit,
+    followers,
+    handover,
+    nodes,
+    page,
+    placement,
+    queueing,
+    reaction,
+    teams,
+)
 from benchmarks.rig import rig
 from fournos.daemon.main import collect_garbage_rarely
 
@@ -17,6 +30,7 @@ PARTS = {
         reaction.reactions,
         reaction.probes,
         failures.failures,
+        crashes.crashes,
         fence.fence,
         fence.renewals,
         nodes.heartbeats,

@@ -6,6 +6,7 @@ import pytest
 
 from tests.e2e import host, images, node
 from tests.e2e.cluster import contained, eventually
+from tests.e2e.fleet import two_clusters
 from tests.e2e.jobs import HUB_NS, Jobs
 
 # Not the image's own, and in no passwd file.
@@ -49,3 +50,22 @@ def jobs(hub):
     print(log[-5000:])
     hub.kubectl("delete", "fournosjobs", "--all", "--timeout=120s")
     assert "Traceback" not in log
+
+
+@pytest.fixture(scope="module")
+def clusters(tmp_path_factory):
+    host.prepare()
+    with two_clusters(tmp_path_factory.mktemp("fleet")) as fleet:
+        fleet.shared.chmod(0o777)
+        yield fleet
+
+
+@pytest.fixture
+def fleet(clusters):
+    clusters.reset()
+    yield clusters
+    # Shown when a test fails.
+    print(clusters.hub.kubectl("get", "fournosjobs", "--output=jsonpath={.items[*].status}"))
+    print(clusters.log.read_text()[-5000:])
+    clusters.hub.kubectl("delete", "fournosjobs", "--all", "--timeout=180s")
+    assert "Traceback" not in clusters.log.read_text()

@@ -8,9 +8,8 @@ from itertools import groupby, pairwise
 
 import pytest
 
-from tests.e2e import host, node, slow_registry
+from tests.e2e import node, slow_registry
 from tests.e2e.cluster import eventually
-from tests.e2e.fleet import two_clusters
 from tests.e2e.jobs import TARGET_NS, Jobs, container, example
 
 LEASE, GRACE = 30, 5
@@ -20,25 +19,6 @@ trap '' TERM
 while true; do echo "$FOURNOS_ATTEMPT $FOURNOS_CLUSTER" >> /checkpoints/$FOURNOS_JOB_NAME; sleep 0.1; done &
 wait
 """
-
-
-@pytest.fixture(scope="module")
-def clusters(tmp_path_factory):
-    host.prepare()
-    with two_clusters(tmp_path_factory.mktemp("fleet")) as fleet:
-        fleet.shared.chmod(0o777)
-        yield fleet
-
-
-@pytest.fixture
-def fleet(clusters):
-    clusters.reset()
-    yield clusters
-    # Shown when a test fails.
-    print(clusters.hub.kubectl("get", "fournosjobs", "--output=jsonpath={.items[*].status}"))
-    print(clusters.log.read_text()[-5000:])
-    clusters.hub.kubectl("delete", "fournosjobs", "--all", "--timeout=180s")
-    assert "Traceback" not in clusters.log.read_text()
 
 
 def on_east(name, script=None, *, fence=None, **pod_spec):
