@@ -18,8 +18,8 @@ from fournos.core import feasibility
 from fournos.core.failover import redirect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.queueing import exclusions, permissions, validation
-from fournos.core.scheduling.capacity import ClusterCapacity, Nodes
-from fournos.core.snapshot import Snapshot
+from fournos.core.scheduling.capacity import Nodes
+from fournos.core.snapshot import JobInFleet
 from hearth.inventory.nodes import Node, NodeParser
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, KubeError
@@ -66,20 +66,22 @@ class Reviewer:
             return Review(f"would fail: {absence}")
         if job.traits.locks or job.spec.clusterless:
             return Review()
-        snapshot = Snapshot(job, datetime.now(UTC), "", fleet)
-        variants = feasibility.with_each_type(snapshot)
-        answers = await asyncio.gather(*(self._ask(s, each) for s in variants for each in exclusions.candidates(s)))
+        as_given = JobInFleet(job=job, now=datetime.now(UTC), fleet=fleet, nodes={}, timeouts=None)
+        variants = feasibility.with_each_type(as_given)
+        answers = await asyncio.gather(
+            *(self._ask(s, each) for s in variants for each in exclusions.candidate_clusters(s))
+        )
         if not answers and job.traits.gpus:
             return Review(warnings=(f"would wait until quota grows: none holds {job.spec.hardware}",))
         pin = fleet.cluster(job.spec.cluster)
-        if job.spec.cluster and all(each.refusal for each in answers) and not redirect.why_it_stays(snapshot, pin):
-            others = redirect.destinations(snapshot, pin)
+        if job.spec.cluster and all(each.refusal for each in answers) and not redirect.why_it_stays(as_given, pin):
+            others = redirect.destinations(as_given, pin)
             answers += await asyncio.gather(
                 *(self._ask(s, each) for s in variants for each in others if _could_hold(s, each))
             )
         return _summary(answers, may_grow=fleet.queue.discovering)
 
-    async def _ask(self, s: Snapshot, cluster: ClusterView) -> _Answer:
+    async def _ask(self, s: JobInFleet, cluster: ClusterView) -> _Answer:
         if s.traits.pods is None:
             return _fit(s, cluster)
         if not cluster.answers:
@@ -90,14 +92,12 @@ class Reviewer:
                     return _Answer(cluster.name, refusal)
                 with suppress(Forbidden):
                     nodes = dict(self.cached_nodes(cluster.name) or await list_nodes(target))
-                    s = replace(
-                        s, rooms={cluster.name: ClusterCapacity(Nodes(nodes, frozenset(cluster.avoided_nodes)))}
-                    )
+                    s = replace(s, nodes={cluster.name: Nodes(nodes, frozenset(cluster.avoided_nodes))})
         except (KubeError, TimeoutError) as error:
             return replace(_fit(s, cluster), unchecked_because=str(error) or "no answer in time")
         return _fit(s, cluster)
 
-    async def _try_out(self, s: Snapshot, cluster: ClusterView, target: Client) -> str | None:
+    async def _try_out(self, s: JobInFleet, cluster: ClusterView, target: Client) -> str | None:
         assert s.traits.pods
         team, request = s.fleet.queue.team, Request.of(s.job, Attempt(str(uuid.uuid4()), cluster=cluster.name), cluster)
         namespace = self.settings.target_namespace_of(team)
@@ -117,13 +117,13 @@ async def tekton_problem(hub: Client) -> str | None:
     return f"Tekton is not installed: the hub does not serve {PIPELINE_RUNS.api_version}; install Tekton Pipelines"
 
 
-def _could_hold(s: Snapshot, cluster: ClusterView) -> bool:
+def _could_hold(s: JobInFleet, cluster: ClusterView) -> bool:
     return s.traits.gpus is not None and cluster.could_ever_hold({s.gpu_resource: s.traits.gpus.gpu_count})
 
 
-def _fit(s: Snapshot, cluster: ClusterView) -> _Answer:
-    why, room, pods = feasibility.why_never(s, cluster), s.rooms.get(cluster.name), feasibility.pods_on(s, cluster)
-    fit_error = room.nodes.fit_error(pods) if room and pods else None
+def _fit(s: JobInFleet, cluster: ClusterView) -> _Answer:
+    why, nodes, pods = feasibility.why_never(s, cluster), s.nodes.get(cluster.name), feasibility.pods_on(s, cluster)
+    fit_error = nodes.fit_error(pods) if nodes and pods else None
     if fit_error and fit_error.is_outage:
         return _Answer(cluster.name, delay=why)
     return _Answer(cluster.name, why)

@@ -9,7 +9,7 @@ from typing import Any
 from fournos.api import JOBS, Job
 from fournos.config.settings import FournosSettings
 from fournos.controller.reservations import Reservations
-from fournos.core.accounting.usage import FreeQuota, GpuUsage
+from fournos.core.accounting.usage import GpuUsage
 from fournos.core.fleet import Fleet, build_fleet
 from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Workload
@@ -34,8 +34,6 @@ class JobCaches:
         self.workloads = InformerGroup(hub, WORKLOADS, Workload.of, namespaces)
         self.local_queues = InformerGroup(hub, LOCAL_QUEUES, LocalQueue.of, namespaces)
         self.priorities: NameInformer[int] = NameInformer(hub, PRIORITY_CLASSES, lambda obj: obj["value"])
-        # For each cluster that is taken whole, the Workload that has it.
-        self.holders: dict[str, Key] = {}
         # The runs that a schedule is still creating.
         self.starting_runs: set[Key] = set()
         self.fleet_read_at: datetime | None = None
@@ -47,12 +45,11 @@ class JobCaches:
         self._reservations = Reservations(settings.all_teams)
         self._read_handlers: list[Callable[[], Awaitable[None]]] = []
         self.usage = GpuUsage(settings.gpu_resource_prefix)
-        self.free_quota = FreeQuota(self.usage, self.fleet)
+        self._free_quota: Mapping[tuple[str, str], float] | None = None
         self._suspicions = SuspicionIndex(settings.team_of)
         self.jobs.on_change(self._track_suspicions)
         self.jobs.on_change(self._track_starting_run)
-        self.workloads.on_change(self.usage.update)
-        self.workloads.on_change(self._track_holder)
+        self.workloads.on_change(self._count_usage)
         self.workloads.on_change(self._reservations.update)
         self._fleet_informers: list[BaseInformer[Any, Any]] = [
             fleet.clusters,
@@ -97,13 +94,20 @@ class JobCaches:
     def fleet(self, namespace: str | None = None) -> Fleet:
         """As that team sees it; by default, without any team's limits. Built once for any number of changes."""
         if self._outdated:
-            before, self._outdated = self._fleets, False
+            before, self._outdated, self._free_quota = self._fleets, False, None
             clusters = self._clusters_with_suspects()
             self._fleets = {team.namespace: self._build_fleet(team, clusters) for team in self._settings.all_teams}
             for each, new in self._fleets.items():
                 for handler in self._fleet_handlers[each] if before[each] != new else ():
                     handler(before[each], new)
         return self._fleets[namespace or self._settings.workload_namespace]
+
+    @property
+    def free_quota(self) -> Mapping[tuple[str, str], float]:
+        fleet = self.fleet()
+        if self._free_quota is None:
+            self._free_quota = self.usage.free_quota(fleet)
+        return self._free_quota
 
     def shares(self) -> Shares:
         return self._reservations.shares(self.fleet())
@@ -120,6 +124,11 @@ class JobCaches:
                     self.fleet_read_at = datetime.now(UTC)
         except TimeoutError:
             raise Unreachable("the hub did not list its clusters and queues in time") from None
+
+    def _count_usage(self, key: Key, old: Workload | None, new: Workload | None) -> None:
+        self.usage.update(key, old, new)
+        if any(each and each.flavor for each in (old, new)):
+            self._free_quota = None
 
     def _track_starting_run(self, key: Key, old: Job | None, new: Job | None) -> None:
         if old and old.status.starting_run:
@@ -157,9 +166,3 @@ class JobCaches:
             cohorts=self._sources.cohorts,
             team=team,
         )
-
-    def _track_holder(self, key: Key, old: Workload | None, new: Workload | None) -> None:
-        if old and self.holders.get(old.flavor) == key:
-            del self.holders[old.flavor]
-        if new and new.holds_cluster:
-            self.holders[new.flavor] = key

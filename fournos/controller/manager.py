@@ -103,7 +103,7 @@ class Fournos(Listener):
         self._recoveries = Controller("sweeps", self._recovery_gate.reconcile, controller_metrics, max_backoff=2)
         self._nominations = Controller("invitations", self._plan, controller_metrics)
         self._node_changes = Controller("nodes", self._after_node_changes, controller_metrics)
-        self._room_reports = Controller(
+        self._capacity_reports = Controller(
             "room", CapacityReporter(fleet.clusters, caches, self._scheduler_cache).reconcile, controller_metrics
         )
         self._orphans = Controller("orphans", collector.reconcile, controller_metrics)
@@ -133,7 +133,7 @@ class Fournos(Listener):
             self._sweep_ends.start()
             self._node_cache.on_change(self._node_changed)
             self._node_cache.on_use_change(self.use_changed)
-            self._scheduler_cache.on_use_change(self._report_room)
+            self._scheduler_cache.on_use_change(self._report_capacity)
             self._fleet.clusters.on_change(self._check_recoveries, replay=True)
             self._wake_in_turn({*caches.jobs, *caches.workloads})
             self._orphans.queue.add_after("orphans", self._settings.gc_interval_sec)
@@ -142,7 +142,7 @@ class Fournos(Listener):
                 self._recoveries,
                 self._nominations,
                 self._node_changes,
-                self._room_reports,
+                self._capacity_reports,
                 self._orphans,
                 self._accountant.controller,
                 self._sweep_turns.controller,
@@ -178,8 +178,8 @@ class Fournos(Listener):
         self._indexes[key.namespace].update(key, self._caches.jobs.get(key), self._caches.fleet(key.namespace))
         return await self._reconciler.reconcile(key)
 
-    def _report_room(self, cluster: str) -> None:
-        self._room_reports.queue.add_after(cluster, SETTLING_SECONDS)
+    def _report_capacity(self, cluster: str) -> None:
+        self._capacity_reports.queue.add_after(cluster, SETTLING_SECONDS)
 
     def _replan(self) -> None:
         self._nominations.queue.add_after("fleet", PLANNING_PAUSE_SECONDS)
@@ -196,7 +196,7 @@ class Fournos(Listener):
     def _wake_concerned(self, index: JobIndex, old: Fleet, new: Fleet) -> None:
         self._wake_in_turn(index.of_change(old, new))
         for cluster in new.clusters if old.queue.problem != new.queue.problem else ():
-            self._report_room(cluster)
+            self._report_capacity(cluster)
 
     def _wake_team(self, namespace: str) -> None:
         """Its jobs were left alone while they could not be listed."""
@@ -240,10 +240,10 @@ class Fournos(Listener):
         if (old and old.flavor) != (new and new.flavor):
             self._replan()
             for cluster in filter(None, (each.flavor for each in (old, new) if each)):
-                self._report_room(cluster)
+                self._report_capacity(cluster)
             if self._settings.uses_cohort:
                 self._scheduler_cache.shares_changed()
-                self._wake_in_turn(self._scheduler_cache.keepers)  # Their team may have reached its limit.
+                self._wake_in_turn(self._scheduler_cache.reserving_jobs)  # Their team may have reached its limit.
         held = [workload.held_cluster if workload else None for workload in (old, new)]
         for cluster in filter(None, held) if held[0] != held[1] else ():
             self._wake_around(cluster)

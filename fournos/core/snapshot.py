@@ -1,14 +1,15 @@
 """What goes into a decision, and what comes out."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Self
 
 from fournos.api import CLUSTERLESS, Attempt, AvoidedCluster, Job, JobSpec, JobStatus, JobTraits
 from fournos.core.effects import Effect
 from fournos.core.fleet import ClusterView, Fleet
 from fournos.core.observation import Observation, Resolution
-from fournos.core.scheduling.capacity import ClusterCapacity, Pods, Rank
+from fournos.core.scheduling.capacity import ClusterCapacity, Nodes, Rank
 from fournos.core.scheduling.nominations import Nomination, PendingJob
 from fournos.core.scheduling.shares import Shares
 from fournos.core.workload import Workload, rank_of
@@ -33,52 +34,17 @@ class Timeouts:
     default_disruption_limit: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInFleet:
+    """All that it takes to tell where a job could run. The CLI and the page can know this much without the daemon."""
+
     job: Job
     now: datetime
-    fresh_uid: str
     fleet: Fleet
-    # Whichever Workload has the job's name. It may be somebody else's.
-    workload: Workload | None = None
-    # For each cluster that is taken whole, the job that has it.
-    holders: Mapping[str, Key] = field(default_factory=dict)
-    # Always of the attempt in the job's status.
-    observation: Observation = Observation("", reachable=False)
-    # What other attempts under this name have left.
-    leftovers: tuple[Observation, ...] = ()
-    resolution: Resolution | None = None
-    # What a cluster was found to lack once that avoidance had run out. None if nothing, or if it did not tell.
-    missing: Mapping[AvoidedCluster, str | None] = field(default_factory=dict)
-    # Why the hub did not take our last write for this job.
-    write_error: str | None = None
-    # When the fleet was last read from the hub and not from a cache.
-    fleet_read_at: datetime | None = None
-    timeouts: Timeouts = Timeouts()
-    # Tells this process from every other leader, earlier or later.
-    daemon_id: str = ""
     # For each cluster whose nodes are known.
-    rooms: Mapping[str, ClusterCapacity] = field(default_factory=dict)
-    # By cluster and GPU type: the quota that no Workload has reserved.
-    free_quota: Mapping[tuple[str, str], float] = field(default_factory=dict)
-    shares: Shares = field(default_factory=Shares)
-    nomination: Nomination | None = None
-    # All the jobs that wait for GPUs.
-    pending_jobs: Collection[PendingJob] = ()
-    # Its turn in its sweep has come.
-    is_next_in_sweep: bool = False
-    # When the last job of its sweep ended, once all have.
-    sweep_ended_at: datetime | None = None
-    # Some of its GPU time is not in the ledger yet.
-    awaits_booking: bool = False
-    # For a job with a schedule: the run that it is starting has been created.
-    run_exists: bool = False
-    # For a job with a schedule: how many of its runs have not ended.
-    open_runs: int = 0
-    # For a run: its schedule has not yet stored that it exists.
-    awaits_schedule: bool = False
-    # Most clusters get the same pods, so each variant is worked out once in a pass.
-    pods_by_variant: dict[object, Pods] = field(default_factory=dict, compare=False)
+    nodes: Mapping[str, Nodes]
+    # Only the daemon knows its settings.
+    timeouts: Timeouts | None
 
     @property
     def spec(self) -> JobSpec:
@@ -93,6 +59,75 @@ class Snapshot:
         return self.job.status
 
     @property
+    def gpu_resource(self) -> str:
+        """The name of its GPUs in quota."""
+        return self.fleet.queue.gpu_prefix + (self.traits.gpus.gpu_type if self.traits.gpus else "")
+
+    @property
+    def cluster(self) -> ClusterView:
+        """Where the job was admitted."""
+        cluster = self.status.cluster or ""
+        return ClusterView(cluster) if cluster == CLUSTERLESS else self.fleet.cluster(cluster)
+
+    def name_of(self, other: Key) -> str:
+        """For a message. The names of a team's jobs are not for other teams to read."""
+        return other.name if other.namespace == self.job.meta.namespace else f"a job in namespace {other.namespace}"
+
+    def with_status(self, status: JobStatus) -> Self:
+        return self if status == self.status else replace(self, job=replace(self.job, status=status))
+
+    @property
+    def default_disruption_limit(self) -> int | None:
+        """The daemon stores its setting in the attempt, for those who do not know it."""
+        source = self.timeouts or self.status.attempt
+        return source.default_disruption_limit if source else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot(JobInFleet):
+    """All that the daemon knows for one pass over one job. Nothing in it changes when a cache does."""
+
+    timeouts: Timeouts
+    fresh_uid: str
+    # Whichever Workload has the job's name. It may be somebody else's.
+    workload: Workload | None
+    # For each cluster that is taken whole, the job that has it.
+    holders: Mapping[str, Key]
+    # Always of the attempt in the job's status.
+    observation: Observation
+    # What other attempts under this name have left.
+    leftovers: tuple[Observation, ...]
+    resolution: Resolution | None
+    # What a cluster was found to lack once that avoidance had run out. None if nothing, or if it did not tell.
+    missing: Mapping[AvoidedCluster, str | None]
+    # Why the hub did not take our last write for this job.
+    write_error: str | None
+    # When the fleet was last read from the hub and not from a cache.
+    fleet_read_at: datetime | None
+    # Tells this process from every other leader, earlier or later.
+    daemon_id: str
+    # For each cluster whose nodes and pods are known. This and `free_quota` are empty unless the job queues for GPUs.
+    capacities: Mapping[str, ClusterCapacity]
+    # By cluster and GPU type: the quota that no Workload has reserved.
+    free_quota: Mapping[tuple[str, str], float]
+    shares: Shares
+    nomination: Nomination | None
+    # All the jobs that wait for GPUs. Empty unless Kueue has just reserved quota for this one.
+    pending_jobs: Collection[PendingJob]
+    # Its turn in its sweep has come.
+    is_next_in_sweep: bool
+    # When the last job of its sweep ended, once all have.
+    sweep_ended_at: datetime | None
+    # Some of its GPU time is not in the ledger yet.
+    awaits_booking: bool
+    # For a job with a schedule: the run that it is starting has been created.
+    run_exists: bool
+    # For a job with a schedule: how many of its runs have not ended.
+    open_runs: int
+    # For a run: its schedule has not yet stored that it exists.
+    awaits_schedule: bool
+
+    @property
     def attempt(self) -> Attempt:
         assert self.status.attempt, "only the policies of an attempt ask for it"
         return self.status.attempt
@@ -102,28 +137,16 @@ class Snapshot:
         return rank_of(self.job, self.fleet.queue)
 
     @property
-    def gpu_resource(self) -> str:
-        """The name of its GPUs in quota."""
-        return self.fleet.queue.gpu_prefix + (self.traits.gpus.gpu_type if self.traits.gpus else "")
-
-    @property
     def is_called_off(self) -> bool:
         return self.job.meta.deleting or self.spec.shutdown is not None
 
-    def before_admission(self, room: ClusterCapacity) -> ClusterCapacity:
-        """The room as it was when the job was let in: without its pods, and without its part of its team's share."""
-        room, workload = room.without(self.job.meta.key), self.own_workload
-        if not (workload and workload.flavor and room.keeper):
-            return room
+    def before_admission(self, capacity: ClusterCapacity) -> ClusterCapacity:
+        """As it was before the job was admitted: without its pods, and without its part of its team's share."""
+        capacity, workload = capacity.without(self.job.meta.key), self.own_workload
+        if not (workload and workload.flavor and capacity.reservation):
+            return capacity
         shares = self.shares.minus(self.job.meta.namespace, workload.flavor, workload.demand.requests)
-        return replace(room, shares=shares.current)
-
-    def name_of(self, other: Key) -> str:
-        """For a message. The names of a team's jobs are not for other teams to read."""
-        return other.name if other.namespace == self.job.meta.namespace else f"a job in namespace {other.namespace}"
-
-    def with_status(self, status: JobStatus) -> "Snapshot":
-        return self if status == self.status else replace(self, job=replace(self.job, status=status))
+        return replace(capacity, shares=shares.current)
 
     def with_attempt(self, attempt: Attempt) -> "Snapshot":
         return self.with_status(replace(self.status, attempt=attempt))
@@ -136,12 +159,6 @@ class Snapshot:
     @property
     def own_workload(self) -> Workload | None:
         return self.workload if self.workload and self.job.meta.uid in self.workload.meta.owners else None
-
-    @property
-    def cluster(self) -> ClusterView:
-        """Where the job was admitted."""
-        cluster = self.status.cluster or ""
-        return ClusterView(cluster) if cluster == CLUSTERLESS else self.fleet.cluster(cluster)
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,7 +91,5 @@ def _lock(cluster: Cluster, usage: GpuUsage | None, now: datetime) -> str | None
         return f"{status.lock_owner or cluster.spec.owner}{left}"
     if cluster.lock_waits:
         return f"{cluster.spec.owner} (waiting)"
-    holder, team = (
-        (usage.holder(cluster.meta.name), usage.allocation_team(cluster.meta.name)) if usage else (None, None)
-    )
+    holder, team = (usage.holder(cluster.meta.name), usage.holding_team(cluster.meta.name)) if usage else (None, None)
     return f"job/{holder}" if holder else team and f"team/{team}"

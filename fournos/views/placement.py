@@ -5,22 +5,22 @@ from datetime import datetime
 from fournos.api import Job
 from fournos.core import feasibility
 from fournos.core.accounting.usage import GpuUsage
-from fournos.core.failover import redirect
 from fournos.core.fleet import ClusterView, Fleet
-from fournos.core.snapshot import Snapshot
+from fournos.core.queueing import waiting
+from fournos.core.snapshot import JobInFleet
 from fournos.core.workload import demand_of
 from fournos.views.cells import SHORT, Row, cell
 
 
 def cluster_rows(job: Job, fleet: Fleet, usage: GpuUsage, now: datetime) -> list[Row]:
-    s = Snapshot(job, now, "", fleet)
+    s = JobInFleet(job=job, now=now, fleet=fleet, nodes={}, timeouts=None)
     return [
         {"CLUSTER": cell(name, most=SHORT), "WHY NOT THERE": cell(_why_not(s, cluster, usage))}
         for name, cluster in sorted(fleet.clusters.items())
     ]
 
 
-def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
+def _why_not(s: JobInFleet, cluster: ClusterView, usage: GpuUsage) -> str:
     name, demand, gpus = cluster.name, demand_of(s.job, s.fleet.queue, s.now), s.traits.gpus
     if demand.pin not in ("", name):
         return (
@@ -31,10 +31,9 @@ def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
     if demand.only and name not in demand.only:
         return "the job does not allow it"
     if excluded := s.status.excluded.get(name):
-        return excluded.message
-    if unusable := redirect.why_unusable(s, cluster):
-        return unusable
-    if gpus and not cluster.could_ever_hold(demand.requests):
+        return excluded.message  # The daemon has seen the nodes.
+    found = waiting.obstacle(s, demand, cluster, usage.holders.get(name))
+    if gpus and found and found.reason in ("NoQuota", "NeverFits"):
         others = [
             each.traits.gpus.gpu_type
             for each in feasibility.with_each_type(s)
@@ -42,9 +41,9 @@ def _why_not(s: Snapshot, cluster: ClusterView, usage: GpuUsage) -> str:
         ]
         instead = f"; the job switches to its {' or '.join(others)} when there is room" if others else ""
         return f"its quota is {cluster.ceiling.get(s.gpu_resource, 0):g} {gpus.gpu_type} GPUs{instead}"
-    if holder := usage.holder(name) or cluster.lock_waits_for:
-        return f"it is locked by {holder}"
-    if other := usage.allocation_team(name):
+    if found:
+        return found.message
+    if other := usage.holding_team(name):
         return f"it is locked by team {other}"
     if gpus and (used := usage.used(name, gpus.gpu_type)):
         team = s.fleet.queue.team

@@ -8,7 +8,8 @@ import pytest
 from fournos.api import FINALIZER, Attempt, Job, JobSpec, JobStatus, Phase, Role
 from fournos.core.fleet import ClusterView, Fleet, QueueConfig
 from fournos.core.observation import Member, Observation, State
-from fournos.core.snapshot import Snapshot
+from fournos.core.scheduling.shares import Shares
+from fournos.core.snapshot import Snapshot, Timeouts
 from fournos.core.workload import Workload, demand_of, priority_of
 from hearth.api import Health
 from hearth.objects import Meta
@@ -16,6 +17,28 @@ from tests.builders import H100, SLOT, job_spec
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 RULES = QueueConfig(gpu_types=frozenset({"h100"}), priorities={"high": 100})
+UNEVENTFUL = {
+    "timeouts": Timeouts(),
+    "fresh_uid": "fresh-uid",
+    "holders": {},
+    "leftovers": (),
+    "resolution": None,
+    "missing": {},
+    "write_error": None,
+    "fleet_read_at": NOW,
+    "daemon_id": "",
+    "capacities": {},
+    "free_quota": {},
+    "shares": Shares(),
+    "nomination": None,
+    "pending_jobs": (),
+    "is_next_in_sweep": False,
+    "sweep_ended_at": None,
+    "awaits_booking": False,
+    "run_exists": False,
+    "open_runs": 0,
+    "awaits_schedule": False,
+}
 
 
 def ago(seconds):
@@ -50,15 +73,15 @@ def snapshot(*, east=None, west=None, status=None, workload=None, deleting=False
             priority_of(job, RULES),
         )
         workload = replace(first, **{key: value for key, value in workload.items() if key != "meta"})
-    return Snapshot(
-        job,
-        NOW,
-        "fresh-uid",
-        fleet,
-        workload,
-        observation=seen or Observation("", reachable=False),
-        **{"fleet_read_at": NOW} | (more or {}),
-    )
+    fields = {
+        "job": job,
+        "now": NOW,
+        "fleet": fleet,
+        "workload": workload,
+        "observation": seen or Observation("", reachable=False),
+        "nodes": {name: each.nodes for name, each in (more or {}).get("capacities", {}).items()},
+    }
+    return Snapshot(**UNEVENTFUL | fields | (more or {}))
 
 
 def reserved(cluster="east", **more):

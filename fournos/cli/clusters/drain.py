@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from fournos.api import JOBS, Job
 from fournos.backends.review import list_nodes
 from fournos.cli.terminal import say, warn
-from fournos.core.attempts import drain as policy
+from fournos.core.attempts import failure_policy
 from fournos.core.fleet import Fleet
-from fournos.core.scheduling.capacity import ClusterCapacity, Nodes
+from fournos.core.scheduling.capacity import Nodes
+from fournos.core.snapshot import JobInFleet
 from fournos.sdk.connection import Hub, target_client
 from fournos.sdk.failure import CommandError
 from fournos.views.cells import counted
@@ -35,9 +36,10 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
         for key in (key for informer in informers for key in informer.unreadable):
             warn(f"job {title(key)} cannot be read, and stays where it is")
         left = on_it()
-        rooms = await _other_rooms(hub, fleets[namespaces[0]], name) if left else {}
+        nodes = await _other_nodes(hub, fleets[namespaces[0]], name) if left else {}
         for key, job in sorted(left.items()):
-            why = policy.foresee(job, fleets[key.namespace], rooms, datetime.now(UTC))
+            s = JobInFleet(job=job, now=datetime.now(UTC), fleet=fleets[key.namespace], nodes=nodes, timeouts=None)
+            why = failure_policy.why_it_may_not_move(s)
             say(
                 f"job {title(key)} stays, because {why}"
                 if why
@@ -59,11 +61,8 @@ async def drain(hub: Hub, name: str, *, dry_run: bool, until_empty: bool, timeou
         await watch.until(
             is_done, timeout, f"jobs are still on cluster {name}; the drain goes on until you uncordon it"
         )
-        not_propagated = [title(key) for key in on_it()]
-    say(
-        f"cluster {name} drained"
-        + (f", but for the jobs that stay: {listing(not_propagated)}" if not_propagated else "")
-    )
+        staying = [title(key) for key in on_it()]
+    say(f"cluster {name} drained" + (f", but for the jobs that stay: {listing(staying)}" if staying else ""))
 
 
 def _stays(job: Job) -> bool:
@@ -71,17 +70,17 @@ def _stays(job: Job) -> bool:
     return bool(job.traits.locks or (attempt and attempt.stays_because and not attempt.ending))
 
 
-async def _other_rooms(hub: Hub, fleet: Fleet, drained: str) -> dict[str, ClusterCapacity]:
+async def _other_nodes(hub: Hub, fleet: Fleet, drained: str) -> dict[str, Nodes]:
     """The daemon moves a job only if its pods fit the nodes of another cluster."""
-    rooms = {}
+    nodes = {}
 
     async def read(name: str) -> None:
         try:
             async with target_client(await hub.credentials(name)) as target:
-                nodes = await list_nodes(target)
-            rooms[name] = ClusterCapacity(Nodes(nodes, frozenset(fleet.cluster(name).avoided_nodes)))
+                found = await list_nodes(target)
+            nodes[name] = Nodes(found, frozenset(fleet.cluster(name).avoided_nodes))
         except (CommandError, KubeError) as error:
             warn(f"the plan does not know whether the jobs fit the nodes of cluster {name}: {error}")
 
     await asyncio.gather(*(read(name) for name, each in fleet.clusters.items() if name != drained and each.takes_work))
-    return rooms
+    return nodes

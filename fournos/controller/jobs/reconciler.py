@@ -150,14 +150,20 @@ class JobReconciler:
 
     def _snapshot(self, job: Job, leftovers: tuple[Observation, ...], memory: Memory) -> Snapshot:
         resolved_for, resolution = memory.resolution or (None, None)
-        run = job.status.starting_run
+        run, workload = job.status.starting_run, self.caches.workloads.get(job.meta.key)
+        # Every pod's start and end changes the capacity, so it is worked out only for the jobs that read it.
+        queues = job.traits.pods and job.traits.gpus and not (job.status.open_attempt or job.status.ended)
+        is_observed = job.status.open_attempt or (job.status.awaits_proof and job.traits.pods)
         snapshot = Snapshot(
             job=job,
             now=self.clock(),
             fresh_uid=str(uuid.uuid4()),
             fleet=self.caches.fleet(job.meta.namespace),
-            workload=self.caches.workloads.get(job.meta.key),
-            holders=self.caches.holders,
+            workload=workload,
+            holders=self.caches.usage.holders,
+            observation=self._remains(job)
+            if job.status.attempt and not is_observed
+            else Observation("", reachable=False),
             leftovers=leftovers,
             resolution=resolution if resolved_for == (job.meta.uid, job.meta.generation) else None,
             missing=memory.missing,
@@ -165,11 +171,12 @@ class JobReconciler:
             fleet_read_at=self.caches.fleet_read_at,
             timeouts=self.timeouts,
             daemon_id=self.daemon_id,
-            rooms=self.scheduler_cache,
-            free_quota=self.caches.free_quota,
+            nodes=self.scheduler_cache.nodes(),
+            capacities=self.scheduler_cache.capacities() if queues else {},
+            free_quota=self.caches.free_quota if queues else {},
             shares=self.caches.shares(),
             nomination=self.scheduler_cache.nominations.get(job.meta.key),
-            pending_jobs=self.scheduler_cache.pending_jobs,
+            pending_jobs=tuple(self.scheduler_cache.pending_jobs) if queues and workload and workload.flavor else (),
             is_next_in_sweep=self.is_next_in_sweep(job),
             sweep_ended_at=self.sweep_ended_at(job),
             awaits_booking=self.awaits_booking(job),
@@ -177,9 +184,9 @@ class JobReconciler:
             open_runs=recurring.open_runs(job, self.caches.jobs.values()) if job.spec.schedule else 0,
             awaits_schedule=job.meta.key in self.caches.starting_runs,
         )
-        if job.status.open_attempt or (job.status.awaits_proof and job.traits.pods):
+        if is_observed:
             return replace(snapshot, observation=self.dispatcher.observe(self._backend(job), self._request(snapshot)))
-        return replace(snapshot, observation=self._remains(job)) if job.status.attempt else snapshot
+        return snapshot
 
     async def _commit(self, s: Snapshot, decision: Decision) -> None:
         meta, patch = s.job.meta, {"status": decision.status.to_patch()}
@@ -258,7 +265,7 @@ class JobReconciler:
 
     def _request(self, s: Snapshot) -> Request:
         request = Request.of(
-            s.job, s.attempt, s.fleet.cluster(s.attempt.cluster), self.scheduler_cache.barred(s.job.meta.key)
+            s.job, s.attempt, s.fleet.cluster(s.attempt.cluster), self.scheduler_cache.avoided_nodes(s.job.meta.key)
         )
         return replace(
             request,

@@ -1,12 +1,10 @@
 """Writes each cluster's `status.room` and `status.nodeGroups`, so that people see what is free without reaching it."""
 
-from collections.abc import Mapping
-
 from fournos.api import Hardware, Run
 from fournos.controller.caches import JobCaches
+from fournos.controller.scheduling.scheduler_cache import SchedulerCache
 from fournos.core.fleet import ClusterView
 from fournos.core.pods import pod_specs
-from fournos.core.scheduling.capacity import ClusterCapacity
 from fournos.core.scheduling.node_groups import node_groups
 from hearth import api
 from hearth.kube.informer import NameInformer
@@ -15,16 +13,18 @@ _PLAIN_POD = {"launcher": {"template": {"spec": {"containers": [{"name": "main"}
 
 
 class CapacityReporter:
-    def __init__(
-        self, clusters: NameInformer[api.Cluster], caches: JobCaches, rooms: Mapping[str, ClusterCapacity]
-    ) -> None:
+    def __init__(self, clusters: NameInformer[api.Cluster], caches: JobCaches, scheduler_cache: SchedulerCache) -> None:
         self._clusters = clusters
         self._caches = caches
-        self._rooms = rooms
+        self._scheduler_cache = scheduler_cache
 
     async def reconcile(self, name: str) -> None:
-        cluster, room, view = self._clusters.get(name), self._rooms.get(name), self._caches.fleet().cluster(name)
-        if cluster is None or room is None or view.inventory is None:
+        cluster, capacity, view = (
+            self._clusters.get(name),
+            self._scheduler_cache.capacity(name),
+            self._caches.fleet().cluster(name),
+        )
+        if cluster is None or capacity is None or view.inventory is None:
             return
         offers, shapes = [], {}
         for gpus in view.inventory.gpus:
@@ -32,13 +32,16 @@ class CapacityReporter:
                 Run.parse(_PLAIN_POD), name, view.pod_patch, Hardware(1, gpus.short_name), gpus
             )
             shapes[gpus.short_name] = shape
-            free, pools = room.free(shape, gpus.resource), [p for p in view.autoscaled if p.gpu_type == gpus.short_name]
+            free, pools = (
+                capacity.free(shape, gpus.resource),
+                [p for p in view.autoscaled if p.gpu_type == gpus.short_name],
+            )
             # Nodes that are yet to boot are free as a whole.
             for pool in pools:
                 free += [pool.gpus_per_node] * max(0, pool.max_nodes - len(free))
             total = int(min(sum(free), self._quota_left(view, gpus.short_name)))
             offers.append(api.FreeGpus(gpus.short_name, total, min(total, max(free, default=0))))
-        groups = node_groups(room, shapes)
+        groups = node_groups(capacity, shapes)
         if (tuple(offers), groups) != (cluster.status.room or (), cluster.status.node_groups or ()):
             status = {"room": [each.to_json() for each in offers], "nodeGroups": [each.to_json() for each in groups]}
             await self._clusters.patch(name, {"status": status}, subresource="status")

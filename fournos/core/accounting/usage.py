@@ -1,7 +1,7 @@
 """Sums over all jobs. Each follows one change at a time, so that reading it costs the same for any number of jobs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from fournos.api import CLUSTERLESS, Attempt, Job, Phase
@@ -24,7 +24,8 @@ class GpuUsage:
         self.team_on_hold = False
         self._prefix = gpu_prefix
         self._reserved = Tally()
-        self._holders: dict[str, Key] = {}
+        # For each cluster that is taken whole, the job that has it. It is replaced and never changed.
+        self.holders: Mapping[str, Key] = {}
         self._other_teams: dict[str, TeamQueue] = {}
         for workload in workloads:
             self.update(None, None, workload)
@@ -38,18 +39,28 @@ class GpuUsage:
 
     def update(self, _key: object, old: Workload | None, new: Workload | None) -> None:
         """An informer's handler."""
-        if old and self._holders.get(old.flavor) == old.meta.key:
-            del self._holders[old.flavor]
+        if old and self.holders.get(old.flavor) == old.meta.key:
+            self.holders = {cluster: job for cluster, job in self.holders.items() if cluster != old.flavor}
         for workload, step in ((old, -1), (new, 1)):
             if workload and workload.flavor and not workload.finished:
                 for resource, count in workload.demand.requests.items():
                     if resource.startswith(self._prefix):
                         _add(self._reserved, (workload.flavor, resource.removeprefix(self._prefix)), step * count)
-        if new and new.holds_cluster and not new.finished:
-            self._holders[new.flavor] = new.meta.key
+        if new and new.held_cluster:
+            self.holders = {**self.holders, new.held_cluster: new.meta.key}
 
     def used(self, cluster: str, gpu_type: str) -> int:
         return self._reserved[cluster, gpu_type]
+
+    def free_quota(self, fleet: Fleet) -> dict[tuple[str, str], float]:
+        """By cluster and GPU type, what Kueue could hand out now."""
+        prefix = fleet.queue.gpu_prefix
+        return {
+            (name, gpu_type): cluster.ceiling.get(prefix + gpu_type, 0) - self.used(name, gpu_type)
+            for name, cluster in fleet.clusters.items()
+            if cluster.takes_work and not cluster.lock_waits_for and name not in self.holders
+            for gpu_type in gpu_types(cluster, prefix)
+        }
 
     def used_by_other_teams(self, cluster: str, gpu_type: str) -> int:
         return sum(each.gpus(self._prefix).get((cluster, gpu_type), 0) for each in self._other_teams.values())
@@ -63,9 +74,9 @@ class GpuUsage:
 
     def holder(self, cluster: str) -> str | None:
         """The job that has the whole cluster."""
-        return self._holders[cluster].name if cluster in self._holders else None
+        return self.holders[cluster].name if cluster in self.holders else None
 
-    def allocation_team(self, cluster: str) -> str | None:
+    def holding_team(self, cluster: str) -> str | None:
         """The other team that has the whole cluster."""
         return next((queue.team for queue in self._other_teams.values() if queue.holds(cluster)), None)
 
@@ -73,7 +84,7 @@ class GpuUsage:
         """The GPUs that a new job could have now. The daemon has counted the nodes and the quota in `status.room`."""
         name, status = cluster.meta.name, cluster.status
         gpus = status.hardware.of_type(gpu_type) if status.hardware else None
-        is_locked = self.holder(name) or self.allocation_team(name) or status.locked or cluster.lock_waits
+        is_locked = self.holder(name) or self.holding_team(name) or status.locked or cluster.lock_waits
         if gpus is None or is_locked or status.health is not Health.HEALTHY or cluster.meta.deleting:
             return 0
         room = next((room.free for room in status.room or () if room.gpu_type == gpu_type), gpus.count)
@@ -91,28 +102,6 @@ class GpuUsage:
         """The most GPUs that one pod could have now. None while the nodes are unknown."""
         largest = next((room.largest_pod for room in cluster.status.room or () if room.gpu_type == gpu_type), None)
         return None if largest is None else min(largest, self.free(cluster, gpu_type))
-
-
-class FreeQuota(Mapping[tuple[str, str], float]):
-    """By cluster and GPU type, what Kueue could hand out now."""
-
-    def __init__(self, usage: GpuUsage, fleet: Callable[[], Fleet]) -> None:
-        self._usage = usage
-        self._fleet = fleet
-
-    def __getitem__(self, offer: tuple[str, str]) -> float:
-        fleet, (name, gpu_type) = self._fleet(), offer
-        cluster = fleet.cluster(name)
-        if not cluster.takes_work or cluster.lock_waits_for or self._usage.holder(name):
-            return 0
-        return cluster.ceiling.get(fleet.queue.gpu_prefix + gpu_type, 0) - self._usage.used(name, gpu_type)
-
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        clusters, prefix = self._fleet().clusters, self._fleet().queue.gpu_prefix
-        return ((name, gpu_type) for name, cluster in clusters.items() for gpu_type in gpu_types(cluster, prefix))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
 
 
 class JobCounts:

@@ -11,7 +11,7 @@ from fournos.core.failover import node_loss, redirect
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure
 from fournos.core.scheduling import failed_nodes
-from fournos.core.snapshot import Decision, Snapshot
+from fournos.core.snapshot import Decision, JobInFleet, Snapshot
 from hearth.objects import listing
 
 # A cluster is avoided for twice as long after each try, this many times.
@@ -79,9 +79,9 @@ def review(s: Snapshot) -> Decision | None:
     return None
 
 
-def has_disruptions_left(s: Snapshot) -> bool:
+def has_disruptions_left(s: JobInFleet) -> bool:
     own = s.traits.disruption_limit
-    limit = s.timeouts.default_disruption_limit if own is None else own
+    limit = s.default_disruption_limit if own is None else own
     return s.traits.restartable and (s.status.disruptions or 0) < (limit or 0)
 
 
@@ -90,7 +90,7 @@ def survives_disruption(s: Snapshot) -> bool:
     return has_disruptions_left(s) or may_back_off
 
 
-def why_it_may_not_move(s: Snapshot) -> str | None:
+def why_it_may_not_move(s: JobInFleet) -> str | None:
     """A move runs the program again, elsewhere, so its owner must have allowed both."""
     spec = s.spec
     if spec.failover.policy is Policy.PENDING and not spec.cluster and has_disruptions_left(s):
@@ -202,9 +202,9 @@ def _has_better_cluster(s: Snapshot) -> bool:
 
 def _has_untried_nodes(s: Snapshot, cluster: ClusterView) -> bool:
     """Whether it could run there without any node that it has crashed on. Where nobody can tell, it could."""
-    pods, capacity = feasibility.pods_on(s, cluster), s.rooms.get(cluster.name)
+    pods, nodes = feasibility.pods_on(s, cluster), s.nodes.get(cluster.name)
     tried = failed_nodes.on(s.status, cluster.name, quick_failures.CRASHES)
-    return not (pods and capacity and tried and capacity.nodes.fit_error(failed_nodes.off(pods, tried)))
+    return not (pods and nodes and tried and nodes.fit_error(failed_nodes.off(pods, tried)))
 
 
 def _note(s: Snapshot, failure: Failure) -> Snapshot:

@@ -7,7 +7,7 @@ from fournos.api import Exclusion, FenceMode, JobStatus, Policy, Redirect
 from fournos.core import feasibility
 from fournos.core.failover import fence
 from fournos.core.fleet import ClusterView
-from fournos.core.snapshot import Snapshot
+from fournos.core.snapshot import JobInFleet, Snapshot
 from fournos.core.workload import demand_of
 from hearth.api import Health
 from hearth.objects import Event
@@ -15,7 +15,7 @@ from hearth.objects import Event
 HISTORY = 10
 
 
-def why_unusable(s: Snapshot, cluster: ClusterView) -> str | None:
+def why_unusable(s: JobInFleet, cluster: ClusterView) -> str | None:
     if outage := cluster.why_out_of_service:
         return outage
     if (left := cluster.gpus_left(s.traits.gpus)) is not None:
@@ -31,13 +31,15 @@ def why_unusable(s: Snapshot, cluster: ClusterView) -> str | None:
     return f"it does not fit on cluster {cluster.name}: {why}" if why else None
 
 
-def crowded_out_time(s: Snapshot, cluster: str) -> datetime | None:
+def crowded_out_time(s: JobInFleet, cluster: str) -> datetime | None:
     """A pinned job waits for our other jobs, but for outside pods only as long as an unschedulable one would."""
     excluded = s.status.excluded.get(cluster)
-    return excluded.since + s.timeouts.unschedulable if excluded and excluded.reason is Exclusion.OUTSIDE_PODS else None
+    if not (excluded and excluded.reason is Exclusion.OUTSIDE_PODS):
+        return None
+    return excluded.since + s.timeouts.unschedulable if s.timeouts else excluded.since
 
 
-def why_it_stays(s: Snapshot, cluster: ClusterView) -> str | None:
+def why_it_stays(s: JobInFleet, cluster: ClusterView) -> str | None:
     """What keeps the job with a cluster that it cannot use."""
     status, failover = s.status, s.spec.failover
     if s.traits.immovable:
@@ -55,7 +57,7 @@ def why_it_stays(s: Snapshot, cluster: ClusterView) -> str | None:
     return None
 
 
-def destinations(s: Snapshot, origin: ClusterView) -> list[ClusterView]:
+def destinations(s: JobInFleet, origin: ClusterView) -> list[ClusterView]:
     """The other clusters that the job may use, and that could take it once it is its turn."""
     variants = [(each, demand_of(each.job, s.fleet.queue, s.now).requests) for each in feasibility.with_each_type(s)]
     return [
@@ -65,13 +67,13 @@ def destinations(s: Snapshot, origin: ClusterView) -> list[ClusterView]:
     ]
 
 
-def _others(s: Snapshot, origin: ClusterView) -> list[ClusterView]:
+def _others(s: JobInFleet, origin: ClusterView) -> list[ClusterView]:
     allowed = s.spec.allowed_clusters
     others = (each for name, each in s.fleet.clusters.items() if name != origin.name and each.takes_work)
     return [each for each in others if not allowed or each.name in (*allowed, s.spec.cluster)]
 
 
-def _why_nowhere(s: Snapshot, origin: ClusterView) -> str:
+def _why_nowhere(s: JobInFleet, origin: ClusterView) -> str:
     others = sorted(_others(s, origin), key=lambda each: each.name)
     if fit_errors := [f"on {each.name}, {why}" for each in others if (why := feasibility.why_never(s, each))]:
         return f"it fits no other cluster: {'; '.join(fit_errors[:3])}"

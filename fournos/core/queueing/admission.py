@@ -26,7 +26,7 @@ from hearth.kueue import CLUSTER_LABEL
 # If Kueue keeps choosing a cluster that we keep refusing, the two of us must not spin.
 REFUSAL_PAUSE = timedelta(seconds=2)
 # Kueue admits the jobs of one second in any order. This is how long one of them waits for those before it.
-EARLIER_JOBS_PATIENCE, EARLIER_JOBS_RECHECK = timedelta(seconds=5), timedelta(seconds=0.2)
+EARLIER_JOBS_TIMEOUT, EARLIER_JOBS_RECHECK = timedelta(seconds=5), timedelta(seconds=0.2)
 
 
 def queue(s: Snapshot) -> Decision:
@@ -36,7 +36,7 @@ def queue(s: Snapshot) -> Decision:
         # It may have queued before it was edited.
         obsolete = ending.drop_own(s)
         return Decision(s.status, obsolete) if obsolete else launch.begin(s, CLUSTERLESS)
-    stored, s = s.status, _with_place(s)
+    stored, s = s.status, _with_queue_position(s)
     s = s.with_status(permissions.with_sharing(s.job, s.fleet.queue.team, s.own_workload))
     s = s.with_status(exclusions.reconsider(s))
     status, events = redirect.reconsider(s)
@@ -67,7 +67,7 @@ def _look_again(s: Snapshot) -> Decision | None:
     return None
 
 
-def _with_place(s: Snapshot) -> Snapshot:
+def _with_queue_position(s: Snapshot) -> Snapshot:
     """A job that comes back for a new Workload joins the end of Kueue's queue, and so of ours."""
     status, is_new = s.status, s.status.phase in (None, Phase.RESOLVING)
     if is_new or s.workload is None:
@@ -147,8 +147,8 @@ def _reserved(s: Snapshot, demand: Demand, priority: Priority, workload: Workloa
         return _wait(s, demand)
     if not workload.admitted:
         return _pending(s, "AdmissionChecks", f"Quota is reserved on {cluster.name}; waiting for admission checks")
-    is_patient = workload.reserved_at and s.now < workload.reserved_at + EARLIER_JOBS_PATIENCE
-    if is_patient and exclusions.would_overtake(s, cluster):
+    may_wait = workload.reserved_at and s.now < workload.reserved_at + EARLIER_JOBS_TIMEOUT
+    if may_wait and exclusions.would_overtake(s, cluster):
         return replace(_wait(s, demand), requeue_at=s.now + EARLIER_JOBS_RECHECK)
     return launch.begin(s, cluster.name)
 

@@ -1,7 +1,7 @@
 """Which clusters Kueue must not choose for a waiting job because its pods do not fit, and which GPU type it asks for.
 
 Kueue sees only sums. That a job does not fit now is noted when it is submitted, or when it has been admitted in vain,
-and stays noted until an invitation lifts it.
+and stays noted until a nomination lifts it.
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ from fournos.core.queueing import edits
 from fournos.core.scheduling.capacity import ClusterCapacity, Pods
 from fournos.core.scheduling.fit import FitError
 from fournos.core.scheduling.nominations import Candidate, PendingJob
-from fournos.core.snapshot import Snapshot
+from fournos.core.snapshot import JobInFleet, Snapshot
 from fournos.core.workload import demand_of
 
 
@@ -24,7 +24,7 @@ def reconsider(s: Snapshot) -> JobStatus:
     asked_before = s.own_workload is not None and s.gpu_resource in s.own_workload.demand.requests
     chosen = _with_chosen_type(_with_pinned_memory(s))
     is_fresh = not asked_before or chosen.traits.gpus != s.traits.gpus
-    found = (_exclusion(chosen, cluster, is_fresh) for cluster in candidates(chosen))
+    found = (_exclusion(chosen, cluster, is_fresh) for cluster in candidate_clusters(chosen))
     chosen = chosen.with_status(replace(chosen.status, excluded_clusters=tuple(filter(None, found)) or None))
     return replace(chosen.status, room_kept_on=_room_kept_on(chosen))
 
@@ -36,7 +36,7 @@ def as_pending_job(s: Snapshot, *, is_joining: bool = False) -> PendingJob | Non
     is_held = s.status.awaits_proof or (queued and queued.reason in (edits.REASON, edits.INTERNAL_ERROR))
     if is_held or not (waits or (is_joining and not s.write_error)) or not s.traits.gpus or s.is_called_off:
         return None
-    options: list[Candidate] = []
+    candidates: list[Candidate] = []
     for each in feasibility.with_each_type(s):
         hardware = each.traits.gpus or s.traits.gpus
         of_type = (
@@ -49,33 +49,35 @@ def as_pending_job(s: Snapshot, *, is_joining: bool = False) -> PendingJob | Non
             )
             for c in _usable(each)
         )
-        options += sorted(of_type, key=lambda option: not option.is_open)
+        candidates += sorted(of_type, key=lambda candidate: not candidate.is_open)
     since = (queued and queued.last_transition_time) or s.job.due
     reserved_on = workload.flavor if workload and not workload.recalled else ""
-    return PendingJob(s.rank, tuple(options), since, s.traits.takes_cluster, s.status.room_kept_on, reserved_on)
+    return PendingJob(s.rank, tuple(candidates), since, s.traits.takes_cluster, s.status.room_kept_on, reserved_on)
 
 
 def would_overtake(s: Snapshot, cluster: ClusterView) -> bool:
-    """Whether the job would take the room of earlier jobs of its team that Kueue is about to admit there too."""
-    pods, room, rank = feasibility.pods_on(s, cluster), s.rooms.get(cluster.name), s.rank
-    if pods is None or room is None:
+    """Whether the job would take the capacity of earlier jobs of its team that Kueue is about to admit there too."""
+    pods, capacity, rank = feasibility.pods_on(s, cluster), s.capacities.get(cluster.name), s.rank
+    if pods is None or capacity is None:
         return False
-    room = s.before_admission(room)
+    capacity = s.before_admission(capacity)
     earlier = (each for each in s.pending_jobs if each.rank < rank and each.namespace == rank.job.namespace)
-    theirs = tuple(pod for each in earlier for pod in _expected_pods(s, each, cluster.name, room))
-    return bool(theirs) and isinstance(room.place((*theirs, *pods), rank), FitError)
+    theirs = tuple(pod for each in earlier for pod in _expected_pods(s, each, cluster.name, capacity))
+    return bool(theirs) and isinstance(capacity.place((*theirs, *pods), rank), FitError)
 
 
-def _expected_pods(s: Snapshot, other: PendingJob, cluster: str, room: ClusterCapacity) -> Pods:
-    option = next((each for each in other.options if each.cluster == cluster and each.is_open), None)
-    if option is None or option.pods is None:
+def _expected_pods(s: Snapshot, other: PendingJob, cluster: str, capacity: ClusterCapacity) -> Pods:
+    candidate = next((each for each in other.candidates if each.cluster == cluster and each.is_open), None)
+    if candidate is None or candidate.pods is None:
         return ()
-    has_quota = s.free_quota.get((cluster, option.gpu_type), 0) >= option.gpu_count and not other.takes_cluster
-    is_expected = other.reserved_on == cluster if other.reserved_on else has_quota
-    return option.pods if is_expected and not isinstance(room.place(option.pods, other.rank), FitError) else ()
+    has_quota = s.free_quota.get((cluster, candidate.gpu_type), 0) >= candidate.gpu_count and not other.takes_cluster
+    is_expected = other.quota_reserved_on == cluster if other.quota_reserved_on else has_quota
+    return (
+        candidate.pods if is_expected and not isinstance(capacity.place(candidate.pods, other.rank), FitError) else ()
+    )
 
 
-def candidates(s: Snapshot) -> list[ClusterView]:
+def candidate_clusters(s: JobInFleet) -> list[ClusterView]:
     """Its pin counts also after a redirect, since the job may go back there."""
     demand = demand_of(s.job, s.fleet.queue, s.now)
     names = {demand.pin} if demand.pin else {*(demand.only or s.fleet.clusters), s.spec.cluster}
@@ -85,7 +87,7 @@ def candidates(s: Snapshot) -> list[ClusterView]:
 
 def _usable(s: Snapshot) -> list[ClusterView]:
     avoided = s.status.avoided(s.now)
-    in_service = (each for each in candidates(s) if not each.out_of_service and each.name not in avoided)
+    in_service = (each for each in candidate_clusters(s) if not each.out_of_service and each.name not in avoided)
     return [each for each in in_service if not feasibility.why_never(s, each)]
 
 
@@ -119,36 +121,36 @@ def _exclusion(s: Snapshot, cluster: ClusterView, is_fresh: bool) -> ExcludedClu
     old = s.status.excluded.get(cluster.name)
     if never := feasibility.why_never(s, cluster):
         return _noting(s, cluster, Exclusion.NEVER_FITS, never)
-    pods, room, workload = feasibility.pods_on(s, cluster), s.rooms.get(cluster.name), s.own_workload
-    if pods is None or room is None:
+    pods, capacity, workload = feasibility.pods_on(s, cluster), s.capacities.get(cluster.name), s.own_workload
+    if pods is None or capacity is None:
         return old if pods and old and old.reason is not Exclusion.NEVER_FITS else None
     if workload and workload.flavor == cluster.name and workload.active and not workload.eviction:
-        return _no_room(s, cluster, s.before_admission(room), pods)
-    if s.nomination and s.nomination.cluster == cluster.name and not s.nomination.keeps_room:
+        return _no_room(s, cluster, s.before_admission(capacity), pods)
+    if s.nomination and s.nomination.cluster == cluster.name and not s.nomination.reserves_nodes:
         return None
     if old and old.reason is not Exclusion.NEVER_FITS:
-        is_as_noted = bool(room.fit_error_beside_outsiders(pods)) == (old.reason is Exclusion.OUTSIDE_PODS)
-        return old if is_as_noted else _no_room(s, cluster, room, pods) or replace(old, reason=Exclusion.NO_ROOM)
-    if (is_fresh or old) and _may_be_admitted_in_vain(s, cluster, room, pods):
-        return _no_room(s, cluster, room, pods)
+        is_as_noted = bool(capacity.fit_error_beside_outsiders(pods)) == (old.reason is Exclusion.OUTSIDE_PODS)
+        return old if is_as_noted else _no_room(s, cluster, capacity, pods) or replace(old, reason=Exclusion.NO_ROOM)
+    if (is_fresh or old) and _may_be_admitted_in_vain(s, cluster, capacity, pods):
+        return _no_room(s, cluster, capacity, pods)
     return None
 
 
-def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, room: ClusterCapacity, pods: Pods) -> bool:
+def _may_be_admitted_in_vain(s: Snapshot, cluster: ClusterView, capacity: ClusterCapacity, pods: Pods) -> bool:
     """Where sums tell the truth, as among pods of one size, the job is left to Kueue alone."""
     assert s.traits.gpus and s.traits.pods
     yielding = s.shares.yielding_to(s.job.meta.namespace, cluster.name, s.traits.gpus.gpu_type, s.traits.gpus.gpu_count)
-    if room.fits_by_preempting(pods, s.rank, yielding):
+    if capacity.fits_by_preempting(pods, s.rank, yielding):
         return False
-    if s.traits.takes_cluster and not room.fit_error_beside_outsiders(pods):
+    if s.traits.takes_cluster and not capacity.fit_error_beside_outsiders(pods):
         return False
     has_quota = s.free_quota.get((cluster.name, s.traits.gpus.gpu_type), 0) >= s.traits.gpus.gpu_count
     gpus, per_pod = feasibility.usable_gpus(s.job, cluster), s.traits.gpus.gpu_count // s.traits.pods.working_pods
-    held = (taken.get(gpus.resource, 0) for each in room.allocations for taken in each.taken.values() if gpus)
+    held = (taken.get(gpus.resource, 0) for each in capacity.allocations for taken in each.taken.values() if gpus)
     return (
         has_quota
-        or bool(room.barred(s.rank))
-        or (len(room.nodes.by_name) > 1 and any(0 < count < per_pod for count in held))
+        or bool(capacity.reserved_against(s.rank))
+        or (len(capacity.nodes.by_name) > 1 and any(0 < count < per_pod for count in held))
     )
 
 
@@ -159,15 +161,15 @@ def _is_within_limit(s: Snapshot, cluster: str) -> bool:
     return s.shares.headroom(s.job.meta.namespace, cluster, gpus.gpu_type) >= gpus.gpu_count
 
 
-def _no_room(s: Snapshot, cluster: ClusterView, room: ClusterCapacity, pods: Pods) -> ExcludedCluster | None:
-    fit_error = room.place(pods, s.rank)
+def _no_room(s: Snapshot, cluster: ClusterView, capacity: ClusterCapacity, pods: Pods) -> ExcludedCluster | None:
+    fit_error = capacity.place(pods, s.rank)
     if not isinstance(fit_error, FitError):
         return None
-    if beside := room.fit_error_beside_outsiders(pods):
+    if beside := capacity.fit_error_beside_outsiders(pods):
         return _noting(s, cluster, Exclusion.OUTSIDE_PODS, f"{beside.message}, because of pods from outside the queue")
-    if room.keeper and room.is_kept_from(pods, s.rank):
-        keeper = room.keeper.rank.job
-        whom = f"the job {keeper.name}" if keeper.namespace == s.job.meta.namespace else s.name_of(keeper)
+    if capacity.reservation and capacity.is_blocked_by_reservation(pods, s.rank):
+        other = capacity.reservation.rank.job
+        whom = f"the job {other.name}" if other.namespace == s.job.meta.namespace else s.name_of(other)
         return _noting(s, cluster, Exclusion.NO_ROOM, f"room is kept there for {whom}")
     return _noting(s, cluster, Exclusion.NO_ROOM, fit_error.message)
 
@@ -179,13 +181,13 @@ def _noting(s: Snapshot, cluster: ClusterView, reason: Exclusion, message: str) 
 
 def _room_kept_on(s: Snapshot) -> str | None:
     workload, wanted = s.own_workload, s.status.room_kept_on
-    if s.nomination and s.nomination.keeps_room:
+    if s.nomination and s.nomination.reserves_nodes:
         wanted = s.nomination.cluster
-    elif workload and workload.flavor in s.status.excluded and (room := s.rooms.get(workload.flavor)):
+    elif workload and workload.flavor in s.status.excluded and (capacity := s.capacities.get(workload.flavor)):
         # Kueue picks its victims by sums. If it has picked the wrong ones, they must not come back in its place.
         pods = feasibility.pods_on(s, s.fleet.cluster(workload.flavor))
         # They may have been any team's: the shares no longer tell, now that they are gone.
-        if pods and room.fits_by_preempting(pods, s.rank, frozenset(s.shares.teams)):
+        if pods and capacity.fits_by_preempting(pods, s.rank, frozenset(s.shares.teams)):
             wanted = workload.flavor
     excluded = s.status.excluded.get(wanted or "")
     is_hopeless = excluded is not None and excluded.reason is not Exclusion.NO_ROOM

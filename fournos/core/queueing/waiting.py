@@ -7,9 +7,9 @@ from fournos.api import Cause, Exclusion, NextAction
 from fournos.core.attempts import cannot_start
 from fournos.core.failover import redirect
 from fournos.core.fleet import ClusterView, Fleet
-from fournos.core.snapshot import Snapshot
+from fournos.core.snapshot import JobInFleet, Snapshot
 from fournos.core.workload import Demand
-from hearth.objects import listing
+from hearth.objects import Key, listing
 
 
 class Wait(NamedTuple):
@@ -71,25 +71,36 @@ def _on_the_hub(s: Snapshot) -> Wait | None:
     return None
 
 
-def _pinned(s: Snapshot, demand: Demand, cluster: ClusterView) -> Wait:
-    name = cluster.name
+def obstacle(s: JobInFleet, demand: Demand, cluster: ClusterView, holder: Key | None) -> Wait | None:
+    """What keeps the job off one cluster, besides its turn. The daemon, `describe` and the page all ask here."""
     if unusable := redirect.why_unusable(s, cluster):
-        stays = redirect.why_it_stays(s, cluster)
-        return Wait("ClusterUnavailable", _sentence(unusable) + (f"; the job stays because {stays}" if stays else ""))
+        return Wait("ClusterUnavailable", unusable)
     if not cluster.quota:
-        return Wait("NoQuota", f"Cluster {name} has no quota in the job's ClusterQueue")
+        return Wait("NoQuota", f"cluster {cluster.name} has no quota in the job's ClusterQueue")
     if not cluster.could_ever_hold(demand.requests):
         return _never_fits(s, demand, [cluster])
-    if (excluded := s.status.excluded.get(name)) and not _lock_on(s, cluster):
-        return Wait("Pending", f"{_in_turn(s, f'cluster {name}').message}: {excluded.message}")
-    if lock := _lock_on(s, cluster):
-        exclusive = f"; waiting for exclusive access to cluster {name}" if s.traits.takes_cluster else ""
-        return Wait("Locked", _sentence(lock) + exclusive)
-    return _in_turn(s, f"cluster {name}")
+    if lock := _lock_on(s, cluster, holder):
+        return Wait("Locked", lock)
+    excluded = s.status.excluded.get(cluster.name)
+    return Wait("Pending", excluded.message) if excluded else None
+
+
+def _pinned(s: Snapshot, demand: Demand, cluster: ClusterView) -> Wait:
+    in_turn = _in_turn(s, f"cluster {cluster.name}")
+    reason, message = obstacle(s, demand, cluster, s.holders.get(cluster.name)) or (None, "")
+    if reason is None:
+        return in_turn
+    if reason == "Pending":
+        return Wait(reason, f"{in_turn.message}: {message}")
+    if reason == "ClusterUnavailable" and (stays := redirect.why_it_stays(s, cluster)):
+        message += f"; the job stays because {stays}"
+    if reason == "Locked" and s.traits.takes_cluster:
+        message += f"; waiting for exclusive access to cluster {cluster.name}"
+    return Wait(reason, _sentence(message))
 
 
 def _unpinned(s: Snapshot, demand: Demand) -> Wait:
-    # A cluster that only lacks room is still one that the job waits for.
+    # A cluster that is only full is still one that the job waits for.
     full = {name for name, each in s.status.excluded.items() if each.reason is not Exclusion.NEVER_FITS}
     full -= {*s.status.avoided(s.now), s.status.redirected_from}
     candidates = large_enough(s.fleet, replace(demand, avoid=tuple(set(demand.avoid) - full)))
@@ -104,7 +115,7 @@ def _unpinned(s: Snapshot, demand: Demand) -> Wait:
     if not usable:
         names = listing(each.name for each in candidates)
         return Wait("ClusterUnavailable", f"Every cluster that can hold this job is quarantined: {names}")
-    locks = [lock for each in usable if (lock := _lock_on(s, each))]
+    locks = [lock for each in usable if (lock := _lock_on(s, each, s.holders.get(each.name)))]
     if len(locks) == len(usable):
         return Wait("Locked", f"No cluster is free: {'; '.join(locks[:5])}")
     return _in_turn(s, f"{'cluster' if len(usable) == 1 else 'one of'} {listing(each.name for each in usable)}")
@@ -115,8 +126,7 @@ def _in_turn(s: Snapshot, where: str) -> Wait:
     return Wait("Pending", f"Waiting for {what} {where}")
 
 
-def _lock_on(s: Snapshot, cluster: ClusterView) -> str | None:
-    holder = s.holders.get(cluster.name)
+def _lock_on(s: JobInFleet, cluster: ClusterView, holder: Key | None) -> str | None:
     if holder and holder != s.job.meta.key:
         return f"cluster {cluster.name} is exclusively locked by {s.name_of(holder)}"
     if cluster.lock_waits_for and s.traits.gpus:
@@ -124,7 +134,7 @@ def _lock_on(s: Snapshot, cluster: ClusterView) -> str | None:
     return None
 
 
-def _never_fits(s: Snapshot, demand: Demand, clusters: list[ClusterView]) -> Wait:
+def _never_fits(s: JobInFleet, demand: Demand, clusters: list[ClusterView]) -> Wait:
     why, team = "no single cluster has both its GPUs and its slots", s.fleet.queue.team
     for resource, count in demand.requests.items():
         most = max((each.ceiling.get(resource, 0) for each in clusters), default=0)

@@ -55,7 +55,7 @@ class Allocation:
 
 @dataclass(frozen=True, slots=True)
 class NodeReservation:
-    """The waiting job that room is kept for."""
+    """The waiting job that nodes are reserved for."""
 
     rank: Rank
     pods: Pods
@@ -83,32 +83,32 @@ class ClusterCapacity:
     nodes: Nodes
     outside: Usage = field(default_factory=dict)
     allocations: tuple[Allocation, ...] = ()
-    keeper: NodeReservation | None = None
+    reservation: NodeReservation | None = None
     # Each team's share of the fleet, by its namespace.
     shares: Mapping[str, float] = field(default_factory=dict)
     _answers: dict[tuple[Pods, Victims | None, bool], Placement | FitError] = field(default_factory=dict, init=False)
 
     def place(self, pods: Pods, rank: Rank) -> Placement | FitError:
-        return self._fit(pods, None, bool(self.barred(rank)))
+        return self._fit(pods, None, bool(self.reserved_against(rank)))
 
     def fits_by_preempting(self, pods: Pods, rank: Rank, yielding: frozenset[str] = frozenset()) -> bool:
         """Whether it would fit once the jobs that it may preempt are gone."""
         victims = Victims(rank.job.namespace, rank.negated_priority, yielding)
         has_victims = any(map(victims.include, self._last.values()))
-        return has_victims and isinstance(self._fit(pods, victims, bool(self.barred(rank))), Placement)
+        return has_victims and isinstance(self._fit(pods, victims, bool(self.reserved_against(rank))), Placement)
 
     def fit_error_beside_outsiders(self, pods: Pods) -> FitError | None:
         """Why it would not fit even if all of our jobs were gone."""
         result = self._fit(pods, Victims("", 0, frozenset(self._last)), False) if self.outside else None
         return result if isinstance(result, FitError) else None
 
-    def is_kept_from(self, pods: Pods, rank: Rank) -> bool:
-        """Whether only the kept room stands in its way."""
-        return bool(self.barred(rank)) and isinstance(self._fit(pods, None, False), Placement)
+    def is_blocked_by_reservation(self, pods: Pods, rank: Rank) -> bool:
+        """Whether only the reservation stands in its way."""
+        return bool(self.reserved_against(rank)) and isinstance(self._fit(pods, None, False), Placement)
 
-    def barred(self, rank: Rank) -> frozenset[str]:
-        """The nodes that are kept for a job ahead of this one."""
-        return self._kept if self.keeper and self._is_ahead(self.keeper.rank, rank) else frozenset()
+    def reserved_against(self, rank: Rank) -> frozenset[str]:
+        """The nodes that are reserved for a job ahead of this one."""
+        return self._reserved if self.reservation and self._is_ahead(self.reservation.rank, rank) else frozenset()
 
     def has_overtaken(self, rank: Rank, waiting_since: datetime) -> bool:
         if not any(self._is_ahead(rank, last) for last in self._last.values()):
@@ -125,14 +125,14 @@ class ClusterCapacity:
 
     def free(self, shape: PodShape, resource: str) -> list[int]:
         """How much of the resource is free on each node that would take such a pod."""
-        state = ClusterState(IDLE, self.nodes.avoided, self._kept)
+        state = ClusterState(IDLE, self.nodes.avoided, self._reserved)
         return [
             max(0, int(node.allocatable.get(resource, 0) - self._used.get(node.name, {}).get(resource, 0)))
             for node in feasible_nodes(shape, self.nodes.by_name.values(), state)
         ]
 
-    def is_kept(self, node: str) -> bool:
-        return node in self._kept
+    def is_reserved(self, node: str) -> bool:
+        return node in self._reserved
 
     def used_on(self, node: str, resource: str) -> int:
         return int(self._used.get(node, {}).get(resource, 0))
@@ -142,15 +142,15 @@ class ClusterCapacity:
         ours, theirs = one.job.namespace, other.job.namespace
         return one < other if ours == theirs else self.shares.get(ours, 0) < self.shares.get(theirs, 0)
 
-    def _fit(self, pods: Pods, without: Victims | None, is_barred: bool) -> Placement | FitError:
-        question = pods, without, is_barred
+    def _fit(self, pods: Pods, without: Victims | None, is_behind_reservation: bool) -> Placement | FitError:
+        question = pods, without, is_behind_reservation
         if question not in self._answers:
             used = (
                 self._sum(each for each in self.allocations if not without.include(each.rank))
                 if without
                 else self._used
             )
-            reserved = self._kept if is_barred else ()
+            reserved = self._reserved if is_behind_reservation else ()
             self._answers[question] = fit(pods, self.nodes.by_name.values(), used, self.nodes.avoided, reserved)
         return self._answers[question]
 
@@ -167,13 +167,13 @@ class ClusterCapacity:
         return add_up((item for each in allocations for item in each.taken.items()), self.outside)
 
     @cached_property
-    def _kept(self) -> frozenset[str]:
-        """The nodes that will be free for the keeper the soonest: those with the fewest of our pods."""
-        if self.keeper is None:
+    def _reserved(self) -> frozenset[str]:
+        """The nodes that will be free for the waiting job the soonest: those with the fewest of our pods."""
+        if self.reservation is None:
             return frozenset()
-        if self.keeper.takes_cluster:
+        if self.reservation.takes_cluster:
             return frozenset(self.nodes.by_name)
-        pods, ours = self.keeper.pods, add_up(item for each in self.allocations for item in each.taken.items())
+        pods, ours = self.reservation.pods, add_up(item for each in self.allocations for item in each.taken.items())
         nodes = sorted(
             self.nodes.by_name.values(), key=lambda node: (ours.get(node.name, {}).get("pods", 0), node.name)
         )

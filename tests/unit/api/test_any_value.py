@@ -149,7 +149,7 @@ def show(s):
 
 def live_through(spec, cluster=None):
     """Submit the job, admit it, run it and end it as far as it gets, and show it at each step. Returns its phases."""
-    s = snapshot(east=cluster or east(), more={"rooms": {"east": room(8, 8)}})
+    s = snapshot(east=cluster or east(), more={"capacities": {"east": room(8, 8)}})
     s, phases = replace(s, job=replace(s.job, spec=JobSpec.parse(spec))), []
     validation.check(s.job, s.fleet)
     guarded = launched()

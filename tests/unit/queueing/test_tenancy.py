@@ -133,14 +133,16 @@ def rank(team, name, priority=0, age=0):
     return Rank(-priority, ago(age), 0, Key(team, name))
 
 
-def held_by(team, *counts, priority=0, standing=None, keeper=None):
+def held_by(team, *counts, priority=0, standing=None, reservation=None):
     """Two nodes of 8 GPUs, with one-GPU jobs of this team."""
     allocations = tuple(
         Allocation(rank(team, f"{node}-{index}", priority), {f"n{node}": {GPU: 1, "pods": 1}}, NOW)
         for node, count in enumerate(counts)
         for index in range(count)
     )
-    return replace(room(8, 8, keeper=keeper), allocations=allocations, shares=standing.current if standing else {})
+    return replace(
+        room(8, 8, reservation=reservation), allocations=allocations, shares=standing.current if standing else {}
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,7 +155,7 @@ def held_by(team, *counts, priority=0, standing=None, keeper=None):
     ),
 )
 def test_a_team_at_a_full_fleet_is_left_to_reclaim_its_share(standing, victims_priority, priority, is_left_to_kueue):
-    more = {"rooms": {"east": held_by("speech", 8, 8, priority=victims_priority)}, "shares": standing}
+    more = {"capacities": {"east": held_by("speech", 8, 8, priority=victims_priority)}, "shares": standing}
     s = snapshot(east=east(), cluster=None, hardware=gpus(4), priority=priority, more=more)
     assert ("east" not in decide(s).status.excluded) == is_left_to_kueue
 
@@ -183,7 +185,7 @@ def pending_job(team, name, size=4, priority=0, age=10):
             [pending_job("fournos", "first", age=20), pending_job("fournos", "second"), pending_job("speech", "other")],
             {"first", "other"},
         ),
-        a_newcomer_is_invited_to_preempt=(
+        a_newcomer_is_nominated_to_preempt=(
             held_by("speech", 8, 8, priority=9),
             shares(speech=16),
             [pending_job("speech", "urgent", priority=99, age=99), pending_job("fournos", "new")],
@@ -191,7 +193,7 @@ def pending_job(team, name, size=4, priority=0, age=10):
         ),
     ),
 )
-def test_who_is_invited(nodes, standing, pending_jobs, expected):
+def test_who_is_nominated(nodes, standing, pending_jobs, expected):
     plan = nominations.plan(pending_jobs, {"east": nodes}, {("east", "h100"): 99}, ago(900), standing)
     assert {key.name for key in plan} == expected
 
@@ -201,9 +203,9 @@ def test_room_is_kept_only_within_the_teams_limit(limit, is_kept):
     standing = shares(limit, fournos=4, speech=8)
     nodes = held_by("speech", 4, 4, standing=standing)
     plan = nominations.plan([pending_job("fournos", "train", 8, age=999)], {"east": nodes}, {}, ago(900), standing)
-    assert [each.keeps_room for each in plan.values()] == [True] * is_kept
+    assert [each.reserves_nodes for each in plan.values()] == [True] * is_kept
 
-    more = {"rooms": {"east": nodes}, "shares": standing}
+    more = {"capacities": {"east": nodes}, "shares": standing}
     s = snapshot(east=east(), cluster=None, status=replace(WAITING, room_kept_on="east"), workload={}, more=more)
     assert decide(s).status.room_kept_on == ("east" if is_kept else None)
 
@@ -217,23 +219,30 @@ def test_room_is_kept_only_within_the_teams_limit(limit, is_kept):
     ),
 )
 def test_kept_room_bars_another_team_by_share_alone(standing, is_barred):
-    keeper = NodeReservation(rank("speech", "old", priority=9, age=999), pods(8))
-    assert bool(held_by("speech", 2, 2, standing=standing, keeper=keeper).barred(rank("fournos", "new"))) == is_barred
+    reservation = NodeReservation(rank("speech", "old", priority=9, age=999), pods(8))
+    assert (
+        bool(
+            held_by("speech", 2, 2, standing=standing, reservation=reservation).reserved_against(rank("fournos", "new"))
+        )
+        == is_barred
+    )
 
 
 def test_a_job_is_not_barred_from_kept_room_by_its_own_reservation():
-    """Or it would be invited, admitted and sent back for ever."""
+    """Or it would be nominated, admitted and sent back for ever."""
     standing = shares(fournos=4)
-    nodes = held_by("others", 4, 8, standing=standing, keeper=NodeReservation(rank("speech", "old", age=999), pods(8)))
-    more = {"rooms": {"east": nodes}, "shares": standing}
+    nodes = held_by(
+        "others", 4, 8, standing=standing, reservation=NodeReservation(rank("speech", "old", age=999), pods(8))
+    )
+    more = {"capacities": {"east": nodes}, "shares": standing}
     s = snapshot(east=east(), cluster=None, hardware=gpus(4), status=WAITING, workload=reserved(), more=more)
-    assert nodes.barred(s.rank) == {"n0"}
+    assert nodes.reserved_against(s.rank) == {"n0"}
     assert decide(s).status.phase is Phase.ADMITTED
 
 
 def test_when_kueue_has_picked_the_wrong_victims_room_is_kept_and_no_more_are_evicted():
     standing = shares(fournos=8, speech=8)
-    more = {"rooms": {"east": held_by("speech", 4, 4, standing=standing)}, "shares": standing}
+    more = {"capacities": {"east": held_by("speech", 4, 4, standing=standing)}, "shares": standing}
     s = snapshot(east=east(), cluster=None, status=WAITING, workload=reserved(), more=more)
     assert decide(s).status.room_kept_on == "east"
 

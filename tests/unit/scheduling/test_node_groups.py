@@ -43,8 +43,10 @@ def test_a_nodes_state(fields, avoided, state):
 
 
 def test_the_node_that_is_kept_for_a_waiting_job_is_reserved():
-    keeper = NodeReservation(launched().rank, ((PLAIN_PODS["h100"], 8),))
-    found = node_groups(ClusterCapacity(Nodes({name: node(name) for name in "ab"}), keeper=keeper), PLAIN_PODS)
+    reservation = NodeReservation(launched().rank, ((PLAIN_PODS["h100"], 8),))
+    found = node_groups(
+        ClusterCapacity(Nodes({name: node(name) for name in "ab"}), reservation=reservation), PLAIN_PODS
+    )
     assert [(each.state, each.names) for each in found] == [("Reserved", ("a",)), ("Ready", ("b",))]
 
 

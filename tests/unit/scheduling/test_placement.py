@@ -1,4 +1,4 @@
-"""Which clusters a waiting job is kept off, who is invited when room appears, and who gets room kept."""
+"""Which clusters a waiting job is kept off, who is nominated when room appears, and who gets room kept."""
 
 from dataclasses import replace
 
@@ -29,7 +29,7 @@ def rank(name, priority=0, age=0):
     return Rank(-priority, ago(age), 0, Key("fournos", name))
 
 
-def room(*sizes, ours=(), outside=None, priority=0, keeper=None):
+def room(*sizes, ours=(), outside=None, priority=0, reservation=None):
     """`ours` has the GPUs that a job of ours holds on each node."""
     nodes = {f"n{index}": Node(f"n{index}", allocatable={GPU: size}) for index, size in enumerate(sizes)}
     allocations = tuple(
@@ -37,7 +37,7 @@ def room(*sizes, ours=(), outside=None, priority=0, keeper=None):
         for index, count in enumerate(ours)
         if count
     )
-    return ClusterCapacity(Nodes(nodes), {"n0": {GPU: outside}} if outside else {}, allocations, keeper)
+    return ClusterCapacity(Nodes(nodes), {"n0": {GPU: outside}} if outside else {}, allocations, reservation)
 
 
 def pods(count):
@@ -55,7 +55,11 @@ def excluded(reason, seconds=1):
 
 
 def decided(nodes, free=16, nomination=None, **case):
-    more = {"rooms": {"east": nodes} if nodes else {}, "free_quota": {("east", "h100"): free}, "nomination": nomination}
+    more = {
+        "capacities": {"east": nodes} if nodes else {},
+        "free_quota": {("east", "h100"): free},
+        "nomination": nomination,
+    }
     return decide(snapshot(**{"east": east(), "cluster": None, "more": more} | case))
 
 
@@ -78,7 +82,7 @@ POOL = (AutoscaledPool("h100", 8, 2, {"pool": "gpu"}),)
         not_asked_again_while_it_waits=(room(8, 8, ours=[1, 1]), QUEUED, None),
         asked_at_admission=(room(8, 8, ours=[1, 1]), ADMITTED, "NoRoom"),
         room_alone_lifts_nothing=(room(8, 8), QUEUED | {"status": excluded("NoRoom")}, "NoRoom"),
-        invited=(room(8, 8), QUEUED | {"status": excluded("NoRoom"), "nomination": Nomination("east", "h100")}, None),
+        nominated=(room(8, 8), QUEUED | {"status": excluded("NoRoom"), "nomination": Nomination("east", "h100")}, None),
         a_fitting_node_appears=(room(8, 8), QUEUED | {"status": excluded("NeverFits")}, None),
         unknown_nodes_change_nothing=(None, QUEUED | {"status": excluded("NeverFits")}, "NeverFits"),
         only_a_node_that_its_team_avoids_is_free=(room(8, 8, ours=[0, 8]), {"east": AVOIDS_N0}, "NoRoom"),
@@ -101,7 +105,7 @@ def test_a_pinned_job_whose_team_avoids_the_only_node_moves_if_it_may_and_else_n
     assert stays.phase is Phase.PENDING and stays.message.endswith("its team avoids n0 on east")
 
 
-def test_a_job_that_preempted_in_vain_hands_back_and_keeps_room():
+def test_a_job_that_preempted_in_vain_hands_back_and_reserves_nodes():
     decision = decided(room(8, 8, ours=[1, 1]), priority="high", **ADMITTED)
     assert (kinds(decision), decision.status.room_kept_on, decision.status.attempt) == (["PauseWorkload"], "east", None)
 
@@ -140,7 +144,7 @@ def earlier(**more):
     ("nodes", "others", "case", "waits"),
     cases(
         kueue_has_yet_to_admit_the_earlier_one=(room(8), [earlier()], {}, True),
-        it_has_and_we_have_yet_to_act=(room(8), [earlier(reserved_on="east")], {"free": 0}, True),
+        it_has_and_we_have_yet_to_act=(room(8), [earlier(quota_reserved_on="east")], {"free": 0}, True),
         room_for_both=(room(8, 8), [earlier()], {}, False),
         room_for_two_of_three=(room(8, 8), [earlier(), earlier()], {}, True),
         the_other_is_later=(room(8), [earlier(age=1)], {}, False),
@@ -148,12 +152,16 @@ def earlier(**more):
         the_other_does_not_fit=(room(8), [earlier(size=9)], {}, False),
         the_other_lacks_quota=(room(8), [earlier()], {"free": 0}, False),
         the_other_is_excluded=(room(8), [earlier(is_open=False)], {}, False),
-        the_other_went_elsewhere=(room(8), [earlier(reserved_on="west")], {}, False),
+        the_other_went_elsewhere=(room(8), [earlier(quota_reserved_on="west")], {}, False),
         kueue_takes_too_long=(room(8), [earlier()], {"seconds": 5}, False),
     ),
 )
 def test_a_job_that_kueue_admitted_out_of_turn_leaves_the_room_to_earlier_ones(nodes, others, case, waits):
-    more = {"rooms": {"east": nodes}, "free_quota": {("east", "h100"): case.get("free", 16)}, "pending_jobs": others}
+    more = {
+        "capacities": {"east": nodes},
+        "free_quota": {("east", "h100"): case.get("free", 16)},
+        "pending_jobs": others,
+    }
     workload = reserved(reserved_at=ago(case.get("seconds", 0)))
     decision = decide(snapshot(east=east(), cluster=None, status=WAITING, workload=workload, more=more))
     assert (decision.status.attempt is None, kinds(decision), bool(decision.requeue_at)) == (waits, [], waits)
@@ -178,41 +186,43 @@ def test_a_resumed_job_has_waited_only_since_it_was_resumed():
 
 def planned(nodes, *pending_jobs, free=99):
     plan = nominations.plan(pending_jobs, {"east": nodes}, {("east", "h100"): free}, ago(900), Shares())
-    return {key.name: "keeps room" if each.keeps_room else "invited" for key, each in plan.items()}
+    return {key.name: "keeps room" if each.reserves_nodes else "nominated" for key, each in plan.items()}
 
 
 @pytest.mark.parametrize(
     ("nodes", "pending_jobs", "expected"),
     cases(
-        oldest_first=(room(8), [pending_job("new"), pending_job("old", age=20)], {"old": "invited"}),
-        urgent_first=(room(8), [pending_job("new", priority=1), pending_job("old", age=20)], {"new": "invited"}),
+        oldest_first=(room(8), [pending_job("new"), pending_job("old", age=20)], {"old": "nominated"}),
+        urgent_first=(room(8), [pending_job("new", priority=1), pending_job("old", age=20)], {"new": "nominated"}),
         one_that_kueue_has_counts=(room(8), [pending_job("new"), pending_job("old", age=20, is_open=True)], {}),
         a_small_one_passes=(
             room(8, ours=[1]),
             [pending_job("large", age=20), pending_job("small", 1)],
-            {"small": "invited"},
+            {"small": "nominated"},
         ),
-        one_may_preempt=(room(8, ours=[1]), [pending_job(name, priority=1) for name in "ab"], {"a": "invited"}),
-        but_not_twice=(room(8, ours=[1]), [pending_job("a", priority=1, room_kept_on="east")], {}),
+        one_may_preempt=(room(8, ours=[1]), [pending_job(name, priority=1) for name in "ab"], {"a": "nominated"}),
+        but_not_twice=(room(8, ours=[1]), [pending_job("a", priority=1, nodes_reserved_on="east")], {}),
         overtaken_for_long=(room(8, ours=[1]), [pending_job(name, age=900) for name in "ab"], {"a": "keeps room"}),
         not_yet=(room(8, ours=[1]), [pending_job("a", age=899)], {}),
         only_urgent_jobs_passed=(room(8, ours=[1], priority=1), [pending_job("a", age=900)], {}),
         outside_pods_would_never_leave=(room(8, ours=[1], outside=1), [pending_job("a", age=900)], {}),
     ),
 )
-def test_who_is_invited(nodes, pending_jobs, expected):
+def test_who_is_nominated(nodes, pending_jobs, expected):
     assert planned(nodes, *pending_jobs) == expected
 
 
 def test_room_is_kept_on_the_emptiest_nodes_and_from_later_jobs_only():
-    nodes = room(8, 8, 8, ours=[1, 0, 1], keeper=NodeReservation(rank("large", age=10), pods(8)))
-    barred = [nodes.barred(each) for each in (rank("later"), rank("older", age=20), rank("urgent", priority=1))]
+    nodes = room(8, 8, 8, ours=[1, 0, 1], reservation=NodeReservation(rank("large", age=10), pods(8)))
+    barred = [
+        nodes.reserved_against(each) for each in (rank("later"), rank("older", age=20), rank("urgent", priority=1))
+    ]
     assert barred == [{"n1"}, set(), set()]
 
 
 @given(st.lists(st.integers(1, 8), max_size=6), st.lists(st.integers(1, 8), max_size=30), st.integers(0, 40))
-def test_no_more_are_invited_than_nodes_and_quota_hold(sizes, wanted, free):
+def test_no_more_are_nominated_than_nodes_and_quota_hold(sizes, wanted, free):
     pending_jobs = [pending_job(str(index), size) for index, size in enumerate(wanted)]
-    invited = [wanted[int(name)] for name in planned(room(*sizes), *pending_jobs, free=free)]
-    assert sum(invited) <= min(sum(sizes), free)
-    assert bool(invited) == any(size <= min(max(sizes, default=0), free) for size in wanted)
+    nominated = [wanted[int(name)] for name in planned(room(*sizes), *pending_jobs, free=free)]
+    assert sum(nominated) <= min(sum(sizes), free)
+    assert bool(nominated) == any(size <= min(max(sizes, default=0), free) for size in wanted)
