@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/kueue/pkg/constants"
 	"sigs.k8s.io/kueue/pkg/controller/core"
 	"sigs.k8s.io/kueue/pkg/controller/core/indexer"
+	"sigs.k8s.io/kueue/pkg/dra"
 	"sigs.k8s.io/kueue/pkg/scheduler"
 	"sigs.k8s.io/kueue/pkg/scheduler/preemption/expectations"
 	"sigs.k8s.io/kueue/pkg/webhooks"
@@ -78,11 +79,13 @@ func main() {
 	go queues.CleanUpOnContext(ctx)
 	go cache.CleanUpOnContext(ctx)
 
-	name, err := core.SetupControllers(mgr, queues, cache, cfg, nil, preemptions, nil)
+	name, err := core.SetupControllers(mgr, queues, cache, cfg, core.SetupControllersOpts{
+		PreemptionExpectations: preemptions, DRABackedResources: dra.NewExtendedResourceCache(),
+	})
 	check("set up the controller "+name, err)
 	name, err = webhooks.Setup(mgr, nil)
 	check("set up the webhook "+name, err)
-	recorder := mgr.GetEventRecorderFor(constants.AdmissionName)
+	recorder := mgr.GetEventRecorder(constants.AdmissionName)
 	check("add the scheduler", mgr.Add(scheduler.New(
 		queues, cache, mgr.GetClient(), recorder,
 		scheduler.WithPreemptionExpectations(preemptions), scheduler.WithFairSharing(cfg.FairSharing),
