@@ -67,8 +67,9 @@ class Version:
         if self.has_field("run", "disruptionLimit"):
             limits = {"backoffLimit": RESTARTS, "disruptionLimit": RESTARTS}
         failover = {"policy": "Always", "lostAfterSeconds": scale.lost_after}
-        if job.fenced and self.has_field("failover", "fence"):
-            failover["fence"] = True
+        if self.has_field("failover", "fence"):
+            # Stated for every job, since the releases that are compared differ in their default.
+            failover["fence"] = job.fenced
         return {
             "metadata": {"name": job.name, "namespace": job.team if self.has_teams else WORKLOAD},
             "spec": {

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from fournos.api import FenceMode
 from fournos.sandbox import Sandbox
 from tests.chaos.faults import BRIEF_FAULTS
 from tests.chaos.jobs import BRIEF_KINDS
@@ -47,9 +48,9 @@ def report(storm, found):
     redirects = sum(job.status.redirect_count for job in replay.jobs.values())
     print(f"  {faults.total()} faults {dict(faults)}")
     print(f"  {len(storm.expected)} jobs {dict(verdict.ends)}, {redirects} redirects")
-    for title, fenced in (("attempts without a fence", False), ("fenced attempts", True)):
-        launched = (each for _, each in replay.attempts.values() if each.launched_at and bool(each.fence) == fenced)
-        print(f"  {title} ended of {dict(Counter(str(each.cause) for each in launched))}")
+    for mode in FenceMode:
+        launched = (each for _, each in replay.attempts.values() if each.fence and each.fence.mode is mode)
+        print(f"  attempts with the fence {mode} ended of {dict(Counter(str(each.cause) for each in launched))}")
     print(f"  {replay.gpu_seconds().total()} GPU-seconds")
     for check, names in found.items():
         examples = [(name, verdict.remarks.get(name)) for name in sorted(names)[:3]]

@@ -28,8 +28,8 @@ class Member:
     began: bool
     finished: bool
     terminating: bool
-    # Until when its guard would let it run, if it is fenced.
-    fenced_until: float | None
+    # Until when its guard would let it run, if it has one.
+    guarded_until: float | None
 
     @classmethod
     def of(cls, cluster, obj):
@@ -46,7 +46,7 @@ class Member:
             began=cluster is None or any(state.get("startedAt") for state in states),
             finished=status.get("phase") in ("Succeeded", "Failed") or "completionTime" in status,
             terminating="deletionTimestamp" in meta,
-            fenced_until=lease and int(lease) + obj["spec"]["terminationGracePeriodSeconds"],
+            guarded_until=lease and int(lease) + obj["spec"]["terminationGracePeriodSeconds"],
         )
 
 

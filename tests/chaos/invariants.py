@@ -25,10 +25,10 @@ class Replay:
         # By job, and then by UID: the members whose program began, and the fenced ones that nobody has seen stop.
         self._begun, self._unconfirmed = defaultdict(dict), defaultdict(dict)
         # By UID. A lease that is written after the next attempt has begun counts too.
-        self._fenced_until = defaultdict(int)
+        self._guarded_until = defaultdict(int)
         for change in changes:
-            if isinstance(change.value, Member) and change.value.fenced_until:
-                self._fenced_until[change.uid] = max(self._fenced_until[change.uid], change.value.fenced_until)
+            if isinstance(change.value, Member) and change.value.guarded_until:
+                self._guarded_until[change.uid] = max(self._guarded_until[change.uid], change.value.guarded_until)
 
         take = {
             Job: self._job,
@@ -92,7 +92,7 @@ class Replay:
         # A pod that vanishes from a node may still run there.
         if member.finished or (member.terminating and not member.node) or (change.deleted and not member.node):
             self._unconfirmed[member.job].pop(uid, None)
-        elif member.fenced_until:
+        elif member.guarded_until or (member.node and self.jobs[member.job].spec.failover.fence is None):
             self._unconfirmed[member.job][uid] = member
 
     def _check_launch(self, member):
@@ -102,8 +102,15 @@ class Replay:
         if not attempt.launched_at or member.created < attempt.launched_at.timestamp():
             self.found["GPU-hours do not add up"].add(member.job)
         for uid, other in self._unconfirmed[member.job].items():
-            if other.attempt != member.attempt and member.created < self._fenced_until[uid]:
+            if other.attempt != member.attempt and not self._has_stopped(uid, other, member.created):
                 self.found["two live attempts of a fenced job"].add(member.job)
+
+    def _has_stopped(self, uid, member, now):
+        """Without its kubelet's word: the lease is over, or by default also the pod is gone from a node that lives."""
+        if member.guarded_until and now >= self._guarded_until[uid]:
+            return True
+        is_gone = uid not in self._live and (member.cluster, member.node) not in self._dead_nodes
+        return is_gone and self.jobs[member.job].spec.failover.fence is None
 
     def _check_live_members(self):
         attempts = defaultdict(set)
@@ -123,6 +130,8 @@ class Replay:
         """Whether the world bears out a reason for which the manual runs a program again at no cost."""
         workload, policy = self.workloads.get(job.meta.name), job.spec.failover.policy
         if job.spec.suspend or not workload or workload.meta.deleting or workload.eviction:
+            return True
+        if attempt.cause is Cause.LEASE_EXPIRED and job.spec.failover.fence is None:
             return True
         if self._troubled_until[attempt.cluster] < self._admitted[attempt.uid]:
             return False

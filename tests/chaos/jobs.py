@@ -5,7 +5,7 @@ from tests.builders import gpus, job_spec, run, template
 
 # The image whose pulls fail at times.
 FRAGILE_IMAGE = "fragile"
-# With their weights. A long job is fenced, and needs its lease renewed.
+# With their weights. "fenced" and "long" have `fence: true`, and a long job needs its lease renewed.
 BRIEF_KINDS = {"pods": 62, "fenced": 15, "fails": 8, "pipeline": 10, "lock": 2}
 KINDS = BRIEF_KINDS | {"long": 3}
 
@@ -22,7 +22,7 @@ def random_spec(random, kind):
         "exclusive": bool(cluster) and random.random() < 0.03,
         "hardware": pick([gpus(2), gpus(2), gpus(4), None]),
         "priority": pick(["high", *[None] * 9]),
-        "failover": {"policy": pick(policies), "lostAfterSeconds": 0, "fence": is_fenced},
+        "failover": {"policy": pick(policies), "lostAfterSeconds": 0, "fence": is_fenced or pick([None, False])},
     }
     if kind == "pipeline":
         return job_spec(executionEngine={}, **spec)

@@ -79,7 +79,7 @@ def restart_once_more():
 
 
 def skip_the_fences_wait():
-    fence.stopped_by = lambda s: s.now if s.attempt.fence else None
+    fence.stopped_by = lambda s: s.now if s.attempt.lease else None
 
 
 def forget_what_is_booked():

@@ -43,7 +43,7 @@ class Storm:
         kinds=KINDS,
         aim_seconds=1,
         patience=300,
-        program=("-m", "fournos", "run"),
+        program=None,
     ):
         self.world, self.hub, self.random = world, world.hub, random.Random(seed)
         self.replicas, self.teams, self.weights, self.patience, self.program = (
