@@ -17,7 +17,7 @@ from fournos.sandbox.control_plane.tether import tether
 
 PARENT = """
 import subprocess, sys
-from fournos.sandbox.tether import tether
+from fournos.sandbox.control_plane.tether import tether
 with tether() as group:
     subprocess.Popen(["sh", "-c", "sleep 600 & echo started; wait"], process_group=group)
     sys.stdin.read()
@@ -25,7 +25,7 @@ with tether() as group:
 
 INSTALLER = """
 import sys
-from fournos.sandbox import cache
+from fournos.sandbox.control_plane import cache
 def fill(folder):
     (folder / "half").touch()
     print("started", flush=True)
