@@ -5,11 +5,12 @@ import pytest
 from hearth.objects import Resource, dig
 from tests import kinds as r
 from tests.builders import gpus, run, template
-from tests.integration.hub import IMPATIENT, TARGET_NS
+from tests.integration.hub import FAST, IMPATIENT, TARGET_NS
 from tests.integration.proxy import meddling_proxy
 from tests.integration.world import RESOURCE_QUOTAS, eventually
 
 QUICK = run(template(0))
+STAYS = {"cluster": "east", "exclusive": False, "hardware": gpus(4), "failover": {"policy": "Never"}}
 
 
 @pytest.fixture
@@ -76,16 +77,26 @@ async def test_a_cluster_that_answers_only_its_probes_gets_no_jobs(world):
         await world.cluster("east", health="Healthy")
 
 
-async def test_jobs_that_a_resource_quota_refuses_go_elsewhere_or_wait(fleet):
+async def use_up_a_resource_quota(fleet):
     east, hard = fleet.server("east").client, {"requests.nvidia.com/gpu": "4"}
     await east.create(RESOURCE_QUOTAS, {"metadata": {"name": "gpus", "namespace": TARGET_NS}, "spec": {"hard": hard}})
     await eventually(lambda: east.get(RESOURCE_QUOTAS, "gpus", TARGET_NS), lambda quota: dig(quota, "status", "used"))
-    stays = {"cluster": "east", "exclusive": False, "hardware": gpus(4), "failover": {"policy": "Never"}}
-    await fleet.submit("first", **stays)
+    await fleet.submit("first", **STAYS)
     await fleet.job("first", "Running")
-    await fleet.submit("moves", **stays | {"failover": None})
+
+
+# An impatient daemon avoids east for one or two seconds, and Kueue may need longer to admit the job to west.
+@pytest.mark.parametrize("settings", [FAST], ids=["patient"])
+async def test_a_job_that_a_resource_quota_refuses_goes_elsewhere(fleet):
+    await use_up_a_resource_quota(fleet)
+    await fleet.submit("moves", **STAYS | {"failover": None})
     assert causes(await fleet.job("moves", "Running", cluster="west")) == ["TargetRefused"]
-    await fleet.submit("waits", **stays)
+    await fleet.cluster("east", health="Healthy")
+
+
+async def test_a_job_that_a_resource_quota_refuses_and_that_may_not_move_waits(fleet):
+    await use_up_a_resource_quota(fleet)
+    await fleet.submit("waits", **STAYS)
     await fleet.job("waits", "Pending", "exceeded quota")
     await fleet.finish("east", "first")
     await fleet.job("waits", "Running", cluster="east", restarts=None)
