@@ -1,19 +1,33 @@
 PYTHON ?= python3
+WORKERS ?= 4
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test unit lint crds e2e chaos bench replay
+.PHONY: demo test test-slow unit integration in-the-background programs lint crds e2e chaos bench replay
 
 demo: $(READY) ## Watch a cluster die and lose its waiting job to another
 	$(BIN)/fournos demo
 
-test: lint ## Everything that CI runs
-	@# Or, under PYTHONDONTWRITEBYTECODE, each of the hundreds of daemons and commands would compile the source again.
-	$(BIN)/python -m compileall -q fournos hearth
-	$(BIN)/pytest
+test: $(READY) ## The linters, and the unit and integration tests that are not slow
+	@# The integration tests mostly wait, and the rest uses the CPU time that they leave.
+	$(MAKE) --jobs=2 --keep-going --output-sync --no-print-directory integration in-the-background
+
+test-slow: programs ## The replay, chaos, the demos, the browser and upgrades from old releases
+	$(BIN)/pytest -m slow --numprocesses=2
 
 unit: $(READY) ## The tests that need no control plane
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest -m "not slow" tests/unit
+
+integration: programs ## On real API servers and Kueue; each of the WORKERS has a control plane of its own
+	$(BIN)/pytest -m "not slow" --numprocesses=$(WORKERS) tests/integration
+
+in-the-background:
+	nice -n 19 $(MAKE) --keep-going lint unit
+
+programs: $(READY) ## Install what the sandbox runs, and compile the source
+	$(BIN)/python -c "from fournos.sandbox import programs; programs.prepare()"
+	@# Or, under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile it again.
+	$(BIN)/python -m compileall -q fournos hearth
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -12,7 +12,7 @@ from benchmarks.rig import DEFAULTS, in_parallel, report
 from fournos.core.workload import Demand, Priority, queueing_spec
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus
-from tests.integration.hub import QUEUE, WORKLOAD, Daemon
+from tests.integration.hub import QUEUE, UNFORKED, WORKLOAD, Daemon
 from tests.integration.proxy import meddling_proxy
 from tests.integration.world import eventually
 
@@ -89,7 +89,7 @@ async def counted_requests(rig, during, settle=5):
     env = rig.daemon.env
     await rig.daemon.stop()
     async with meddling_proxy(rig.sandbox.hub, note) as port:
-        daemon = await Daemon.create(rig.sandbox, "counted", f"http://127.0.0.1:{port}")
+        daemon = await Daemon.create(rig.sandbox, "counted", f"http://127.0.0.1:{port}", UNFORKED)
         await daemon.start(env)
         await eventually(lambda: daemon.metric("fournos_leader"))
         await eventually(lambda: daemon.metric("fournos_workqueue_depth"), lambda depth: depth == 0, timeout=300)

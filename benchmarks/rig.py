@@ -92,7 +92,7 @@ async def rig(fair_sharing=False):
     """The daemon reaches the hub directly, as the bare clients do."""
     async with Sandbox(fair_sharing=fair_sharing) as sandbox:
         await hub.install(sandbox)
-        rigged = Rig(sandbox, await hub.Daemon.create(sandbox, "daemon", sandbox.hub.url))
+        rigged = Rig(sandbox, await hub.Daemon.create(sandbox, "daemon", sandbox.hub.url, hub.UNFORKED))
         await rigged.set_up(DEFAULTS)
         await rigged.add_clusters("east", "west")
         try:

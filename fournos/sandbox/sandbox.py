@@ -63,11 +63,13 @@ class Sandbox:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    def spawn(self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Process:
+    def spawn(
+        self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, kind: type[Process] = Process
+    ) -> Process:
         """Run a child that ends with the sandbox. `env` is added to ours; output is appended to `<name>.log`."""
         # When we run in a pod ourselves, no child may take that cluster for the hub.
         env = {"KUBERNETES_SERVICE_HOST": "", **(env or {})}
-        process = self.processes[name] = Process(argv, env, self.directory / f"{name}.log", self._group)
+        process = self.processes[name] = kind(argv, env, self.directory / f"{name}.log", self._group)
         # Nothing in a sandbox outlives it, so there is no state that a graceful stop would save.
         self._stack.callback(process.kill)
         return process

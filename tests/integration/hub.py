@@ -13,13 +13,23 @@ from prometheus_client.parser import text_string_to_metric_families
 from fournos.sandbox import programs
 from fournos.sandbox.ports import free_port
 from hearth.kube.resources import NAMESPACES, SERVICE_ACCOUNTS
+from tests.integration.fork import ForkedProcess
 
 ROOT = Path(__file__).parents[2]
 SYSTEM, WORKLOAD, SECRETS_NS, CLUSTERS_NS = "fournos-system", "fournos", "fournos-secrets", "fournos-clusters"
 TARGET_NS = "fournos-jobs"
 QUEUE = "fournos-queue"
+# For a daemon whose start or memory is measured.
+UNFORKED = ("-m", "fournos", "run")
 # Quick verdicts, with a deadline that a busy test machine still meets.
-FAST = {"HEARTH_PROBE_INTERVAL_SEC": "0.2", "HEARTH_PROBE_TIMEOUT_SEC": "1.5", "HEARTH_RECOVERY_THRESHOLD": "3"}
+FAST = {
+    "HEARTH_PROBE_INTERVAL_SEC": "0.2",
+    "HEARTH_PROBE_TIMEOUT_SEC": "1.5",
+    "HEARTH_RECOVERY_THRESHOLD": "3",
+    # A simulated node that dies is missed at once.
+    "FOURNOS_KUBELET_MARGIN_SEC": "2",
+    "FOURNOS_RESTART_DELAY_SEC": "0.1",
+}
 IMPATIENT = FAST | {f"FOURNOS_{what}_AFTER_SEC": "2" for what in ("UNSCHEDULABLE", "CANNOT_START", "NODE_LOST")}
 
 
@@ -65,7 +75,10 @@ async def token_for(server, namespace, account="fournos", **spec):
 
 
 class Daemon:
-    """One replica. It reaches the hub through `link`, or through whatever answers at `url`."""
+    """One replica. It reaches the hub through `link`, or through whatever answers at `url`.
+
+    It is a fork, unless `program` gives Python's arguments.
+    """
 
     def __init__(self, sandbox, name, link, program):
         self.sandbox, self.name, self.link, self.program = sandbox, name, link, program
@@ -74,7 +87,7 @@ class Daemon:
         self.port, self.logs_port = free_port(), free_port()
 
     @classmethod
-    async def create(cls, sandbox, name, url=None, program=("-m", "fournos", "run")):
+    async def create(cls, sandbox, name, url=None, program=None):
         daemon = cls(sandbox, name, await sandbox.link(sandbox.hub), program)
         daemon.token_file.write_text(await token_for(sandbox.hub, SYSTEM))
         config = sandbox.hub.kubeconfig_for(url=url or daemon.link.url)
@@ -103,7 +116,10 @@ class Daemon:
             "FOURNOS_LEADER_ELECTION": "false",
             "FOURNOS_LOG_LEVEL": "debug",
         }
-        self.process = self.sandbox.spawn(self.name, [sys.executable, *self.program], fixed | env)
+        if self.program:
+            self.process = self.sandbox.spawn(self.name, [sys.executable, *self.program], fixed | env)
+        else:
+            self.process = self.sandbox.spawn(self.name, ["run"], fixed | env, ForkedProcess)
 
     async def start(self, env=FAST):
         self.spawn(env)
