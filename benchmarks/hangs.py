@@ -46,10 +46,10 @@ async def _last_line(client, pod) -> datetime:
 
 
 async def watching(rig, jobs=JOBS, seconds=SECONDS):
-    """All that the daemon does for running jobs is counted, so the watcher's own part is smaller."""
+    """All that the daemon does for running jobs is counted, also the samples that it keeps of their logs."""
     await add_nodes(rig.server("east").client, "many", count=jobs // 8 + 1)
     await add_nodes(rig.server("west").client, "many", count=jobs // 8 + 1)
-    await rig.daemon.restart(rig.daemon.env | {"FOURNOS_LOGS_KEPT_KIB": "0"})
+    await rig.settle()
     idle = await _percent_of_a_core(rig, seconds / 4)
     spec, names = run(template("forever"), hangTimeoutSeconds=1200), [f"well-{index}" for index in range(jobs)]
     await in_parallel(lambda name: rig.submit(name, hardware=gpus(1), run=spec), names)

@@ -68,7 +68,7 @@ class AttemptProgress:
         if passed := [each for each in self._limits(stalled_after) if self._due(each) <= self.clock()]:
             await self._search(reader, max(passed))
         due = min(map(self._due, self._limits(stalled_after)))
-        return min(max(due - self.clock(), _LEAST_PAUSE), _SAMPLE_EVERY)
+        return min(max(due - self.clock(), _LEAST_PAUSE), _SAMPLE_EVERY, stalled_after)
 
     def _limits(self, stalled_after: timedelta) -> list[timedelta]:
         """The plain timeout is always among them: the first line may be in a log that is not sampled."""
