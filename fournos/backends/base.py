@@ -115,6 +115,9 @@ class Listener(Protocol):
 
     def all_changed(self) -> None: ...
 
+    def is_undecided(self, job: Key, attempt_uid: str) -> bool:
+        """Whether that attempt goes on, with no cause of an end stored yet."""
+
 
 class Backend(ABC):
     """Every action may be repeated. `Refused` means that it will never work; any other error, not now."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry
 
-from fournos.api import BackendName, Job
+from fournos.api import Attempt, BackendName, Job
 from fournos.backends.base import Backend, Listener
 from fournos.config.settings import FournosSettings
 from fournos.controller.accounting.accountant import Accountant
@@ -119,6 +119,7 @@ class Fournos(Listener):
             group.create_task(self._leases.run())
             caches.jobs.on_change(lambda key, *_: self._wake(key))
             caches.jobs.on_change(self._wake_started_run)
+            caches.jobs.on_change(self._free_failed_pods)
             caches.workloads.on_change(self._workload_changed)
             for informer in (caches.jobs, caches.workloads):
                 informer.on_change(partial(self._report_unreadable, informer), replay=True)
@@ -165,6 +166,10 @@ class Fournos(Listener):
 
     def access_refused(self, cluster: str, namespace: str) -> None:
         self._check_launch(cluster, namespace)
+
+    def is_undecided(self, job: Key, attempt_uid: str) -> bool:
+        attempt = _undecided(self._caches.jobs.get(job))
+        return attempt is not None and attempt.uid == attempt_uid
 
     def all_changed(self) -> None:
         self._wake_in_turn(
@@ -231,6 +236,10 @@ class Fournos(Listener):
         for index in self._indexes.values():
             self._wake_in_turn(index.of_cluster(fleet.cluster(cluster), fleet.queue.gpu_prefix))
 
+    def _free_failed_pods(self, _: Key, old: Job | None, new: Job | None) -> None:
+        if (attempt := _undecided(old)) and not _undecided(new):
+            self.use_changed(attempt.cluster)
+
     def _wake_started_run(self, key: Key, old: Job | None, _: Job | None) -> None:
         if old and old.status.starting_run:
             self._wake(Key(key.namespace, old.status.starting_run))
@@ -257,3 +266,8 @@ class Fournos(Listener):
         if unreadable := informer.unreadable.get(key):
             message = f"Fournos cannot read it, and leaves all of the job as it is: {unreadable.reason}"
             self._recorder.emit(informer.resource, unreadable.meta, Event("Unreadable", message, warning=True))
+
+
+def _undecided(job: Job | None) -> Attempt | None:
+    attempt = job.status.open_attempt if job else None
+    return attempt if attempt and not attempt.ending else None

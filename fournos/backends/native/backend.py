@@ -35,6 +35,7 @@ log = structlog.get_logger()
 PODS_AT_ONCE = 16
 # The pods of a gang are alike, so a few of them tell what keeps all.
 PODS_INSPECTED = 4
+MAX_DOUBTFUL_NODES = 16
 
 
 class NativeBackend(Backend):
@@ -212,15 +213,17 @@ class NativeBackend(Backend):
         # A template may tolerate the taints of a dead node.
         dead = tuple(name for name in suspects if name in nodes and not nodes[name].ready)
         sound = (nodes.get(name) if name not in suspects else None for name in request.previous_nodes)
-        scope, barred = self._target(request).scope, request.avoided_nodes
+        target, barred = self._target(request), request.avoided_nodes
+        # To the scheduler a crashed pod's GPU is free at once, seconds before we know whether it is broken.
+        doubtful = target.nodes_awaiting_verdict()[:MAX_DOUBTFUL_NODES]
         return Gang(
             request,
             request.run,
-            scope.namespace,
-            scope.hub,
+            target.scope.namespace,
+            target.scope.hub,
             self._cluster_domain,
             (*barred, *dead),
-            suspects,
+            tuple(dict.fromkeys((*suspects, *doubtful))),
             self._guard_image,
             preferred_hosts=tuple(each.labels.get(HOSTNAME_LABEL, "") if each else "" for each in sound),
             may_bar=not (barred or dead) or affinity.may_require(nodes, barred, suspects, request.autoscales),

@@ -56,6 +56,10 @@ class Pod:
     def takes_room(self) -> bool:
         return self.member.live and bool(self.member.node)
 
+    @property
+    def has_failed(self) -> bool:
+        return self.member.state is State.FAILED and not self.member.terminating and bool(self.member.node)
+
     def needs_delete(self, grace: int | None) -> bool:
         """Whether a DELETE with this grace period would bring its end any closer."""
         if self.grace is None:
@@ -91,6 +95,7 @@ class Target:
         self.pods.on_change(self._tell_of_use)
         self._pods_by_job = self.pods.grouped(lambda pod: pod.owner.job, listener.job_changed)
         self._pods_by_node = self.pods.grouped(lambda pod: pod.member.node, lambda _: None)
+        self._pods_by_failure = self.pods.grouped(lambda pod: pod.has_failed, lambda _: None)
         self._owners_by_job = self.config_maps.grouped(lambda owner: owner.job, listener.job_changed)
         for informer in (self.pods, self.config_maps):
             informer.on_state(self._tell_of_state)
@@ -115,9 +120,15 @@ class Target:
     def jobs_on_node(self, node: str) -> set[Key]:
         return {pod.owner.job for pod in self._pods_by_node.get(node, {}).values()}
 
+    def nodes_awaiting_verdict(self) -> list[str]:
+        failed = self._pods_by_failure.get(True, {}).values()
+        return sorted({pod.member.node for pod in failed if self._awaits_verdict(pod)})
+
     def bound_pods(self) -> dict[Key, list[tuple[str, Mapping[str, float]]]]:
         by_job = {
-            job: [(pod.member.node, pod.requests) for pod in pods.values() if pod.takes_room]
+            job: [
+                (pod.member.node, pod.requests) for pod in pods.values() if pod.takes_room or self._awaits_verdict(pod)
+            ]
             for job, pods in self._pods_by_job.items()
         }
         return {job: pods for job, pods in by_job.items() if pods}
@@ -167,6 +178,10 @@ class Target:
         self._departed.pop(job, None)
         self.told_by_events.pop(job, None)
 
+    def _awaits_verdict(self, pod: Pod) -> bool:
+        """Its GPUs may be broken, so they are not offered to the next job yet."""
+        return pod.has_failed and self._listener.is_undecided(pod.owner.job, pod.owner.attempt_uid)
+
     def _read_pod(self, obj: Json) -> Pod:
         meta = obj["metadata"]
         return Pod(
@@ -187,7 +202,8 @@ class Target:
             self._listener.access_refused(self.name, self.scope.workload_namespace)
 
     def _tell_of_use(self, _: Key, old: Pod | None, new: Pod | None) -> None:
-        if bool(old and old.takes_room) != bool(new and new.takes_room):
+        before, after = ((each.takes_room, each.has_failed) if each else (False, False) for each in (old, new))
+        if before != after:
             self._listener.use_changed(self.name)
 
     def _remember(self, key: Key, old: Pod | None, new: Pod | None) -> None:
