@@ -16,11 +16,14 @@ KINDS = {each.kind: each for each in vars(r).values() if isinstance(each, type(r
 _ASSIGNED = ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
-async def released_token(server):
+async def released_token(server, *, watches_nodes=False):
     """The token of an account with the released role only. All is renamed, so that today's role stays as it is."""
     documents = list(yaml.safe_load_all((FIXTURES / "target-access.yaml").read_text()))
     documents = [each for each in documents if each["kind"] not in ("Namespace", "Secret")]
     for each in documents:
+        for rule in each.get("rules", ()):
+            if watches_nodes and rule.get("resources") == ["nodes"]:
+                rule["verbs"].append("watch")
         for named in (each["metadata"], each.get("roleRef"), *each.get("subjects", ())):
             if named:
                 named["name"] += "-released"

@@ -101,7 +101,8 @@ async def test_a_cluster_that_answers_only_readyz_is_quarantined_until_it_can_la
     broken, dry_runs = set(), []
 
     def meddle(request):
-        if "dryRun" in request.query:
+        # A launch check begins with this one. The guard's check tries only pods.
+        if "dryRun" in request.query and request.path.endswith("/configmaps"):
             dry_runs.append(request.path)
         return 500 if request.method in broken and request.path != "/readyz" else None
 

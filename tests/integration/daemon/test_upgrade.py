@@ -11,7 +11,7 @@ from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import eventually
 from tests.release import CAPTURE, SURFACE, stored
 from tests.release.compare import lost
-from tests.release.restore import Restorer
+from tests.release.restore import Restorer, released_token
 
 
 async def identities(world):
@@ -31,8 +31,10 @@ async def test_an_upgrade_restarts_no_pod_keeps_the_queue_and_restores_the_quota
     tekton, restorer = SimulatedTekton(world), Restorer(world)
     await tekton.install()
     await tekton.vault_entry("hf")
+    # The least that the upgrade asks. Today's whole role would show that two of these names share a server.
+    tokens = {each: await released_token(each, watches_nodes=True) for each in map(world.server, ("east", "west"))}
     for cluster in ("east", "west", "north", "south"):
-        await world.put_secret(cluster)
+        await world.put_secret(cluster, await world.kubeconfig(cluster, tokens[world.server(cluster)]))
     world.links["north"].refuse()
     try:
         await restorer.restore()
