@@ -1,4 +1,6 @@
-"""One control plane and one daemon for all integration tests."""
+"""One control plane and one daemon for all the integration tests of a worker."""
+
+import os
 
 import pytest
 
@@ -15,6 +17,9 @@ async def sandbox(tmp_path_factory):
     # A later install would block the loop that carries the links, long enough for a leader to lose its lease.
     for program in ("kubectl", "helm", "prometheus"):
         programs.ensure(program)
+    programs.prepare()
+    # For the Go programs, several dozen of which share the cores: fewer collections, and no threads that spin.
+    os.environ |= {"GOGC": "400", "GOMAXPROCS": "1"}
     async with Sandbox(directory=tmp_path_factory.mktemp("sandbox"), fair_sharing=True) as sandbox:
         yield sandbox
 

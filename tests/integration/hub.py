@@ -23,8 +23,8 @@ QUEUE = "fournos-queue"
 UNFORKED = ("-m", "fournos", "run")
 # Quick verdicts, with a deadline that a busy test machine still meets.
 FAST = {
-    "HEARTH_PROBE_INTERVAL_SEC": "0.2",
-    "HEARTH_PROBE_TIMEOUT_SEC": "1.5",
+    "HEARTH_PROBE_INTERVAL_SEC": "0.3",
+    "HEARTH_PROBE_TIMEOUT_SEC": "3",
     "HEARTH_RECOVERY_THRESHOLD": "3",
     # A simulated node that dies is missed at once.
     "FOURNOS_KUBELET_MARGIN_SEC": "2",

@@ -23,14 +23,15 @@ RESOURCE_QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
 
 async def eventually(look, holds=bool, timeout=40):
     """Call `look` until what it returns `holds`, and return that."""
-    deadline = asyncio.get_running_loop().time() + timeout
+    deadline, pause = asyncio.get_running_loop().time() + timeout, 0.03
     while True:
         seen = look()
         seen = await seen if inspect.isawaitable(seen) else seen
         if holds(seen):
             return seen
         assert asyncio.get_running_loop().time() < deadline, f"still: {json.dumps(seen, default=str)[:3000]}"
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(pause)
+        pause = min(1.3 * pause, 0.2)
 
 
 def condition(status, kind):
