@@ -40,7 +40,7 @@ class Deaf:
     def job_changed(self, *_):
         pass
 
-    cluster_changed = use_changed = all_changed = job_changed
+    cluster_changed = use_changed = all_changed = is_undecided = job_changed
 
 
 class Pods:
