@@ -55,7 +55,7 @@ class Request:
     secret_refs: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, job: Job, attempt: Attempt, cluster: ClusterView, barred: Iterable[str] = ()) -> Self:
+    def of(cls, job: Job, attempt: Attempt, cluster: ClusterView, avoided: Iterable[str] = ()) -> Self:
         spec, hardware = job.spec, job.traits.gpus
         return cls(
             job=job.meta.key,
@@ -66,7 +66,7 @@ class Request:
             env=spec.env or {},
             hardware=hardware,
             gpus=feasibility.usable_gpus(job, cluster),
-            avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *cluster.team_avoided_nodes, *barred})),
+            avoided_nodes=tuple(sorted({*cluster.avoided_nodes, *cluster.team_avoided_nodes, *avoided})),
             pod_patch=cluster.pod_patch,
             previous=next(
                 (each for each in reversed(job.status.past_attempts or ()) if not each.could_not_start), None

@@ -134,15 +134,15 @@ class Daemon:
 
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
         targets = await stack.enter_async_context(TargetRegistry(fleet, credential_store))
-        places = await stack.enter_async_context(LogClients(hub.credentials, targets, settings.fournos))
-        keeper = LogArchiver(caches.jobs, places, settings.fournos)
+        log_clients = await stack.enter_async_context(LogClients(hub.credentials, targets, settings.fournos))
+        archiver = LogArchiver(caches.jobs, log_clients, settings.fournos)
         node_cache = NodeCache(
             targets, partial(Client, attempts=2), f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
         )
         if port := settings.fournos.logs_port:
-            reviews = Reviews(fleet, caches, node_cache, places, settings.fournos)
+            reviews = Reviews(fleet, caches, node_cache, log_clients, settings.fournos)
             await stack.enter_async_context(
-                serving_logs(settings.fournos.http_host, port, caches.jobs, places, reviews)
+                serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews)
             )
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)
@@ -172,7 +172,7 @@ class Daemon:
         )
         progress = ProgressWatcher(
             caches.jobs,
-            places,
+            log_clients,
             settings.fournos.timeouts.stalled,
             lambda job: fournos.job_changed(job),
             partial(datetime.now, UTC),
@@ -184,7 +184,7 @@ class Daemon:
             lease_reader,
             backends,
             hearth.check_launch,
-            keeper.before_removal,
+            archiver.before_removal,
             settings.fournos,
             recorder,
             registry,
@@ -204,7 +204,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, keeper, progress, fournos, slots):
+                    for loop in (recorder, node_cache, hearth, archiver, progress, fournos, slots):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

@@ -6,13 +6,13 @@ from fournos.api import Job
 from hearth.api import LOCK_LABEL
 
 
-class Action(StrEnum):
+class JobAction(StrEnum):
     SUSPEND = "suspend"
     RESUME = "resume"
     STOP = "stop"
 
 
-def actions(job: Job) -> dict[Action, str]:
+def actions(job: Job) -> dict[JobAction, str]:
     if job.status.ended or job.spec.shutdown or job.meta.deleting or LOCK_LABEL in job.meta.labels:
         return {}
     if job.spec.schedule:
@@ -20,5 +20,7 @@ def actions(job: Job) -> dict[Action, str]:
     else:
         now = "What it runs is stopped, and its quota is freed." if job.status.holds_quota else "It will not start."
         later = "It joins the end of the queue, and then runs as a new attempt."
-    stop = {Action.STOP: f"{now} A stopped job cannot be resumed."}
-    return ({Action.RESUME: later} if job.spec.suspend else {Action.SUSPEND: f"{now} You can resume it later."}) | stop
+    stop = {JobAction.STOP: f"{now} A stopped job cannot be resumed."}
+    return (
+        {JobAction.RESUME: later} if job.spec.suspend else {JobAction.SUSPEND: f"{now} You can resume it later."}
+    ) | stop

@@ -36,7 +36,7 @@ class NodeTile:
 
 
 @dataclass(frozen=True)
-class Pool:
+class GpuPool:
     """A cluster's GPUs of one type."""
 
     gpu_type: str
@@ -53,7 +53,7 @@ class ClusterCard:
     # Its tone is the card's.
     message: Cell
     lock: str
-    pools: list[Pool]
+    pools: list[GpuPool]
 
 
 def cluster_card(
@@ -75,7 +75,7 @@ def total(parts: Iterable[dict[GpuState, int]]) -> dict[GpuState, int]:
     return dict(sums)
 
 
-def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[Pool]:
+def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[GpuPool]:
     status = cluster.status
     for offer in status.hardware.gpus if status.hardware else ():
         gpu_type, free = offer.short_name, usage.free(cluster, offer.short_name)
@@ -91,7 +91,9 @@ def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[Pool]:
         if any(gpus.values()):
             # By name, so that a node keeps its place as it fills and empties.
             tiles.sort(key=lambda tile: (not tile.name, len(tile.name), tile.name))
-            yield Pool(gpu_type, cell(offer.model, most=SHORT).text, gpus, usage.largest_pod(cluster, gpu_type), tiles)
+            yield GpuPool(
+                gpu_type, cell(offer.model, most=SHORT).text, gpus, usage.largest_pod(cluster, gpu_type), tiles
+            )
 
 
 def _limited_to(free: int, tiles: list[NodeTile]) -> Iterator[NodeTile]:

@@ -10,13 +10,13 @@ from fournos.views.cells import span
 
 
 @dataclass(frozen=True)
-class Part:
+class TimeShare:
     name: str
     text: str
     share: float
 
 
-def parts(job: Job, now: datetime) -> list[Part]:
+def parts(job: Job, now: datetime) -> list[TimeShare]:
     """Nothing until it has launched. Of a job with many attempts, the time of those that are still stored."""
     if job.traits.locks or not any(each.launched_at for each in job.status.attempts):
         return []
@@ -29,7 +29,7 @@ def parts(job: Job, now: datetime) -> list[Part]:
         spent[name] += length - gone
         spent["Lost"] += gone
     total = max(sum(spent.values(), timedelta()), timedelta(seconds=1))
-    return [Part(name, span(length), length / total) for name, length in spent.items()]
+    return [TimeShare(name, span(length), length / total) for name, length in spent.items()]
 
 
 def _periods(job: Job, end: datetime) -> Iterator[tuple[str, datetime, datetime]]:

@@ -13,7 +13,7 @@ from fournos.sdk import changes
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
 from fournos.sdk.logs import Choice
-from fournos.views.actions import Action
+from fournos.views.actions import JobAction
 from fournos.views.grouping import Grouping
 from fournos.views.job_list import Filter, Group
 from fournos.web import screens
@@ -62,16 +62,16 @@ async def teams(request: web.Request) -> web.Response:
     return _answer(request, await screens.teams_screen(request.app[MIRROR], days, by, datetime.now(UTC)))
 
 
-@routes.post(f"/api/jobs/{{namespace}}/{{name}}/{{action:{'|'.join(Action)}}}")
+@routes.post(f"/api/jobs/{{namespace}}/{{name}}/{{action:{'|'.join(JobAction)}}}")
 async def act(request: web.Request) -> web.Response:
-    (hub, name), action = _locate(request), Action(request.match_info["action"])
+    (hub, name), action = _locate(request), JobAction(request.match_info["action"])
     found = await hub.load(JOBS, name, Job.of)
     if found.meta.uid != request.query.get("uid"):
         raise CommandError(f"job {name} has been replaced by another of the same name since you were asked")
-    if action is Action.STOP:
+    if action is JobAction.STOP:
         found = await changes.stop(hub, found)
     else:
-        found = await changes.suspend(hub, found, action is Action.SUSPEND)
+        found = await changes.suspend(hub, found, action is JobAction.SUSPEND)
     if found.status.ended:
         raise CommandError(f"job {name} had already ended: {found.status.phase}")
     return web.json_response({})

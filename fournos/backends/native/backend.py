@@ -213,7 +213,7 @@ class NativeBackend(Backend):
         # A template may tolerate the taints of a dead node.
         dead = tuple(name for name in suspects if name in nodes and not nodes[name].ready)
         sound = (nodes.get(name) if name not in suspects else None for name in request.previous_nodes)
-        target, barred = self._target(request), request.avoided_nodes
+        target, avoided = self._target(request), request.avoided_nodes
         # To the scheduler a crashed pod's GPU is free at once, seconds before we know whether it is broken.
         doubtful = target.nodes_awaiting_verdict()[:MAX_DOUBTFUL_NODES]
         return Gang(
@@ -222,11 +222,12 @@ class NativeBackend(Backend):
             target.scope.namespace,
             target.scope.hub,
             self._cluster_domain,
-            (*barred, *dead),
+            (*avoided, *dead),
             tuple(dict.fromkeys((*suspects, *doubtful))),
             self._guard_image,
             preferred_hosts=tuple(each.labels.get(HOSTNAME_LABEL, "") if each else "" for each in sound),
-            may_bar=not (barred or dead) or affinity.may_require(nodes, barred, suspects, request.autoscales),
+            may_require_others=not (avoided or dead)
+            or affinity.may_require(nodes, avoided, suspects, request.autoscales),
         )
 
     async def _look_for_needs(self, target: Target, gang: Gang) -> tuple[needs.OnHub, str | None]:

@@ -21,11 +21,11 @@ class Gang:
     hub: str
     cluster_domain: str = "cluster.local"
     # Machines that no pod may run on, and those that are its last choices.
-    barred_hosts: tuple[str, ...] = ()
+    avoided_hosts: tuple[str, ...] = ()
     suspect_hosts: tuple[str, ...] = ()
     guard_image: str = guard.DEFAULT_IMAGE
-    # False where demanding other nodes than the barred ones would keep an autoscaler from booting any.
-    may_bar: bool = True
+    # False where demanding other nodes than the avoided ones would keep an autoscaler from booting any.
+    may_require_others: bool = True
     # For each pod, the host name of its machine in the last attempt, or "" unless that is sound.
     preferred_hosts: tuple[str, ...] = ()
     owner: Json | None = None

@@ -19,7 +19,7 @@ def pod(gang: Gang, node: int) -> Json:
     request, role, name = gang.request, gang.role(node), gang.pod_name(node)
     template, gpus = gang.template(node), pod_specs.gpu_count(gang.run, role, request.hardware)
     spec = pod_specs.with_gpus(template["spec"], gang.run, role, request.hardware, request.gpus)
-    spec = affinity.away_from(spec, gang.barred_hosts, gang.suspect_hosts, required=gang.may_bar)
+    spec = affinity.away_from(spec, gang.avoided_hosts, gang.suspect_hosts, required=gang.may_require_others)
     # One node for each pod, or a large gang's pods would each carry the whole list.
     spec = affinity.back_to(spec, list(filter(None, gang.preferred_hosts[node : node + 1])))
     is_small = gpus > 0 and not _fills_a_node(gpus, request.gpus)

@@ -19,12 +19,12 @@ def on_gpu_nodes(spec: Json, resource: str, gpus: Gpus | None) -> Json:
     return _require(spec, "matchExpressions", choices) if choices else spec
 
 
-def away_from(spec: Json, barred: Sequence[str], suspects: Sequence[str], *, required: bool = True) -> Json:
+def away_from(spec: Json, avoided: Sequence[str], suspects: Sequence[str], *, required: bool = True) -> Json:
     """Of the `suspects`, the first is the last choice."""
-    if barred and required:
-        spec = _require(spec, "matchFields", [list(map(_is_not, barred))])
-    elif barred:
-        spec = _prefer(spec, 100, {"matchFields": list(map(_is_not, barred))})
+    if avoided and required:
+        spec = _require(spec, "matchFields", [list(map(_is_not, avoided))])
+    elif avoided:
+        spec = _prefer(spec, 100, {"matchFields": list(map(_is_not, avoided))})
     for index, node in enumerate(suspects):
         spec = _prefer(spec, max(100 - 5 * index, 50), {"matchFields": [_is_not(node)]})
     return spec
@@ -36,14 +36,14 @@ def back_to(spec: Json, hostnames: Sequence[str]) -> Json:
     return _prefer(spec, 40, {"matchExpressions": [requirement]}) if hostnames else spec
 
 
-def may_require(nodes: Mapping[str, Node], barred: Sequence[str], failed: Sequence[str], autoscales: bool) -> bool:
+def may_require(nodes: Mapping[str, Node], avoided: Sequence[str], failed: Sequence[str], autoscales: bool) -> bool:
     """Whether a pod may demand other nodes. Karpenter boots none for a pod that names any in a required term.
 
     Where a cluster autoscales and has no node of Karpenter's, a preference is tried first, in case it is Karpenter.
     """
     if any(_KARPENTER_LABEL in node.pool_labels for node in nodes.values()):
         return False
-    return not autoscales or any(name in failed and name in nodes and nodes[name].ready for name in barred)
+    return not autoscales or any(name in failed and name in nodes and nodes[name].ready for name in avoided)
 
 
 def packed(spec: Json) -> Json:

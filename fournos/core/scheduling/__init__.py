@@ -1,1 +1,1 @@
-"""Whether pods fit a cluster's nodes, and which waiting jobs are let in when they do."""
+"""Whether pods fit a cluster's nodes, and which waiting jobs are nominated when they do."""

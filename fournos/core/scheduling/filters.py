@@ -16,7 +16,7 @@ from hearth.objects import listing
 Usage = Mapping[str, Mapping[str, float]]
 IDLE: Usage = MappingProxyType({})
 # Nodes that differ in nothing that the filters read, except their size.
-Pool = list[Node]
+NodePool = list[Node]
 
 # Every real node reports these. One that is only described, such as a node yet to boot, is not limited in them.
 _UNLIMITED_IF_UNKNOWN = frozenset({"cpu", "memory", "ephemeral-storage", "pods"})
@@ -68,10 +68,10 @@ class NodeFilter(ABC):
     def passes(self, node: Node) -> bool: ...
 
     @abstractmethod
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         """It has rejected all that the filters before it left of the cluster's nodes."""
 
-    def apply(self, pools: list[Pool]) -> list[Pool]:
+    def apply(self, pools: list[NodePool]) -> list[NodePool]:
         return [pool for pool in pools if self.passes(pool[0])]
 
     @property
@@ -82,7 +82,7 @@ class NodeFilter(ABC):
 class ResourceFilter(NodeFilter):
     """It asks every node, since sizes differ within a pool. A placement, which counts resources itself, skips it."""
 
-    def apply(self, pools: list[Pool]) -> list[Pool]:
+    def apply(self, pools: list[NodePool]) -> list[NodePool]:
         return [passed for pool in pools if (passed := list(filter(self.passes, pool)))]
 
 
@@ -100,7 +100,7 @@ class NodeAffinity(NodeFilter):
     def passes(self, node: Node) -> bool:
         return self.pod.selects(node)
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         pod, nodes = self.pod, [pool[0] for pool in rejected]
         if pod.node_name and all(node.name != pod.node_name for node in nodes):
             return f"there is no node {pod.node_name[:253]}"
@@ -116,7 +116,7 @@ class NodeSize(ResourceFilter):
     def passes(self, node: Node) -> bool:
         return pods_that_fit(self.pod, node, IDLE, 1) > 0
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         need, most = _shortfall(self.pod, rejected, IDLE)
         return (
             f"no {'node' if len(rejected) == len(everything) else 'matching node'} has {need}; the largest has {most}"
@@ -133,7 +133,7 @@ class NodeInService(NodeFilter):
     def passes(self, node: Node) -> bool:
         return not self._why_out(node)
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         return f"{self.those_nodes} are {' or '.join(sorted({self._why_out(pool[0]) for pool in rejected}))}"
 
     def _why_out(self, node: Node) -> str:
@@ -152,7 +152,7 @@ class TaintToleration(NodeFilter):
     def passes(self, node: Node) -> bool:
         return not self.pod.untolerated(node)
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         found = filter(None, (self.pod.untolerated(pool[0]) for pool in rejected))
         taints = {f"{each.key}{'=' * bool(each.value)}{each.value}:{each.effect}" for each in found}
         named = f"the taint{'s' * (len(taints) > 1)} {listing(taints, 3)}"
@@ -170,7 +170,7 @@ class AvoidedNodes(NodeFilter):
     def passes(self, node: Node) -> bool:
         return node.name not in self.pod.avoided_nodes
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         return f"{self.those_nodes} are avoided by its team after a fault"
 
 
@@ -180,7 +180,7 @@ class FreeResources(ResourceFilter):
     def passes(self, node: Node) -> bool:
         return pods_that_fit(self.pod, node, self.state.used, 1) > 0
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         # No figure of what is free, or each pod's start and end would change every waiting job's message.
         return f"no node has {_shortfall(self.pod, rejected, self.state.used)[0]} free"
 
@@ -194,7 +194,7 @@ class ReservedNodes(NodeFilter):
     def passes(self, node: Node) -> bool:
         return node.name not in self.state.reserved
 
-    def explain(self, rejected: list[Pool], everything: list[Pool]) -> str:
+    def explain(self, rejected: list[NodePool], everything: list[NodePool]) -> str:
         return "the nodes that have room for it are kept for another job"
 
 
@@ -225,7 +225,7 @@ def pods_that_fit(pod: PodShape, node: Node, used: Usage, most: int) -> int:
     return int(count)
 
 
-def _shortfall(pod: PodShape, pools: list[Pool], used: Usage) -> tuple[str, str]:
+def _shortfall(pod: PodShape, pools: list[NodePool], used: Usage) -> tuple[str, str]:
     """The request that none of the nodes meets, GPUs first, and the most that one of them has of it."""
     nodes, met = [node for pool in pools for node in pool], []
     for resource, amount in sorted(pod.requests, key=lambda request: request[0] != pod.gpu_resource):

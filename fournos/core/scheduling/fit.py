@@ -14,7 +14,7 @@ from fournos.core.scheduling.filters import (
     FILTERS,
     IDLE,
     ClusterState,
-    Pool,
+    NodePool,
     Reason,
     ResourceFilter,
     Usage,
@@ -120,7 +120,7 @@ def _plus(held: Mapping[str, float], shape: PodShape, count: int) -> dict[str, f
     return {**held, **{resource: held.get(resource, 0) + amount * count for resource, amount in shape.requests}}
 
 
-def _pools(nodes: Iterable[Node], shapes: Iterable[PodShape], state: ClusterState) -> list[Pool]:
+def _pools(nodes: Iterable[Node], shapes: Iterable[PodShape], state: ClusterState) -> list[NodePool]:
     filters = [each(shape, state) for shape in shapes for each in FILTERS]
     fields = attrgetter(*(name for each in FILTERS for name in each.node_fields))
     keys = tuple({key for each in filters for key in each.label_keys()})
@@ -134,7 +134,7 @@ def _pools(nodes: Iterable[Node], shapes: Iterable[PodShape], state: ClusterStat
     return list(pools.values())
 
 
-def _feasible(shape: PodShape, pools: list[Pool], state: ClusterState) -> list[Node]:
+def _feasible(shape: PodShape, pools: list[NodePool], state: ClusterState) -> list[Node]:
     """Those in use first, and of those the fullest."""
     scarce, used = shape.gpu_resource or "cpu", state.used
 
@@ -148,7 +148,7 @@ def _feasible(shape: PodShape, pools: list[Pool], state: ClusterState) -> list[N
     return sorted([node for pool in pools for node in pool], key=emptiness)
 
 
-def _explain(shape: PodShape, pools: list[Pool], state: ClusterState) -> FitError:
+def _explain(shape: PodShape, pools: list[NodePool], state: ClusterState) -> FitError:
     """Why not even one such pod fits."""
     if not pools:
         return FitError(Reason.NO_NODES, "the cluster has no nodes")
