@@ -81,10 +81,11 @@ async def the_released_metrics_are_served(world):
 
 async def the_released_edits_are_allowed(world):
     """The CRD's CEL rules, which only an API server can judge."""
-    anytime = {"owner": "bob", "env": {"A": "b"}, "priority": "high", "failover": {"policy": "Never"}}
+    anytime = {"owner": "bob", "env": {"A": "b"}, "failover": {"policy": "Never"}}
     anytime |= {"displayName": "new", "shutdown": "Terminate", "ttlSecondsAfterFinished": 0, "secretRefs": ["hf"]}
     shape = {"cluster": "west", "exclusive": False, "hardware": gpus(2), "run": {"backoffLimit": 1}}
-    for name, spec in (("restarted", anytime), ("failed", anytime), ("waiting-newer", anytime | shape)):
+    unless_admitted = anytime | {"priority": "high"}
+    for name, spec in (("restarted", anytime), ("failed", unless_admitted), ("waiting-newer", unless_admitted | shape)):
         options = {"query": {"dryRun": "All"}, "content_type": "application/merge-patch+json"}
         edited = await world.hub.request("PATCH", r.JOBS.path(WORKLOAD, name), {"spec": spec}, **options)
         assert lost(spec, edited["spec"]) == []
