@@ -133,7 +133,7 @@ class Daemon:
         await self.start(self.env if env is None else env)
 
     async def get(self, path):
-        async with httpx.AsyncClient(trust_env=False, verify=False) as http:
+        async with httpx.AsyncClient(trust_env=False, verify=False, timeout=30) as http:
             return await http.get(f"http://127.0.0.1:{self.port}{path}")
 
     async def is_ready(self):
