@@ -47,6 +47,11 @@ def deadline(s: Snapshot) -> datetime | None:
     return max(attempt.launched_at, s.cluster.recovered_at or attempt.launched_at) + timedelta(seconds=timeout)
 
 
+def active_deadline(s: Snapshot) -> datetime | None:
+    seconds, since = s.traits.active_deadline, s.attempt.active_since
+    return since + timedelta(seconds=seconds) if seconds and since else None
+
+
 def message(s: Snapshot) -> str:
     return f"Starting on cluster {s.attempt.cluster}: {progress(s)}"
 

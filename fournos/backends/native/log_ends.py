@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime
 
+import structlog
+
 from fournos.api import Run
 from fournos.backends.native.target import Target
 from fournos.core.diagnosis.log_ends import LINES, LogEnd, summarize
 from fournos.core.observation import Member
 from hearth.kube.errors import KubeError
 from hearth.kube.resources import PODS
+
+log = structlog.get_logger()
 
 SECONDS, SECONDS_PER_POD = 3, 0.01
 LOGS_AT_ONCE = 16
@@ -26,11 +30,14 @@ async def read(target: Target, members: Sequence[Member], run: Run) -> dict[str,
 
     async def work() -> None:
         for member in pending:
-            with suppress(KubeError, ValueError):
+            try:
                 lines = await _tail(target, member)
                 async with turn:  # One log in each turn of the event loop, or the probes would wait for all.
                     await asyncio.sleep(0)
-                    ends[member.name] = summarize(lines, run)
+                    ends[member.name] = summarize(lines, run, member.finished_at)
+            except Exception as error:  # The verdict must come, whatever a log holds.
+                is_bug = not isinstance(error, KubeError | ValueError)
+                log.warning("a log cannot be read", pod=member.name, error=type(error).__name__, exc_info=is_bug)
 
     with suppress(TimeoutError):
         async with asyncio.timeout(SECONDS + SECONDS_PER_POD * len(members)):

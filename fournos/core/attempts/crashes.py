@@ -4,8 +4,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fournos.api import Action, Cause, FailureAction, Run
-from fournos.core.diagnosis.first_fault import MAX_LINE, FirstFault, PodEnd, Verdict, first_fault
+from fournos.core.diagnosis.first_fault import MAX_LINE, FirstFault, LogSummary, PodEnd, Verdict, first_fault, scan
 from fournos.core.diagnosis.log_ends import LogEnds
+from fournos.core.diagnosis.signatures import Meaning, signature_of
 from fournos.core.observation import Failure, Member
 from fournos.core.snapshot import Snapshot
 from hearth.redaction import clean_output, redact_text
@@ -54,7 +55,22 @@ def explain(s: Snapshot, failure: Failure) -> Failure:
         evidence=fault.line,
         last_progress_at=_last_progress(s, run, logs, fault),
     )
-    return _by_rule(run, logs, member, failure) or (failure if fault.certainly_program else _with_verdict(s, failure))
+    # Under mpirun an exception may be from any node, and is then no reason to blame the one that has a verdict.
+    is_own = fault.certainly_program or (not fault.node and _meaning(fault.line) is Meaning.PROGRAM)
+    return _by_rule(run, logs, member, failure) or (failure if is_own else _with_verdict(s, failure))
+
+
+def _meaning(line: str) -> Meaning | None:
+    return signature.meaning if (signature := signature_of(line)) else None
+
+
+def _summary(logs: LogEnds, member: Member) -> LogSummary | None:
+    """Where the log shows no error, a GPU's may still be in the few lines that the pod's status has."""
+    summary = logs.by_pod[member.name].summary if member.name in logs.by_pod else None
+    if (summary and summary.errors) or not (member.exit_code and member.finished_at):
+        return summary
+    of_gpu = (line for line in member.detail.splitlines() if _meaning(line) in (Meaning.HARDWARE, Meaning.DEVICE))
+    return scan((member.finished_at, line) for line in member.detail.splitlines()) if any(of_gpu) else summary
 
 
 def _first_fault(s: Snapshot, run: Run, logs: LogEnds) -> tuple[FirstFault, Member] | None:
@@ -63,7 +79,7 @@ def _first_fault(s: Snapshot, run: Run, logs: LogEnds) -> tuple[FirstFault, Memb
         PodEnd(
             name,
             each.node,
-            logs.by_pod[name].summary if name in logs.by_pod else None,
+            _summary(logs, each),
             each.exit_code,
             each.finished_at if each.exit_code is not None else None,
             each.oom_killed,
@@ -103,4 +119,5 @@ def _last_progress(s: Snapshot, run: Run, logs: LogEnds, fault: FirstFault) -> d
     """A program that crashes was at work until then, unless it had hung, or its owner has said what progress is."""
     if fault.verdict is not Verdict.HUNG and not run.progress_pattern:
         return fault.time
-    return max(filter(None, (each.progressed_at for each in logs.by_pod.values())), default=s.attempt.started_at)
+    times = (s.observation.last_progress_at, *(each.progressed_at for each in logs.by_pod.values()))
+    return max(filter(None, times), default=s.attempt.started_at)

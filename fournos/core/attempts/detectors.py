@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from fournos.api import Action, Cause
@@ -27,13 +27,8 @@ def due_times(s: Snapshot) -> list[datetime | None]:
     return [detector.due(s) for detector in DETECTORS]
 
 
-def _active_deadline(s: Snapshot) -> datetime | None:
-    seconds, since = s.traits.active_deadline, s.attempt.active_since
-    return since + timedelta(seconds=seconds) if seconds and since else None
-
-
 def _past_deadline(s: Snapshot) -> Failure | None:
-    if (due := _active_deadline(s)) is None or s.now < due:
+    if (due := startup.active_deadline(s)) is None or s.now < due:
         return None
     message = f"The job ran past its deadline: activeDeadlineSeconds is {s.traits.active_deadline}"
     return Failure(Cause.DEADLINE_EXCEEDED, message, action=Action.FAIL, confirm_after=due)
@@ -61,7 +56,7 @@ DETECTORS = (
     Detector(cannot_start.hopeless),
     Detector(fence.slow_clock),
     Detector(fence.interrupted_launch),
-    Detector(_past_deadline, _active_deadline),
+    Detector(_past_deadline, startup.active_deadline),
     Detector(proof.machine_lost),
     Detector(_node_lost, _node_lost_time),
     Detector(cannot_start.blocked, cannot_start.give_up_time),

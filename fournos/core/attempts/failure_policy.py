@@ -186,6 +186,8 @@ def _headline(failure: Failure) -> str:
 
 def _restart(s: Snapshot, failure: Failure) -> Decision:
     if delay := quick_failures.restart_delay(s):
+        if (deadline := startup.active_deadline(s)) and deadline <= s.now + delay:
+            return _give_up(s, failure, "Its next restart would come after activeDeadlineSeconds. ")
         s = s.with_attempt(replace(s.attempt, restart_at=s.stamp + delay))
     if failure.cause in quick_failures.CRASHES and _has_better_cluster(s):
         why = f"it has failed on {listing(failed_nodes.on(s.status, s.attempt.cluster), 3)}, and fits on no other nodes"

@@ -31,7 +31,8 @@ def follow(s: Snapshot) -> Decision:
         return ending.relocate(s)
     if not seen.reachable:
         return Decision(replace(s.status, message=ending.outage(s) or s.status.message), _upkeep(s), (), relocation)
-    if not has_failed and (loss := launch.interruption(s)):
+    has_crashed = has_failed or any(each.exit_code for each in seen.members)
+    if not has_crashed and (loss := launch.interruption(s)):
         return ending.begin(s, NextAction.REQUEUE, loss.cause, loss.message)
     if failure := detectors.find(s):
         return _fail(s, failure)

@@ -31,10 +31,10 @@ class LogEnds:
     by_pod: Mapping[str, LogEnd]
 
 
-def summarize(lines: Sequence[tuple[datetime, str]], run: Run) -> LogEnd:
+def summarize(lines: Sequence[tuple[datetime, str]], run: Run, ended_at: datetime | None = None) -> LogEnd:
     """`lines` have the kubelet's timestamps, and the oldest comes first."""
     summary = scan(lines)
-    recent = [line for line in lines if lines[-1][0] - line[0] <= _RULE_WINDOW]
+    recent = [line for line in lines if (ended_at or lines[-1][0]) - line[0] <= _RULE_WINDOW]
     found = {rule.log_pattern: _last_match(rule.log_pattern, recent) for rule in run.failure_rules if rule.log_pattern}
     first_error = min((each.time for each in summary.errors), default=None)
     sound = [line for line in lines if first_error is None or first_error - line[0] > _ERROR_PREFACE]

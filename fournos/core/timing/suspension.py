@@ -14,6 +14,8 @@ MESSAGE = ending.SUSPENDED_BY_USER
 def hold(s: Snapshot) -> Decision:
     """A suspended job whose last attempt has stopped."""
     status = s.status.with_condition(WORKLOAD_ADMITTED, False, REASON, MESSAGE, s.now)
+    # Whoever resumes it wants it to run now, with its deadline afresh.
+    status = replace(status, attempt=status.attempt and replace(status.attempt, restart_at=None))
     status = replace(status, phase=Phase.SUSPENDED, cluster=None, message=MESSAGE, sweep_turn=None)
     events = () if s.status.phase is Phase.SUSPENDED else (Event(REASON, MESSAGE),)
     return ending.leave_queue(s, status, *events)

@@ -62,6 +62,10 @@ BY_DEFAULT = {"timeouts": Timeouts(default_disruption_limit=5)}
         a_bug=(crashed([ECHO, BUG], disruptionLimit=1), ("ProgramFailed", "n1", "Failed")),
         no_log_can_be_read=(crashed([None, None], disruptionLimit=1), ("ProgramFailed", "n0", "Failed")),
         mpirun_shows_no_node=(crashed([ECC, "."], (1, None), framework="OpenMPI"), ("HardwareFailed", None, "Failed")),
+        nor_a_bug_anywhere=(
+            crashed([BUG, "."], (1, None), ["n1"], framework="OpenMPI"),
+            ("ProgramFailed", None, "Failed"),
+        ),
         a_nodes_verdict=(crashed([ECHO, ILLEGAL], verdicts=["n1"]), ("HardwareFailed", "n1", "Failed")),
         is_not_for_a_peers_bug=(crashed([BUG, ECHO], verdicts=["n1"]), ("ProgramFailed", "n0", "Failed")),
         nor_for_lack_of_memory=(crashed([ECHO, OOM], verdicts=["n1"]), ("ProgramFailed", "n1", "Failed")),
@@ -79,6 +83,23 @@ def test_the_cause_and_what_it_spends(s, expected):
 def test_a_rule_about_exit_codes_waits_a_moment_for_the_first_fault_to_exit():
     decision = decide(crashed([ECHO, BUG], (1, None), **RESTART_42))
     assert (decision.status.attempt.ending, decision.requeue_at) == (None, ago(-5))
+
+
+def test_without_a_log_the_pods_status_may_have_the_line():
+    s = crashed([None, None], (None, 1))
+    members = (s.observation.launcher, replace(s.observation.workers[0], detail=f"exit code 1\n{ECC}"))
+    assert outcome(replace(s, observation=replace(s.observation, members=members)))[:2] == ("HardwareFailed", "n1")
+
+
+def test_a_rule_does_not_see_a_line_that_the_program_has_long_outlived():
+    gang = crashed([None, None], **FAIL_ECC).spec.run
+    assert [bool(summarize([(ago(age), ECC)], gang, NOW).matches) for age in (120, 121)] == [True, False]
+
+
+def test_progress_that_is_beyond_the_end_of_the_log_still_counts():
+    s = crashed([ECHO, ILLEGAL], progressPattern="^saved", disruptionLimit=1)
+    s = replace(s, observation=replace(s.observation, last_progress_at=ago(2)))
+    assert decide(s).status.attempt.last_progress_at == ago(2)
 
 
 def earlier(cause, lasted=60, node="n1"):
@@ -178,3 +199,30 @@ def test_a_crash_loop_slows_down_and_holds_no_quota_through_a_long_wait(world):
             held.setdefault(delay, []).append(bool(Workload.of(world.hub.get("workloads", "train")).flavor))
     middles = {delay: seen[len(seen) // 2] for delay, seen in held.items()}
     assert middles == {10: True, 20: True, 40: True, 80: False, 160: False, 320: False}
+
+
+def test_a_suspension_does_not_erase_a_crash(world):
+    world.submit(cluster="east", hardware=gpus(4), run=run(workers=1))
+    rank, peer = sorted(world.running, key=lambda each: each.role != "worker")
+    world.clusters["east"].api.log_delays[peer.pod] = 3600
+    world.crash(rank, BUG)
+    world.hub.patch("fournosjobs", "train", {"spec": {"suspend": True}})
+    world.wait(10)
+    assert world.status.phase == "Failed"
+
+
+@pytest.mark.parametrize(("is_suspended", "phase"), [(True, "Running"), (False, "Failed")])
+def test_the_deadline_counts_the_delay_but_no_suspension(world, is_suspended, phase):
+    world.submit(cluster="east", run=run(backoffLimit=9, activeDeadlineSeconds=35))
+    for _ in range(2):
+        world.crash(world.running[0])
+        world.wait(5)
+    if is_suspended:
+        for suspend, seconds in ((True, 400), (False, 5)):
+            world.hub.patch("fournosjobs", "train", {"spec": {"suspend": suspend}})
+            world.wait(seconds)
+    else:
+        world.wait(10)
+        world.crash(world.running[0])
+        world.wait(2)
+    assert world.status.phase == phase
