@@ -9,11 +9,11 @@ from functools import partial
 
 import structlog
 
-from fournos.api import ATTEMPT_LABEL, LEASE_ANNOTATION, Cause, Fence, Role
+from fournos.api import LEASE_ANNOTATION, Cause, Fence, Role
 from fournos.backends import needs
 from fournos.backends.base import Backend, Request, TargetUnavailable
 from fournos.backends.native import drains, events, log_ends, pods, shared_objects
-from fournos.backends.native.creations import Creations
+from fournos.backends.native.creations import Creations, create_or_adopt
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import classify_errors
 from fournos.backends.native.target import Pod, Target
@@ -28,7 +28,7 @@ from hearth.health.launch_check import may_patch_pods
 from hearth.inventory.nodes import HOSTNAME_LABEL
 from hearth.kube.errors import AlreadyExists, KubeError, NotFound, Refused
 from hearth.kube.resources import CONFIG_MAPS, NAMESPACES, PODS, SECRETS, SERVICES
-from hearth.objects import Json, Key, Resource, dig
+from hearth.objects import Json, Key, Resource
 
 log = structlog.get_logger()
 
@@ -88,19 +88,19 @@ class NativeBackend(Backend):
         config_map = shared_objects.config_map(gang)
         with classify_errors(target.name, f"the ConfigMap {gang.name}"):
             try:
-                stored = await _create(target, CONFIG_MAPS, config_map)
+                stored = await create_or_adopt(target.client, CONFIG_MAPS, config_map)
             except NotFound:
                 if target.scope.is_isolated:
                     raise
                 with suppress(AlreadyExists):
                     await target.client.create(NAMESPACES, shared_objects.namespace(gang.namespace))
-                stored = await _create(target, CONFIG_MAPS, config_map)
+                stored = await create_or_adopt(target.client, CONFIG_MAPS, config_map)
         target.config_maps.remember(stored)
         await self._provide(target, gang)
 
         async def create(resource: Resource, body: Json) -> None:
             with classify_errors(target.name, f"the {resource.kind} {gang.name}"):
-                await _create(target, resource, body)
+                await create_or_adopt(target.client, resource, body)
 
         refusal = await _why_no_guard(target, gang) if request.wants_guard else None
         if refusal and request.needs_guard:
@@ -245,7 +245,9 @@ class NativeBackend(Backend):
             raise TargetUnavailable(Failure(Cause.MOUNT, missing))
         for reference, original in on_hub.propagated.items():
             with classify_errors(target.name, f"the copy of {reference}"):
-                await _create(target, needs.RESOURCES[reference.kind], shared_objects.copy_of(gang, original))
+                await create_or_adopt(
+                    target.client, needs.RESOURCES[reference.kind], shared_objects.copy_of(gang, original)
+                )
 
     async def _refresh(self, target: Target, job: Key, attempt_uid: str) -> None:
         """A cache could miss a pod whose create was never answered."""
@@ -301,18 +303,6 @@ async def _delete_pods(target: Target, doomed: Mapping[Key, Pod], grace: int | N
         for key, pod in doomed.items()
         if pod.needs_delete(grace)
     )
-
-
-async def _create(target: Target, resource: Resource, body: Json) -> Json:
-    """Create the object, or find that an earlier try did. A namesake of another attempt is never adopted."""
-    meta = body["metadata"]
-    try:
-        return await target.client.create(resource, body, strict=True)
-    except AlreadyExists:
-        existing = await target.client.get(resource, meta["name"], meta["namespace"])
-        if dig(existing, "metadata", "labels", ATTEMPT_LABEL) != meta["labels"][ATTEMPT_LABEL]:
-            raise Refused("one of that name belongs to something else") from None
-        return existing
 
 
 async def _in_batches(actions: Iterable[Awaitable[object]]) -> None:

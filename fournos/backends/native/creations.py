@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Set
 from contextlib import aclosing
 
-from fournos.api import Cause
+from fournos.api import ATTEMPT_LABEL, Cause
 from fournos.backends.base import Request, TargetUnavailable
 from fournos.backends.native.target import Target
 from fournos.core.observation import Failure
 from hearth.kube.client import Client
 from hearth.kube.decoding import decode
-from hearth.kube.errors import AlreadyExists, Expired, KubeError, ServerError, Unreachable
+from hearth.kube.errors import AlreadyExists, Expired, KubeError, Refused, ServerError, Unreachable
 from hearth.kube.resources import PODS
-from hearth.objects import Json, Key
+from hearth.objects import Json, Key, Resource, dig
 
 # Admission comes before storage. After any other server error, the pod may have been stored.
 _BY_ADMISSION = re.compile(r"failed calling webhook|admission webhook")
@@ -58,12 +58,25 @@ class Creations:
         is_first = name not in sent
         sent.add(name)
         try:
-            return await client.create(PODS, pod, strict=True, retry=False)
+            return await create_or_adopt(client, PODS, pod, retry=False)
         except KubeError as error:
             is_no = not isinstance(error, Unreachable | ServerError | AlreadyExists) or _BY_ADMISSION.search(str(error))
             if is_no and is_first:
                 sent.remove(name)
             raise
+
+
+async def create_or_adopt(client: Client, resource: Resource, body: Json, *, retry: bool = True) -> Json:
+    """Create the object, or find that an earlier try did. A namesake of another attempt is never adopted."""
+    meta = body["metadata"]
+    try:
+        return await client.create(resource, body, strict=True, retry=retry)
+    except AlreadyExists:
+        if (existing := await client.find(resource, meta["name"], meta["namespace"])) is None:
+            raise
+        if dig(existing, "metadata", "labels", ATTEMPT_LABEL) != meta["labels"][ATTEMPT_LABEL]:
+            raise Refused("one of that name belongs to something else") from None
+        return existing
 
 
 async def _removed(client: Client, path: str, selector: str, since: str) -> set[str] | None:
