@@ -46,7 +46,7 @@ async def _last_line(client, pod) -> datetime:
 
 
 async def watching(rig, jobs=JOBS, seconds=SECONDS):
-    """All that the daemon does for running jobs is counted, also the samples that it keeps of their logs."""
+    """First with all that the daemon does for running jobs, then without the samples that it keeps of their logs."""
     await add_nodes(rig.server("east").client, "many", count=jobs // 8 + 1)
     await add_nodes(rig.server("west").client, "many", count=jobs // 8 + 1)
     await rig.settle()
@@ -54,12 +54,19 @@ async def watching(rig, jobs=JOBS, seconds=SECONDS):
     spec, names = run(template("forever"), hangTimeoutSeconds=1200), [f"well-{index}" for index in range(jobs)]
     await in_parallel(lambda name: rig.submit(name, hardware=gpus(1), run=spec), names)
     await rig.reached(r.JOBS, "Running", *names)
+    await _report_cost(rig, f"watching {jobs:,} running jobs, and keeping their logs' ends", idle, seconds)
+    await rig.daemon.restart(rig.daemon.env | {"FOURNOS_LOGS_KEPT_KIB": "0"})
+    await _report_cost(rig, f"watching {jobs:,} running jobs alone", idle, seconds)
+
+
+async def _report_cost(rig, what, idle, seconds):
+    await rig.settle()
     await asyncio.sleep(seconds / 2)  # Each job's first look lists its launcher too.
     before = await _versions(rig)
     added = await _percent_of_a_core(rig, seconds) - idle
     written = len(await _versions(rig) - before)
     measured = f"{added:.1f}% of a core more; {written} jobs written"
-    report(f"watching {jobs:,} running jobs", measured, "10%", added < 10 and not written, f"{idle:.1f}%")
+    report(what, measured, "10%", added < 10 and not written, f"{idle:.1f}%")
 
 
 async def _percent_of_a_core(rig, seconds):

@@ -97,6 +97,9 @@ class LogArchiver:
     async def _sample(self, recording: SampledAttempt) -> None:
         """Held in memory only, for the case that the pod cannot be reached at its end."""
         log_source, on_hub = self._log_clients.of(recording.job, recording.attempt), is_on_hub(recording.job)
+        if recording.tails and not on_hub:  # A gang's launcher never changes.
+            await self._read(recording, log_source, next(iter(recording.tails)), follow=False)
+            return
         # Every running job asks again and again, so live lists would grow with the square of their number.
         pods = await log_source.pods(None if on_hub else Role.LAUNCHER, cached=True)
         for logged in (sources.of_pipeline if on_hub else sources.of_gang)(pods)[-1:]:
