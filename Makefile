@@ -2,6 +2,8 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 READY := .venv/.ready
+# Or every process that a test starts would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow unit integration in-the-background programs lint crds e2e chaos bench replay
 
@@ -24,10 +26,8 @@ integration: programs ## On real API servers and Kueue; each of the WORKERS has 
 in-the-background:
 	nice -n 19 $(MAKE) --keep-going lint unit
 
-programs: $(READY) ## Install what the sandbox runs, and compile the source
+programs: $(READY) ## Install what the sandbox runs
 	$(BIN)/python -c "from fournos.sandbox import programs; programs.prepare()"
-	@# Or, under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile it again.
-	$(BIN)/python -m compileall -q fournos hearth
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -21,9 +21,9 @@ TARGET_NS = "fournos-jobs"
 QUEUE = "fournos-queue"
 # For a daemon whose start or memory is measured.
 UNFORKED = ("-m", "fournos", "run")
-# Quick verdicts, with a deadline that a busy test machine still meets.
+# Quick verdicts, with a deadline that a busy test machine still meets. Quicker probes cost more CPU time than they save.
 FAST = {
-    "HEARTH_PROBE_INTERVAL_SEC": "0.3",
+    "HEARTH_PROBE_INTERVAL_SEC": "0.6",
     "HEARTH_PROBE_TIMEOUT_SEC": "3",
     "HEARTH_RECOVERY_THRESHOLD": "3",
     # A simulated node that dies is missed at once.

@@ -18,6 +18,7 @@ from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, ROOT, SECRETS_NS, TA
 
 HOLD = "example.com/hold"
 CLUSTER_ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings")
+ROLE_BINDINGS = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 RESOURCE_QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
 
 
@@ -68,13 +69,17 @@ class World:
         """It may not read the cluster's ID, so that one server can stand for many clusters."""
         client, account = self.server(cluster).client, {"name": "unidentified", "namespace": "fournos-access"}
         await client.apply(r.SERVICE_ACCOUNTS, {"metadata": account})
-        for role in ("fournos-discovery", "fournos-outside-pods", "fournos-jobs"):
+        for role, namespace in {
+            "fournos-discovery": None,
+            "fournos-outside-pods": None,
+            "fournos-jobs": TARGET_NS,
+        }.items():
             binding = {
-                "metadata": {"name": f"{role}-unidentified"},
+                "metadata": {"name": f"{role}-unidentified", "namespace": namespace},
                 "roleRef": {"apiGroup": CLUSTER_ROLE_BINDINGS.group, "kind": "ClusterRole", "name": role},
                 "subjects": [{"kind": "ServiceAccount"} | account],
             }
-            await client.apply(CLUSTER_ROLE_BINDINGS, binding)
+            await client.apply(ROLE_BINDINGS if namespace else CLUSTER_ROLE_BINDINGS, binding)
         return account["name"]
 
     async def account(self, cluster, name):

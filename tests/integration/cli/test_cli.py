@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import signal
 import sys
 from contextlib import asynccontextmanager
@@ -318,7 +319,7 @@ async def test_without_the_logs_api_logs_come_straight_from_the_cluster(world, c
 
 
 async def test_a_pipelines_pods_are_on_the_hub(fleet, tekton, cli):
-    assert "ok       Tekton" in (await cli("doctor")).stdout
+    assert re.search(r"ok +Tekton", (await cli("doctor")).stdout)
     assert "tekton.enabled=true" in (await cli("doctor", "--service-account", "default:nobody", code=1)).stdout
     pipeline = json.dumps(document("dry", executionEngine={"forge": {}}))
     await cli("submit", "--dry-run", "-", stdin=pipeline)

@@ -119,9 +119,10 @@ async def test_a_job_waits_without_quota_for_what_may_not_leave_the_hub(fleet):
     await fleet.job("train", "Running", cluster="west", restarts=None)
 
 
-async def test_under_the_released_role_secrets_travel_and_claims_go_unchecked(world):
+async def test_without_the_right_to_read_claims_secrets_travel_and_claims_go_unchecked(world):
     east = world.server("east")
-    await tool("kubectl", east, "apply", "-f", ROOT / "tests/fixtures/release-0.1.0/target-access.yaml")
+    access = (ROOT / "deploy/target-access.yaml").read_text()
+    await tool("kubectl", east, "apply", "-f-", stdin=re.sub(r".*\[persistentvolumeclaims\].*\n", "", access))
     try:
         await world.add_clusters("east")
         await on_hub(world, r.SECRETS, "hf-token", stringData={"token": TOKEN})
