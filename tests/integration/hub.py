@@ -21,7 +21,7 @@ TARGET_NS = "fournos-jobs"
 QUEUE = "fournos-queue"
 # For a daemon whose start or memory is measured.
 UNFORKED = ("-m", "fournos", "run")
-# Quick verdicts, with a deadline that a busy test machine still meets. Quicker probes cost more CPU time than they save.
+# Quick verdicts, with a deadline that a busy test machine still meets. More probes would only cost CPU time.
 FAST = {
     "HEARTH_PROBE_INTERVAL_SEC": "0.6",
     "HEARTH_PROBE_TIMEOUT_SEC": "3",
