@@ -29,9 +29,9 @@ async def test_a_launched_job_rides_out_an_outage_even_when_evicted(fleet):
 
 async def test_always_restarts_elsewhere_and_the_old_attempt_is_ignored_and_swept(fleet):
     east = fleet.server("east").client
-    await fleet.submit(
-        "train", cluster="east", run=run(workers=1), failover={"policy": "Always", "lostAfterSeconds": 1}
-    )
+    # With the fence, the old pods would have stopped by the time that the cluster returns.
+    failover = {"policy": "Always", "lostAfterSeconds": 1, "fence": False}
+    await fleet.submit("train", cluster="east", run=run(workers=1), failover=failover)
     await fleet.job("train", "Running")
     [worker] = await fleet.pods("east", "train", 1, "worker")
     await fleet.hold(r.PODS, worker["metadata"]["name"], TARGET_NS, client=east)
