@@ -234,7 +234,7 @@ async def test_a_bad_gpu_is_named_where_people_look(fleet, teams, browser, start
         run=run(forever, 1, forever, framework="Torch", disruptionLimit=1),
     )
     await vision.job("train", "Running", attempt=lambda attempt: attempt and "startedAt" in attempt)
-    [worker] = await fleet.pods("east", "train", 1, "worker")
+    [worker] = [each for each in await vision.pods("east", "train", 2) if "-worker-" in each["metadata"]["name"]]
     pod, node = worker["metadata"]["name"], worker["spec"]["nodeName"]
     await fleet.node("east", node, "gpu-fault")
     await vision.job("train", "Running", attempt=lambda attempt: attempt["number"] == 2)
