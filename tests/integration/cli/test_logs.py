@@ -149,7 +149,7 @@ async def test_the_hubs_rbac_decides_who_reads(vision, teams, world, cli, tmp_pa
 
 async def test_a_follower_moves_with_its_job_and_the_ends_are_kept(vision, world, cli):
     fournos, seen = as_member(cli, vision.kubeconfig), []
-    failover = {"policy": "Always", "lostAfterSeconds": 0}
+    failover = {"policy": "Always", "lostAfterSeconds": 0, "fence": False}
     await vision.submit("train", cluster="east", suspend=True, failover=failover, run=run(backoffLimit=1))
 
     async def until(text):

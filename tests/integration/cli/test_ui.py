@@ -181,7 +181,7 @@ async def test_it_shows_what_is_lost(fleet, browser, start_ui, request):
     kubeconfig = fleet.sandbox.directory / "ui.kubeconfig"
     config = fleet.sandbox.hub.kubeconfig_for(url=link.url)
     kubeconfig.write_text(yaml.safe_dump(config))
-    await fleet.submit("train", cluster="east", failover={"policy": "Always", "lostAfterSeconds": 1})
+    await fleet.submit("train", cluster="east", failover={"policy": "Always", "lostAfterSeconds": 1, "fence": False})
     process, address = await start_ui("wall", environment(fleet) | {"KUBECONFIG": str(kubeconfig)})
     await fleet.job("train", "Running")
     await browser.open(address.replace("/?", f"/jobs/{WORKLOAD}/train?"))

@@ -153,7 +153,7 @@ async def test_a_newcomer_reclaims_from_smaller_and_more_urgent_jobs_and_fails_o
     for index in range(8):
         await speech.job(f"small-{index}", "Running")
 
-    failover = {"policy": "Always", "lostAfterSeconds": 0}
+    failover = {"policy": "Always", "lostAfterSeconds": 0, "fence": False}
     await vision.submit("train", cluster="east", hardware=gpus(4), failover=failover)
     await vision.job("train", "Running", cluster="east")
 
