@@ -27,6 +27,7 @@ def slots_of(workload):
     return quantity(workload["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]["requests"][SLOT])
 
 
+@pytest.mark.slow
 async def test_150_jobs_run_on_200_gpus_and_a_waiting_lock_still_takes_them_all(world):
     async def run_up_to(first, last):
         await asyncio.gather(*(world.submit(f"job-{index}", hardware=gpus(1)) for index in range(first, last)))
