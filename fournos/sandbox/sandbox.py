@@ -28,7 +28,8 @@ from hearth.kueue import FLAVORS
 from hearth.objects import Json, Resource, true_condition
 
 # Taint eviction needs an index of pods by node, which only the DaemonSet or node lifecycle controller adds.
-_TARGET_CONTROLLERS = "namespace,resourcequota,podgc,taint-eviction-controller,daemonset"
+# Without the disruption controller, an eviction that a budget forbids is retried for 100 s before it is refused.
+_TARGET_CONTROLLERS = "namespace,resourcequota,podgc,disruption,taint-eviction-controller,daemonset"
 
 
 class Sandbox:

@@ -37,6 +37,7 @@ def second(attempt):
     return attempt and attempt["number"] == 2 and "startedAt" in attempt
 
 
+@pytest.mark.slow  # It waits out real leases.
 async def test_whatever_ends_unseen_is_waited_out_across_a_change_of_leader(fleet):
     west = fleet.server("west").client
     homes = {"node-lost": "west", "forced": "west", "undisturbed": "west", "cut-off": "east", "namesake": "east"}
