@@ -75,7 +75,7 @@ async def test_teams_are_kept_apart(fleet, teams, cli):
     await speech.client.patch(r.JOBS, "borrow", "speech", {"spec": {"priority": "high"}})
     await speech.job("pipeline", "Failed", says="Team speech may not run pipelines")
     await speech.job("hearth-lock-west", "Failed", says="allow.locks")
-    await speech.job("borrow", "Failed", says="priority class high")
+    await speech.job("borrow", "Pending", says="corrected. Team speech may not use the priority class high")
     assert await fleet.hub.list(r.SECRETS, "speech") == []
     manifest = (
         "apiVersion: fournos.dev/v1\nkind: FournosJob\nmetadata: {name: lock}\nspec: {cluster: west, lockOnly: true}"
