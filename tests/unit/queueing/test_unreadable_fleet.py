@@ -54,7 +54,7 @@ async def reconciled(caches):
 
 
 async def test_a_cluster_keeps_its_held_quota_and_is_not_made_again(caches):
-    HearthMetrics(registry := CollectorRegistry(), caches.clusters)
+    HearthMetrics(registry := CollectorRegistry(), caches.clusters, ())
     caches.clusters.remember(manifest("east", 2, status={"health": "Splendid"}))
     assert await reconciled(caches) == ([], {})
     assert registry.get_sample_value("hearth_quota_synced", {"cluster": "east"}) == 0
@@ -91,7 +91,7 @@ def test_a_secrets_last_credentials_stay_in_use(caches):
 
 
 def test_a_quarantine_that_is_stored_after_its_cluster_has_gone_leaves_no_series(caches):
-    metrics = HearthMetrics(registry := CollectorRegistry(), caches.clusters)
+    metrics = HearthMetrics(registry := CollectorRegistry(), caches.clusters, ())
     for name in ("east", "gone"):
         metrics.count_quarantine(name, "Offboarding")
     counts = [
