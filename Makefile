@@ -5,26 +5,21 @@ READY := .venv/.ready
 # Or every process that a test starts would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow unit integration in-the-background programs lint crds e2e chaos bench replay
+.PHONY: demo test test-slow unit integration programs lint crds e2e chaos bench replay
 
 demo: $(READY) ## Watch a cluster die and lose its waiting job to another
 	$(BIN)/fournos demo
 
-test: $(READY) ## The linters, and the unit and integration tests that are not slow
-	@# The integration tests mostly wait, and the rest uses the CPU time that they leave.
-	$(MAKE) --jobs=2 --keep-going --output-sync --no-print-directory integration in-the-background
+test: lint unit integration ## The linters, and the unit and integration tests that are not slow
 
 test-slow: programs ## The replay, chaos, the demos, the browser and upgrades from old releases
 	$(BIN)/pytest -m slow --numprocesses=2
 
 unit: $(READY) ## The tests that need no control plane
-	$(BIN)/pytest -m "not slow" tests/unit
+	$(BIN)/pytest -m "not slow" --numprocesses=2 tests/unit
 
 integration: programs ## On real API servers and Kueue; each of the WORKERS has a control plane of its own
 	$(BIN)/pytest -m "not slow" --numprocesses=$(WORKERS) tests/integration
-
-in-the-background:
-	nice -n 19 $(MAKE) --keep-going lint unit
 
 programs: $(READY) ## Install what the sandbox runs
 	$(BIN)/python -c "from fournos.sandbox import programs; programs.prepare()"
