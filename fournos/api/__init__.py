@@ -34,6 +34,7 @@ from fournos.api.spec import (
     Framework,
     Hardware,
     JobSpec,
+    Notify,
     Policy,
     Run,
     Shutdown,

@@ -38,6 +38,12 @@ class Shutdown(StrEnum):
     TERMINATE = "Terminate"
 
 
+class Notify(StrEnum):
+    END = "End"
+    RESTART = "Restart"
+    STALLED = "Stalled"
+
+
 class CreationPolicy(StrEnum):
     AT_STARTUP = "AtStartup"
     WAIT_FOR_WORKERS = "WaitForWorkersReady"
@@ -197,6 +203,7 @@ class JobSpec(Model):
     shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
     suspend: Annotated[bool, Doc("Stop its pods and free its quota, until this is false again.")] = False
     max_running: Annotated[Positive | None, Doc("Queue only while fewer jobs of its sweep queue or run.")] = None
+    notify: Annotated[tuple[Notify, ...], Doc("What the team's addresses are told of.", maxItems=3)] = ()
     failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()
     run: Annotated[Run | None, Doc("Run a launcher, and perhaps workers, as pods on the cluster.")] = None
     scheduled_start_time: Annotated[Time | None, Doc("Do not queue before this time.")] = None

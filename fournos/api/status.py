@@ -228,6 +228,7 @@ class JobStatus(Model):
     workers: Annotated[WorkerCount | None, Doc("How many workers are Ready, of how many.")] = None
     pipeline_run: Annotated[str | None, Doc("The name of the attempt's PipelineRun.")] = None
     dashboard_url: Annotated[str | None, Field(alias="dashboardURL"), Doc("The run in the Tekton Dashboard.")] = None
+    notified: Annotated[dict[str, str] | None, Doc("The last end, restart and stall that were announced.")] = None
     conditions: tuple[Condition, ...] = ()
 
     @property

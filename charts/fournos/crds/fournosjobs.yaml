@@ -99,6 +99,13 @@ spec:
               suspend: {type: boolean, description: 'Stop its pods and free its quota, until this is false again.'}
               maxRunning: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: Queue only while fewer
                   jobs of its sweep queue or run.}
+              notify:
+                type: array
+                items:
+                  type: string
+                  enum: [End, Restart, Stalled]
+                description: What the team's addresses are told of.
+                maxItems: 3
               failover:
                 type: object
                 properties:
@@ -492,6 +499,10 @@ spec:
                 description: How many workers are Ready, of how many.
               pipelineRun: {type: string, description: The name of the attempt's PipelineRun.}
               dashboardURL: {type: string, description: The run in the Tekton Dashboard.}
+              notified:
+                type: object
+                additionalProperties: {type: string}
+                description: The last end, restart and stall that were announced.
               conditions:
                 type: array
                 items:
