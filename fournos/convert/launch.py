@@ -1,19 +1,21 @@
 """A job from an image and a command, for someone who has no manifest."""
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from fournos.api import Framework
+from fournos.api import Framework, Notify
 from fournos.convert import pods, pytorch
 from fournos.convert.source import ConversionError, manifest, stated
 from fournos.convert.sweeps import split_assignment
-from hearth.objects import Json
+from hearth.objects import OBJECT_NAME, Json
 
 _GPUS = re.compile(r"([a-z0-9]*[a-z][a-z0-9]*(?:,[a-z0-9]+)*)(?::([1-9][0-9]{0,3}))?")
 _CPUS = re.compile(r"[0-9]+(\.[0-9]+|m)?")
 _MEMORY = re.compile(r"[0-9]+(\.[0-9]+)?[MGT]i?")
+_VOLUME = re.compile(rf"(?P<claim>{OBJECT_NAME.pattern}):/+(?P<path>[^:]+)(?::(?P<mode>ro|rw))?")
 # They travel as annotations of the pods, which may have 256 KiB in all.
 MAX_FILE_BYTES = 128 * 2**10
 FILES_PATH = "/files"
@@ -43,6 +45,10 @@ class LaunchOptions:
     hang_timeout: timedelta | None = None
     time: timedelta | None = None
     grace: timedelta | None = None
+    # Each is `CLAIM:/path`, or `CLAIM:/path:ro`.
+    volumes: Sequence[str] = ()
+    # Each is one kind of news, or several with commas.
+    notify: Sequence[str] = ()
 
     def to_job(self) -> Json:
         try:
@@ -55,6 +61,8 @@ class LaunchOptions:
         template = {"spec": stated(containers=containers, terminationGracePeriodSeconds=_seconds(self.grace))}
         if self.files:
             template = self._with_files(template)
+        if self.volumes:
+            self._mount_claims(template["spec"])
         run = stated(
             framework=Framework.TORCH.value,
             setPythonPath=False,
@@ -73,6 +81,7 @@ class LaunchOptions:
             exclusive=False if self.cluster else None,
             hardware=hardware,
             env=env or None,
+            notify=self._notify() or None,
             failover=self._failover(),
             run=run,
         )
@@ -124,6 +133,29 @@ class LaunchOptions:
         spec["volumes"] = [{"name": "files", "downwardAPI": {"items": items, "defaultMode": 0o555}}]
         spec["containers"][0]["volumeMounts"] = [{"name": "files", "mountPath": FILES_PATH}]
         return template | {"metadata": {"annotations": notes}}
+
+    def _mount_claims(self, pod: Json) -> None:
+        mounts = pod["containers"][0].setdefault("volumeMounts", [])
+        # One volume for each claim: a kubelet never starts a pod that has the same claim in two.
+        names: dict[str, str] = {}
+        for option in self.volumes:
+            if not (asked := _VOLUME.fullmatch(option)):
+                raise ConversionError(
+                    f"--volume takes a volume claim and a path, as in datasets:/data:ro, not {option!r}"
+                )
+            path = posixpath.normpath(f"/{asked['path']}")
+            if path in ("/", *(each["mountPath"] for each in mounts)):
+                raise ConversionError(f"--volume {option}: {path} is taken; choose another path")
+            mount = {"name": names.setdefault(asked["claim"], f"volume-{len(names)}"), "mountPath": path}
+            mounts.append(mount | stated(readOnly=asked["mode"] == "ro" or None))
+        claims = [{"name": name, "persistentVolumeClaim": {"claimName": claim}} for claim, name in names.items()]
+        pod["volumes"] = [*pod.get("volumes", ()), *claims]
+
+    def _notify(self) -> list[str]:
+        words = [word.strip() for each in self.notify for word in each.split(",")]
+        if unknown := [word for word in words if word.capitalize() not in list(Notify)]:
+            raise ConversionError(f"--notify takes any of {','.join(Notify).lower()}, not {unknown[0]!r}")
+        return list(dict.fromkeys(map(str.capitalize, words)))
 
     def _hardware(self) -> Json | None:
         if self.gpus is None:

@@ -143,6 +143,12 @@ def launch(
     file: Annotated[
         list[Path] | None, typer.Option("--file", metavar="FILE", help="A text file to take along, into /files.")
     ] = None,
+    volume: Annotated[
+        list[str] | None, typer.Option(metavar="CLAIM:/PATH", help="Mount a volume claim; add :ro to only read it.")
+    ] = None,
+    notify: Annotated[
+        list[str] | None, typer.Option(metavar="WHEN", help="Tell the team of any of end,restart,stalled.")
+    ] = None,
     restarts: Annotated[
         int | None,
         typer.Option(
@@ -189,7 +195,11 @@ def launch(
             duration(lease) if lease else None,
             convert.read_files(file or ()),
             retries,
-            *(duration(each) if each else None for each in (hang_timeout, time, grace)),
+            duration(hang_timeout) if hang_timeout else None,
+            duration(time) if time else None,
+            duration(grace) if grace else None,
+            volumes=volume or (),
+            notify=notify or (),
         ).to_job()
     except ConversionError as error:
         raise CommandError(str(error), Exit.USAGE) from None

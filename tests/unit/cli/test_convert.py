@@ -525,6 +525,22 @@ def test_launch_sets_retries_and_times():
     assert [each["spec"]["terminationGracePeriodSeconds"] for each in pods_of(spec)] == [300, 300]
 
 
+def test_launch_mounts_claims_and_asks_for_notifications():
+    volumes = ["datasets:/data/:ro", "scratch:/my results", "datasets:/cache"]
+    options = LaunchOptions("a", nodes=2, files={"a": b""}, volumes=volumes, notify=["End, restart", "end"])
+    spec = JobSpec.parse(options.to_job()["spec"])
+    assert spec.notify == ("End", "Restart")
+    for each in (each["spec"] for each in pods_of(spec)):
+        claims = {v["name"]: v["persistentVolumeClaim"]["claimName"] for v in each["volumes"][1:3]}
+        files, *mounts = each["containers"][0]["volumeMounts"][:4]
+        assert files["mountPath"] == "/files"
+        assert [(claims[mount["name"]], mount["mountPath"], mount.get("readOnly")) for mount in mounts] == [
+            ("datasets", "/data", True),
+            ("scratch", "/my results", None),
+            ("datasets", "/cache", None),
+        ]
+
+
 def test_launch_takes_files_along_and_restarts():
     script = b"\xef\xbb\xbfecho $(date)\r\n"
     spec = JobSpec.parse(
@@ -544,6 +560,10 @@ def test_launch_takes_files_along_and_restarts():
         no_gpus=("launch --image a --gpus h100:0", "such as h100:8"),
         bytes=("launch --image a --memory 64", "such as 64Gi"),
         no_value=("launch --image a -e TOKEN", "--env: write NAME=VALUE"),
+        a_folder_for_a_claim=("launch --image a --volume ./data:/data", "as in datasets:/data:ro"),
+        relative_mount=("launch --image a --volume data:data", "as in datasets:/data:ro"),
+        one_path_twice=("launch --image a --volume a:/data --volume b:/data/", "/data is taken"),
+        unknown_news=("launch --image a --notify end,start", "any of end,restart,stalled, not 'start'"),
         lease_alone=("launch --image a --lease 2m", "add --restarts"),
         lease_without_a_unit=("launch --image a --restarts 1 --lease 60", "not a duration"),
         long_type=("convert - --gpu-type NVIDIA-H100", "not a GPU type"),
