@@ -29,7 +29,7 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
 
     script = "from fournos.cli import rights; print(*rights.on_target('a'), *rights.of_chart('tekton', 'b'))"
     carried = subprocess.check_output([home / "bin/python", "-c", script], cwd=home, text=True)
-    assert ("list nodes" in carried, "get pipelines in b" in carried) == (True, True)
+    assert ("list, watch nodes" in carried, "get pipelines in b" in carried) == (True, True)
 
     command = [home / "bin/kubectl-fournos", "demo", "--svg", picture]
     demo = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
