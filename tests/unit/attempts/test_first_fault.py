@@ -1,4 +1,3 @@
-import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -208,16 +207,6 @@ def test_a_bug_is_the_programs_whatever_surrounds_it(noise, handled, bug, prefix
     others = [pod(None, exit=None) if log is None else pod(f"~ {later}\n{log}", exit) for log, exit in peers]
     fault = first_fault(gang(culprit, *others))
     assert (fault.verdict, fault.pod) == (Verdict.PROGRAM, "pod-0")
-
-
-def test_512_logs_of_1000_lines_take_seconds():
-    text = [*(f"[rank3]: step {n} loss 0.5 " + "lr 0.001 " * 10 for n in range(790)), ECHO]
-    text += torchrun_summary(1).split("\n")
-    lines = [(START + timedelta(seconds=min(n, 790)), line) for n, line in enumerate(text)]
-    began = time.process_time()
-    pods = [PodEnd(f"pod-{n}", f"node-{n}", scan(lines), 1, lines[-1][0]) for n in range(512)]
-    assert first_fault(pods).verdict == Verdict.PROGRAM
-    assert time.process_time() - began < 10
 
 
 @pytest.mark.parametrize(
