@@ -23,10 +23,11 @@ clusters:
   - {apiGroups: [fournos.dev], resources: [fournosclusters/status], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [fournos], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [fournos-outbox], verbs: [get, patch]} # unsent notifications
 
 # In the clusters' namespace, for each team's ledger of GPU-hours. Without these, jobs run and their hours are not kept.
 usage:
-  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [$LEDGERS], verbs: [get, patch]}
 
 # With logs.enabled: to check who asks, to publish each replica's certificate,

@@ -4,7 +4,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from fournos.api.labels import EXCLUSIVE_LABEL, RECORD_ANNOTATION, RELEASE_ANNOTATION, TRIGGER_ANNOTATION
+from fournos.api.labels import (
+    EXCLUSIVE_LABEL,
+    RECORD_ANNOTATION,
+    RELEASE_ANNOTATION,
+    SWEEP_SIZE_ANNOTATION,
+    TRIGGER_ANNOTATION,
+)
 from fournos.api.spec import JobSpec
 from fournos.api.status import JobStatus, Phase
 from fournos.api.suspicions import suspicions_of
@@ -26,6 +32,8 @@ class Job:
     record: str | None = None
     # The attempt whose pods its owner knows to be off.
     released_attempt: str | None = None
+    # How many jobs its sweep was submitted with.
+    sweep_size: str | None = None
     traits: JobTraits = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -34,11 +42,15 @@ class Job:
     @classmethod
     def of(cls, obj: Json) -> Self:
         spec, status = JobSpec.parse(obj.get("spec") or {}), JobStatus.parse(obj.get("status") or {})
-        trigger = dig(obj, "metadata", "annotations", TRIGGER_ANNOTATION) or ""
-        record = dig(obj, "metadata", "annotations", RECORD_ANNOTATION)
-        released = dig(obj, "metadata", "annotations", RELEASE_ANNOTATION)
+        annotations = dig(obj, "metadata", "annotations") or {}
         return cls(
-            Meta.of(obj), spec, status, triggered=trigger.lower() == "true", record=record, released_attempt=released
+            Meta.of(obj),
+            spec,
+            status,
+            triggered=annotations.get(TRIGGER_ANNOTATION, "").lower() == "true",
+            record=annotations.get(RECORD_ANNOTATION),
+            released_attempt=annotations.get(RELEASE_ANNOTATION),
+            sweep_size=annotations.get(SWEEP_SIZE_ANNOTATION),
         )
 
     @property

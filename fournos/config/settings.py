@@ -1,6 +1,7 @@
 """The settings that the Fournos loop and its process read from the environment."""
 
 from datetime import timedelta
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -21,6 +22,7 @@ class FournosSettings(SharedSettings):
     logs_port: int | None = Field(None, ge=1, le=65535)
     logs_kept_kib: int = Field(32, ge=0, le=128)
     logs_sample_sec: Seconds = 60
+    notifications_dir: Path = Path("/etc/fournos/notifications")
     leader_election: bool = True
     gc_interval_sec: Seconds = 300
     unschedulable_after_sec: Seconds = 30

@@ -28,6 +28,9 @@ from fournos.logs.archiver import LogArchiver
 from fournos.logs.log_clients import LogClients
 from fournos.logs.progress_watcher import ProgressWatcher
 from fournos.logs.reviews import Reviews
+from fournos.notifications.addresses import Addresses
+from fournos.notifications.notifier import Notifier
+from fournos.notifications.outbox import Outbox
 from hearth.caches import FleetCaches
 from hearth.kube import errors, kubeconfig
 from hearth.kube.client import Client
@@ -139,8 +142,9 @@ class Daemon:
         node_cache = NodeCache(
             targets, partial(Client, attempts=2), f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
         )
+        addresses = Addresses(settings.fournos.notifications_dir)
         if port := settings.fournos.logs_port:
-            reviews = Reviews(fleet, caches, node_cache, log_clients, settings.fournos)
+            reviews = Reviews(fleet, caches, node_cache, log_clients, addresses, settings.fournos)
             await stack.enter_async_context(
                 serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews)
             )
@@ -170,12 +174,17 @@ class Daemon:
             connect,
             self._resolve_template,
         )
+        clock = partial(datetime.now, UTC)
+        outbox = Outbox(
+            hub, settings.hearth.namespace, settings.fournos.all_teams, addresses, clock, registry, controllers
+        )
+        notifier = Notifier(caches.jobs, settings.fournos.team_of, outbox, recorder, clock, controllers)
         progress = ProgressWatcher(
             caches.jobs,
             log_clients,
             settings.fournos.timeouts.stalled,
             lambda job: fournos.job_changed(job),
-            partial(datetime.now, UTC),
+            clock,
         )
         fournos: Fournos = Fournos(
             fleet,
@@ -204,7 +213,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, archiver, progress, fournos, slots):
+                    for loop in (recorder, node_cache, hearth, archiver, progress, fournos, slots, notifier):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

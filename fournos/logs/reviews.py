@@ -1,6 +1,7 @@
 """Checks a job for a user who cannot reach the clusters. It tells what the job's own status would, only sooner."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 from fournos.api import JOBS, Job
 from fournos.backends.needs import HubObjects
@@ -8,6 +9,7 @@ from fournos.backends.review import Review, Reviewer
 from fournos.config.settings import FournosSettings
 from fournos.controller.caches import JobCaches
 from fournos.logs.log_clients import LogClients
+from fournos.notifications.addresses import Addresses
 from hearth.caches import FleetCaches
 from hearth.kube.errors import NotFound, Refused
 from hearth.objects import dig
@@ -21,9 +23,10 @@ class Reviews:
         caches: JobCaches,
         node_cache: NodeCache,
         log_clients: LogClients,
+        addresses: Addresses,
         settings: FournosSettings,
     ) -> None:
-        self._caches, self._hub = caches, log_clients.hub
+        self._caches, self._hub, self._addresses, self._settings = caches, log_clients.hub, addresses, settings
         self._reviewer = Reviewer(
             log_clients.hub,
             HubObjects(log_clients.hub, settings, fleet.clusters),
@@ -46,4 +49,11 @@ class Reviews:
             job = Job.of(stored)
         except ValueError:
             raise Refused("the job cannot be read") from None
-        return await self._reviewer.review(job, self._caches.fleet(namespace))
+        review, team = (
+            await self._reviewer.review(job, self._caches.fleet(namespace)),
+            self._settings.team_of(namespace),
+        )
+        if job.spec.notify and team and not self._addresses.of(team.name):
+            unheard = f"will notify nobody until an administrator gives team {team.name} an address"
+            return replace(review, warnings=(*review.warnings, unheard))
+        return review

@@ -9,6 +9,7 @@
   "HEARTH_NAMESPACE" (include "fournos.clustersNamespace" .)
   "FOURNOS_KUEUE_LOCAL_QUEUE_NAME" .Values.queue.localQueue
   "HEARTH_KUEUE_CLUSTER_QUEUE_NAME" .Values.queue.clusterQueue
+  "FOURNOS_NOTIFICATIONS_DIR" "/etc/fournos/notifications"
   "FOURNOS_HTTP_PORT" .Values.port
   "FOURNOS_LEADER_ELECTION" .Values.leaderElection
   "FOURNOS_RESOLVE_SERVICE_ACCOUNT" (include "fournos.resolveServiceAccount" .)
@@ -90,6 +91,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: notifications, mountPath: /etc/fournos/notifications, readOnly: true}
             {{- if $template }}
             - {name: resolve, mountPath: /etc/fournos/resolve, readOnly: true}
             {{- end }}
@@ -97,6 +99,7 @@ spec:
       volumes:
         # In memory, because the targets' client keys pass through it.
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 32Mi}}
+        - {name: notifications, secret: {secretName: fournos-notifications, optional: true}}
         {{- if $template }}
         - {name: resolve, configMap: {name: {{ $name }}-resolve}}
         {{- end }}

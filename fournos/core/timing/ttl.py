@@ -2,7 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Job, durations
+from fournos.api import RECURRING_PARENT_LABEL, SWEEP_LABEL, Job, Notify, durations
+from fournos.core import notifications
 from fournos.core.effects import DeleteJob
 from fournos.core.snapshot import Decision, Snapshot
 from hearth.objects import Key, Meta
@@ -34,5 +35,6 @@ def expiry(job: Job, sweep_ended_at: datetime | None = None) -> datetime | None:
 
 
 def delete_when_due(s: Snapshot) -> Decision:
-    due = None if s.job.meta.deleting else expiry(s.job, s.sweep_ended_at)
+    owes_a_notification = Notify.END in notifications.unannounced(s.job)
+    due = None if s.job.meta.deleting or owes_a_notification else expiry(s.job, s.sweep_ended_at)
     return Decision(s.status, (DeleteJob(),)) if due and s.now >= due else Decision(s.status, requeue_at=due)

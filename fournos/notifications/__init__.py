@@ -1,0 +1,1 @@
+"""Tells teams of their jobs' ends, restarts and stalls. `core/notifications.py` decides what is said."""
