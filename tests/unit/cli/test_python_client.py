@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 PROGRAM = """
-import asyncio, contextlib, gc, os, signal, threading, types
+import asyncio, contextlib, gc, os, signal, sys, threading, traceback, types
 from fournos import client
 
 waiting, cancelled = threading.Event(), threading.Event()
@@ -39,10 +39,16 @@ with contextlib.suppress(client.Error):
     hub.stale_since()
 assert cancelled.is_set() and threading.active_count() == 1, "closing left another thread's call running"
 
+def interrupt_once_it_blocks():
+    waiting.wait()
+    while "start_task_soon" in str(traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])):
+        os.sched_yield()
+    os.kill(os.getpid(), signal.SIGINT)
+
 waiting.clear(), cancelled.clear()
 with client.Client() as hub, contextlib.suppress(KeyboardInterrupt):
     try:
-        threading.Thread(target=lambda: waiting.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+        threading.Thread(target=interrupt_once_it_blocks).start()
         hub.stale_since()
     finally:
         assert cancelled.wait(10), "an interrupted call goes on"
