@@ -73,6 +73,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [patch]} # optional: the cluster takes no fenced job
   - {apiGroups: [""], resources: [pods/log], verbs: [get]} # optional: `fournos logs` shows nothing
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]} # optional: `fournos exec` is refused
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]} # optional: `fournos port-forward` is refused
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, deletecollection]}
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
   - {apiGroups: [""], resources: [events], verbs: [list]} # optional: a job cannot say why a mount fails

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
@@ -17,10 +18,12 @@ from fournos.config.environment import StartupError
 from fournos.convert.sweeps import Sweep
 from fournos.sdk import changes, submission, sweeps, waiting
 from fournos.sdk.connection import Hub, cannot_read, connect
+from fournos.sdk.exec import capture
 from fournos.sdk.failure import Absent, CommandError
 from fournos.sdk.logs import Choice
 from fournos.sdk.logs import read as read_logs
 from fournos.sdk.options import HubOptions
+from fournos.sdk.port_forward import Forwarder, Ports
 from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kube import errors
 from hearth.objects import Json, Unreadable
@@ -172,6 +175,32 @@ class Client:
         """The launcher's lines, without their line ends. With `follow`, across restarts until the job has ended."""
         self._load(name)  # So that a wrong name raises here, and not at the first line.
         return self._lines(name, Choice(worker=worker, tail=tail, follow=follow))
+
+    def exec(
+        self,
+        name: str,
+        command: Sequence[str],
+        *,
+        worker: int | None = None,
+        container: str | None = None,
+        stdin: bytes | None = None,
+    ) -> CompletedProcess[bytes]:
+        """Runs a command in the launcher's pod, and returns its exit code and output as `subprocess.run` does."""
+        return self._run(lambda: capture(self._hub, name, command, stdin, worker, container))
+
+    @contextmanager
+    def port_forward(self, name: str, remote: int, local: int = 0, *, worker: int | None = None) -> Iterator[int]:
+        """Gives a port on 127.0.0.1, by default a free one, that leads to the job across its restarts."""
+        with ExitStack() as stack:
+            with _typed_errors(Error):
+                listening = Forwarder.listening(self._hub, name, [Ports(local, remote)], worker, _log.info)
+                forwarder = stack.enter_context(self._portal.wrap_async_context_manager(listening))
+            following = self._portal.start_task_soon(forwarder.follow)
+            stack.callback(following.cancel)
+            yield forwarder.ports[0].local
+            if following.done():
+                with _typed_errors(Error):
+                    following.result()
 
     def stop(self, name: str) -> Job:
         """Asks for a graceful stop, which `wait` sees to its end."""

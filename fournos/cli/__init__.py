@@ -9,6 +9,7 @@ from fournos.cli.clusters import commands as cluster_commands
 from fournos.cli.doctor import command as doctor_command
 from fournos.cli.flags import FlagsAnywhere
 from fournos.cli.jobs import commands as job_commands
+from fournos.cli.jobs import sessions
 from fournos.cli.teams import commands as team_commands
 
 app = typer.Typer(
@@ -26,6 +27,8 @@ app.command()(job_commands.submit)
 app.command()(job_commands.launch)
 app.command()(job_commands.convert)
 app.command()(job_commands.logs)
+app.command("exec")(sessions.execute)
+app.command()(sessions.port_forward)
 app.command()(job_commands.wait)
 app.command()(job_commands.stop)
 app.command()(job_commands.suspend)

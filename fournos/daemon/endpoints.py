@@ -12,18 +12,19 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from fournos.api import Job
 from fournos.config.environment import StartupError
-from fournos.logs.api import api_service
+from fournos.logs.api import MOST_COMMAND_BYTES, api_service
 from fournos.logs.certificate import ServingCertificate
 from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.log_clients import LogClients
 from fournos.logs.reviews import Reviews
 from fournos.logs.server import LogsServer
+from fournos.logs.sessions import Sessions
 from hearth.kube.informer_group import InformerGroup
 
 # Returns what is wrong, or nothing.
 Check = Callable[[], str]
 # The API server sends a header for each of a user's groups, and a directory may put a person into hundreds.
-_USER_HEADERS = {"max_headers": 4096, "max_field_size": 64 * 2**10}
+_LIMITS = {"max_headers": 4096, "max_field_size": 64 * 2**10, "max_line_size": 4 * MOST_COMMAND_BYTES}
 
 
 @asynccontextmanager
@@ -38,7 +39,7 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
 
 @asynccontextmanager
 async def serving_logs(
-    host: str, port: int, jobs: InformerGroup[Job], log_clients: LogClients, reviews: Reviews
+    host: str, port: int, jobs: InformerGroup[Job], log_clients: LogClients, reviews: Reviews, sessions: Sessions
 ) -> AsyncIterator[None]:
     """On every replica, leader or not."""
     certificate = ServingCertificate(log_clients.hub, api_service(jobs.main_namespace))
@@ -49,8 +50,8 @@ async def serving_logs(
         await certificate.informer.settled()
         await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
         tasks.append(asyncio.create_task(certificate.keep_published()))
-        app = LogsServer(jobs, log_clients, reviews, front_proxy).app
-        async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_USER_HEADERS):
+        app = LogsServer(jobs, log_clients, reviews, sessions, front_proxy).app
+        async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_LIMITS):
             yield
     finally:
         for task in tasks:

@@ -28,6 +28,7 @@ from fournos.logs.archiver import LogArchiver
 from fournos.logs.log_clients import LogClients
 from fournos.logs.progress_watcher import ProgressWatcher
 from fournos.logs.reviews import Reviews
+from fournos.logs.sessions import Sessions
 from fournos.notifications.addresses import Addresses
 from fournos.notifications.notifier import Notifier
 from fournos.notifications.outbox import Outbox
@@ -145,8 +146,9 @@ class Daemon:
         addresses = Addresses(settings.fournos.notifications_dir)
         if port := settings.fournos.logs_port:
             reviews = Reviews(fleet, caches, node_cache, log_clients, addresses, settings.fournos)
+            sessions = Sessions(caches.jobs, log_clients, targets)
             await stack.enter_async_context(
-                serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews)
+                serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews, sessions)
             )
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)

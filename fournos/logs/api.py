@@ -16,6 +16,29 @@ class Subresource(StrEnum):
     TAIL = "tail"
 
 
+class SessionKind(StrEnum):
+    """Subresources that upgrade to a WebSocket. Each takes `attempt` and `pod`, and `dryRun` to make only the checks.
+
+    They are named as a pod's are, which is what exempts them from the API server's deadline.
+    """
+
+    # Takes `command` for each word, `container`, `stdin` and `tty`.
+    EXEC = "exec"
+    # Takes `port`, and carries one connection.
+    PORT_FORWARD = "portforward"
+
+    @property
+    def protocol(self) -> str:
+        """Kubernetes's own. Only version 5 can close stdin, and only version 4 forwards a port without SPDY."""
+        return "v5.channel.k8s.io" if self is SessionKind.EXEC else "v4.channel.k8s.io"
+
+    @property
+    def command(self) -> str:
+        return "exec" if self is SessionKind.EXEC else "port-forward"
+
+
+# A command travels in the URL, where escaping can make it three times as long.
+MOST_COMMAND_BYTES = 16 * 2**10
 LOG_OPTIONS = ("container", "follow", "sinceTime", "tailLines", "timestamps")
 
 

@@ -1,4 +1,4 @@
-"""Lets in only the hub's API server, and asks it whether the user that it speaks for may read."""
+"""Lets in only the hub's API server, and asks it whether the user that it speaks for has the right."""
 
 import ssl
 from dataclasses import dataclass

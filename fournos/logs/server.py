@@ -11,11 +11,13 @@ from aiohttp.typedefs import Handler
 
 from fournos.api import JOBS, Attempt, Job, Role
 from fournos.logs import tails
-from fournos.logs.api import LOG_OPTIONS, Subresource, job_reviews, served_jobs
+from fournos.logs.api import LOG_OPTIONS, SessionKind, Subresource, job_reviews, served_jobs
 from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.log_clients import MOST_STREAMS, LogClients
 from fournos.logs.pod_log_source import PodLogSource
 from fournos.logs.reviews import Reviews
+from fournos.logs.session_policy import NotRunning
+from fournos.logs.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER, Sessions
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key, dig
@@ -23,22 +25,30 @@ from hearth.objects import Key, dig
 MOST_STREAMS_PER_USER = 100
 STALL_SECONDS = 60
 _POD_NAME = re.compile(r"[a-z0-9.-]{1,253}")
-_CODES = {NotFound: 404, Forbidden: 403, Refused: 400, Throttled: 429, Unauthorized: 401}
+_CODES = {NotFound: 404, Forbidden: 403, Refused: 400, NotRunning: 409, Throttled: 429, Unauthorized: 401}
 
 
 class LogsServer:
     def __init__(
-        self, jobs: InformerGroup[Job], log_clients: LogClients, reviews: Reviews, front_proxy: FrontProxy
+        self,
+        jobs: InformerGroup[Job],
+        log_clients: LogClients,
+        reviews: Reviews,
+        sessions: Sessions,
+        front_proxy: FrontProxy,
     ) -> None:
         self._jobs, self._log_clients, self._front_proxy = jobs, log_clients, front_proxy
         self._served = served_jobs(jobs.main_namespace)
         self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
-        self._streams = Counter[str]()
+        self._sessions = sessions
+        self._open_logs = _Limit("logs", MOST_STREAMS_PER_USER, MOST_STREAMS)
+        self._open_sessions = _Limit("sessions", MOST_SESSIONS_PER_USER, MOST_SESSIONS)
         self.app = web.Application(middlewares=[_errors_as_status])
         root = f"/apis/{self._served.api_version}"
         job = f"{root}/namespaces/{{namespace}}/{self._served.plural}/{{name}}"
         self.app.router.add_get(root, self._discovery)
         self.app.router.add_get(f"{job}/{{subresource:{'|'.join(Subresource)}}}", self._get, allow_head=False)
+        self.app.router.add_get(f"{job}/{{subresource:{'|'.join(SessionKind)}}}", self._session, allow_head=False)
         self.app.router.add_post(f"{root}/namespaces/{{namespace}}/{self._job_reviews.plural}", self._review)
 
     async def _discovery(self, request: web.Request) -> web.Response:
@@ -47,6 +57,7 @@ class LogsServer:
         # kubectl takes a group without a resource for a fault. This one has no verb, so nothing tries to list it.
         resources = [{"name": "logs", "verbs": []} | shared | {"kind": "FournosLogs"}]
         resources += [{"name": f"{JOBS.plural}/{each}", "verbs": ["get"]} | shared for each in Subresource]
+        resources += [{"name": f"{JOBS.plural}/{each}", "verbs": ["create", "get"]} | shared for each in SessionKind]
         resources += [
             {"name": self._job_reviews.plural, "verbs": ["create"]} | shared | {"kind": self._job_reviews.kind}
         ]
@@ -61,7 +72,7 @@ class LogsServer:
             body = await request.json()
         except (ValueError, RecursionError):
             raise Refused("the request is not JSON") from None
-        with self._counted(user["user"]), _not_the_users_fault():
+        with self._open_logs.counted(user["user"]), _not_the_users_fault():
             review = await self._reviews.review(namespace, dig(body, "spec", "job"))
         answer = {"apiVersion": served.api_version, "kind": served.kind, "status": review.to_json()}
         return web.json_response(answer, status=201)
@@ -77,7 +88,7 @@ class LogsServer:
         role, pod = query.get("role"), query.get("pod")
         if role not in (None, *Role) or (pod is not None and not _POD_NAME.fullmatch(pod)):
             raise Refused("role must be launcher or worker, and pod the name of a pod")
-        with self._counted(user["user"]), _not_the_users_fault():
+        with self._open_logs.counted(user["user"]), _not_the_users_fault():
             log_source = self._log_clients.of(job, attempt)
             if path["subresource"] == Subresource.PODS:
                 return web.json_response({"items": await log_source.pods(Role(role) if role else None, pod)})
@@ -85,16 +96,32 @@ class LogsServer:
                 raise NotFound(f"the attempt has no pod {pod}")
             return await self._relay(request, log_source, pod)
 
-    async def _find(self, key: Key, attempt_uid: str | None) -> tuple[Job, Attempt | None]:
+    async def _session(self, request: web.Request) -> web.StreamResponse:
+        user, path = self._front_proxy.user(request), request.match_info
+        # The hub has let the upgrade through as a `get`, which any role that reads everything has.
+        attributes = {"verb": "create", "group": self._served.group, "resource": JOBS.plural, **path}
+        await self._front_proxy.authorize(user, attributes)
+        if not _POD_NAME.fullmatch(pod := request.query.get("pod", "")):
+            raise Refused("pod must be the name of a pod")
+        with self._open_sessions.counted(user["user"]), _not_the_users_fault():
+            # A cache cannot show that the attempt has not been revoked.
+            if not (job := await self._read(Key(path["namespace"], path["name"]))):
+                raise NotFound(f"there is no job {path['name']}")
+            return await self._sessions.serve(request, SessionKind(path["subresource"]), user["user"], job, pod)
+
+    async def _read(self, key: Key) -> Job | None:
         if key.namespace not in self._jobs.by_namespace:
             raise NotFound(f"Fournos runs no jobs from namespace {key.namespace}")
+        found = await self._log_clients.hub.find(JOBS, key.name, key.namespace)
+        try:
+            return Job.of(found) if found else None
+        except ValueError:
+            raise Refused(f"job {key.name} cannot be read") from None
+
+    async def _find(self, key: Key, attempt_uid: str | None) -> tuple[Job, Attempt | None]:
         job = self._jobs.get(key)
         if not (job and _attempt(job, attempt_uid)):  # The caller may have seen it before we have.
-            found = await self._log_clients.hub.find(JOBS, key.name, key.namespace)
-            try:
-                job = Job.of(found) if found else None
-            except ValueError:
-                raise Refused(f"job {key.name} cannot be read") from None
+            job = await self._read(key)
         if not job or (attempt_uid and not _attempt(job, attempt_uid)):
             raise NotFound(f"there is no job {key.name} with this attempt")
         return job, _attempt(job, attempt_uid)
@@ -114,15 +141,21 @@ class LogsServer:
             request.transport.abort()
         return response
 
+
+class _Limit:
+    def __init__(self, what: str, per_user: int, total: int) -> None:
+        self._what, self._per_user, self._total = what, per_user, total
+        self._open = Counter[str]()
+
     @contextmanager
-    def _counted(self, user: str) -> Iterator[None]:
-        if self._streams[user] >= MOST_STREAMS_PER_USER or self._streams.total() >= MOST_STREAMS:
-            raise Throttled(f"too many logs are open: at most {MOST_STREAMS_PER_USER} a user, {MOST_STREAMS} in all")
-        self._streams += {user: 1}
+    def counted(self, user: str) -> Iterator[None]:
+        if self._open[user] >= self._per_user or self._open.total() >= self._total:
+            raise Throttled(f"too many {self._what} are open: at most {self._per_user} a user, {self._total} in all")
+        self._open += {user: 1}
         try:
             yield
         finally:
-            self._streams -= {user: 1}
+            self._open -= {user: 1}
 
 
 def _attempt(job: Job, uid: str | None) -> Attempt | None:

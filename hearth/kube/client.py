@@ -5,10 +5,11 @@ import json
 import os
 import random
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from io import BytesIO
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from urllib.parse import urlencode
 
 import aiohttp
 from kubernetes_asyncio.client import Configuration
@@ -19,6 +20,8 @@ from hearth.kube.credentials import Credentials
 from hearth.kube.decoding import decode
 from hearth.kube.errors import KubeError, NotFound, Throttled, TransientError, Unauthorized, Unreachable, error_for
 from hearth.objects import Json, Resource, dig
+
+T = TypeVar("T")
 
 PAGE_SIZE = 500
 CONNECTIONS = 100
@@ -211,6 +214,38 @@ class Client:
         finally:
             self._streams.discard(response.content)
 
+    @asynccontextmanager
+    async def websocket(self, path: str, query: Json, protocol: str) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """Is entered once the server has upgraded. A list in `query` repeats its key. The reader answers pings."""
+        url = f"{self.credentials.server}{path}?{urlencode(_without_empty(query), doseq=True)}"
+
+        async def send() -> aiohttp.ClientWebSocketResponse:
+            headers = await self.credentials.headers() | {"User-Agent": FIELD_MANAGER}
+            # A session for this handshake alone, as only its hook gets to read the body of a refusal.
+            async with aiohttp.ClientSession(
+                connector=self._connected().pool_manager.connector,
+                connector_owner=False,
+                raise_for_status=_raise_unless_upgraded,
+            ) as session:
+                return await session.ws_connect(
+                    url,
+                    protocols=[protocol],
+                    autoping=False,
+                    headers=headers,
+                    proxy=self.credentials.proxy,
+                    server_hostname=self.credentials.server_name or None,
+                )
+
+        await self.credentials.token.log_in()
+        with self._translating(self._timeout):
+            async with asyncio.timeout(self._timeout):
+                socket = await self._with_valid_token(send)
+        try:
+            yield socket
+        finally:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(socket.close(), self._timeout)
+
     async def _chunks(self, content: aiohttp.StreamReader, idle: float | None) -> AsyncGenerator[bytes]:
         while True:
             with self._translating(idle):
@@ -228,7 +263,7 @@ class Client:
         body: Json | None = None,
         content_type: str = "application/json",
     ) -> aiohttp.ClientResponse:
-        query = {key: value for key, value in (query or {}).items() if value}
+        query = _without_empty(query or {})
 
         async def send() -> aiohttp.ClientResponse:
             headers = await self.credentials.headers() | {"Content-Type": content_type, "User-Agent": FIELD_MANAGER}
@@ -242,6 +277,9 @@ class Client:
 
         if method == "PATCH":
             query["fieldManager"] = FIELD_MANAGER
+        return await self._with_valid_token(send)
+
+    async def _with_valid_token(self, send: Callable[[], Awaitable[T]]) -> T:
         try:
             return await send()
         except Unauthorized:
@@ -284,7 +322,7 @@ class Client:
             # aiohttp raises RuntimeError at a reader whose connection we have closed.
             except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError, RuntimeError):
                 raise Unreachable(f"the connection to {self.credentials.server} was lost") from None
-            except (json.JSONDecodeError, UnicodeDecodeError):
+            except (json.JSONDecodeError, UnicodeDecodeError, aiohttp.WSServerHandshakeError):
                 raise Unreachable(f"{self.credentials.server} does not answer as a Kubernetes API server") from None
             except aiohttp.ClientHttpProxyError as error:  # Its text holds the proxy's password.
                 raise Unreachable(f"the proxy answered HTTP {error.status} for {self.credentials.server}") from None
@@ -301,6 +339,16 @@ def _cause(error: Exception) -> str:
     if not isinstance(cause, OSError) or isinstance(cause, ssl.SSLError) or not cause.errno:
         return str(cause)
     return (os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)).lower()
+
+
+def _without_empty(query: Json) -> Json:
+    return {key: value for key, value in query.items() if value}
+
+
+async def _raise_unless_upgraded(response: aiohttp.ClientResponse) -> None:
+    if response.status != 101:
+        async with response:
+            raise _error(response, await response.read())
 
 
 def _typed(resource: Resource, body: Json) -> Json:

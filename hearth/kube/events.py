@@ -20,30 +20,10 @@ class Recorder:
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(maxsize=10_000)
 
     def emit(self, resource: Resource, meta: Meta, event: Event) -> None:
-        message = redact_text(event.message)[:1024]
-        log.info(event.reason, kind=resource.kind, name=meta.name, message=message)
-        if self._backlog.full():
-            return
-        now = timestamp(datetime.now(UTC))
-        self._backlog.put_nowait(
-            {
-                "metadata": {"generateName": f"{meta.name[:200]}-", "namespace": meta.namespace},
-                "involvedObject": {
-                    "apiVersion": resource.api_version,
-                    "kind": resource.kind,
-                    "name": meta.name,
-                    "namespace": meta.namespace,
-                    "uid": meta.uid,
-                },
-                "type": "Warning" if event.warning else "Normal",
-                "reason": event.reason,
-                "message": message,
-                "source": {"component": "fournos"},
-                "firstTimestamp": now,
-                "lastTimestamp": now,
-                "count": 1,
-            }
-        )
+        body = manifest(resource, meta, event)
+        log.info(event.reason, kind=resource.kind, name=meta.name, message=body["message"])
+        if not self._backlog.full():
+            self._backlog.put_nowait(body)
 
     async def run(self) -> None:
         while True:
@@ -52,3 +32,25 @@ class Recorder:
                 await self._client.create(EVENTS, event)
             except KubeError as error:
                 log.warning("could not record an Event", reason=event["reason"], error=str(error))
+
+
+def manifest(resource: Resource, meta: Meta, event: Event, suffix: str = "") -> Json:
+    """Of Events with the same `suffix`, an object gets only the first."""
+    now, prefix = timestamp(datetime.now(UTC)), f"{meta.name[:200]}-"
+    return {
+        "metadata": {"namespace": meta.namespace} | ({"name": prefix + suffix} if suffix else {"generateName": prefix}),
+        "involvedObject": {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "name": meta.name,
+            "namespace": meta.namespace,
+            "uid": meta.uid,
+        },
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "message": redact_text(event.message)[:1024],
+        "source": {"component": "fournos"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

@@ -1,4 +1,4 @@
-{{- /* The aggregated API through which people read their jobs' output. */}}
+{{- /* The aggregated API through which people read their jobs' output and reach their pods. */}}
 {{- if include "fournos.logsPort" . }}
 {{- $name := include "fournos.name" . }}
 {{- $rights := .Files.Get "rights.yaml" | fromYaml }}

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
+from fournos.sandbox.kubelet import pod_streams
 from fournos.sandbox.kubelet.pod_worker import PodWorker
 from fournos.sandbox.pod_script import output
 from fournos.sandbox.ports import LOOPBACK
@@ -51,7 +52,8 @@ async def serve(
 
     app = web.Application()
     app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", container_logs)
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    app.router.add_routes(pod_streams.routes())
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1, max_line_size=2**20)
     await runner.setup()
     try:
         await web.TCPSite(runner, LOOPBACK, port, ssl_context=context).start()

@@ -1,0 +1,70 @@
+"""Carries a session's messages between the user's WebSocket and the cluster's, without reading them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import suppress
+
+from aiohttp import ClientWebSocketResponse, WSMessage, WSMsgType, web
+
+Socket = web.WebSocketResponse | ClientWebSocketResponse
+
+KEEPALIVE_SECONDS = 15
+_BYTES_PER_SECOND = 8 * 2**20
+# What a message costs the event loop, however short it is.
+_LEAST_BYTES = 2**10
+# Timers are coarser than a short message's turn.
+_BURST_SECONDS = 0.002
+
+
+class Relay:
+    """All sessions together get only a bounded share of the event loop, which probes and renewals need on time."""
+
+    def __init__(self) -> None:
+        self._busy_until = 0.0
+
+    async def run(self, user: Socket, pod: Socket, until: Awaitable[None]) -> None:
+        """Returns when either side has closed and all that it sent is passed on, or else after `until`."""
+        await first_of(self._copy(user, pod), self._copy(pod, user), _keep_alive(user), _keep_alive(pod), until)
+
+    async def _copy(self, source: Socket, sink: Socket) -> None:
+        async for message in messages(source):
+            if message.type is WSMsgType.BINARY:
+                # A side that has closed may have last words, such as an exit code, which the other copy still reads.
+                with suppress(ConnectionError):
+                    await sink.send_bytes(message.data)
+            await self._pace(len(message.data))
+
+    async def _pace(self, size: int) -> None:
+        now = asyncio.get_running_loop().time()
+        self._busy_until = max(self._busy_until, now) + max(size, _LEAST_BYTES) / _BYTES_PER_SECOND
+        await asyncio.sleep(self._busy_until - now - _BURST_SECONDS)
+
+
+async def messages(socket: Socket, idle: float | None = None) -> AsyncIterator[WSMessage]:
+    """Until it closes or breaks. Raises TimeoutError after a silence of `idle`."""
+    ends = (WSMsgType.CLOSE, WSMsgType.CLOSING, WSMsgType.CLOSED, WSMsgType.ERROR)
+    while (message := await socket.receive(idle)).type not in ends:
+        if message.type is WSMsgType.PING:
+            with suppress(ConnectionError):
+                await socket.pong(message.data)
+        yield message
+
+
+async def first_of(*work: Awaitable[None]) -> None:
+    """Cancels the others. An error is raised as it is, and not in a group."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    await asyncio.gather(*done)
+
+
+async def _keep_alive(socket: Socket) -> None:
+    """Load balancers drop idle connections. A pong awaits no answer, which would be stuck behind unread stdin."""
+    while True:
+        await asyncio.sleep(KEEPALIVE_SECONDS)
+        with suppress(ConnectionError):
+            await socket.pong()
