@@ -3,6 +3,8 @@
 import asyncio
 import ssl
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from email.utils import parsedate_to_datetime
 
 import httpx
@@ -12,6 +14,9 @@ from hearth.kube.credentials import Credentials
 from hearth.kube.errors import KubeconfigError
 from hearth.redaction import redact_text
 
+# More than the turns of the event loop that a probe takes, its TLS handshake included.
+TIMEOUT_STEPS = 60
+
 
 async def probe(credentials: Credentials, timeout: float) -> Probe | None:
     """Ask for /readyz on a fresh connection, so that a stale one cannot vouch for a dead cluster.
@@ -20,7 +25,7 @@ async def probe(credentials: Credentials, timeout: float) -> Probe | None:
     """
     try:
         await credentials.token.log_in()
-        async with asyncio.timeout(timeout):
+        async with _timeout_while_awake(timeout):
             code, clock = await _readyz(credentials)
     except TimeoutError:
         return Probe(QuarantineReason.TIMEOUT, f"The API server did not answer in {timeout:g} s")
@@ -42,6 +47,23 @@ async def probe(credentials: Credentials, timeout: float) -> Probe | None:
             QuarantineReason.UNAUTHORIZED, f"The API server refused the credentials (HTTP {code}); renew the kubeconfig"
         )
     return Probe(QuarantineReason.NOT_READY, f"The API server is not ready: /readyz answered HTTP {code}")
+
+
+@asynccontextmanager
+async def _timeout_while_awake(seconds: float) -> AsyncIterator[None]:
+    """Counts in short sleeps. While this process is too busy to read an answer, the server's time stands still."""
+
+    async def count_down() -> None:
+        for _ in range(TIMEOUT_STEPS):
+            await asyncio.sleep(seconds / TIMEOUT_STEPS)
+        timeout.reschedule(0)
+
+    async with asyncio.timeout(None) as timeout:
+        counter = asyncio.create_task(count_down())
+        try:
+            yield
+        finally:
+            counter.cancel()
 
 
 async def _readyz(credentials: Credentials) -> tuple[int, ClockReading | None]:

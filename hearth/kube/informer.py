@@ -12,7 +12,7 @@ import structlog
 
 from hearth.kube.client import PAGE_SIZE, Client
 from hearth.kube.decoding import decode
-from hearth.kube.errors import Expired, KubeError, Refused, Unreachable, error_for
+from hearth.kube.errors import Expired, KubeError, Refused, TransientError, Unreachable, error_for
 from hearth.objects import Json, Key, Resource, Unreadable
 
 log = structlog.get_logger()
@@ -22,6 +22,9 @@ G = TypeVar("G")
 
 # The server ends each watch after this long. One that is silent for longer is on a connection that has died.
 WATCH_SECONDS = 10
+# A watch that fails for less time is resumed, because a list would add to the load of a server that is struggling.
+# One that was away for longer may have been restored from a backup, which only a list would show.
+RESUME_SECONDS = 20
 
 
 class BaseInformer(Mapping[K, T]):
@@ -180,6 +183,7 @@ class BaseInformer(Mapping[K, T]):
 
     async def _follow(self) -> None:
         listed = may_only_list = False
+        failing_since = time.monotonic()
         while True:
             try:
                 if may_only_list:
@@ -189,6 +193,9 @@ class BaseInformer(Mapping[K, T]):
                 if not listed:
                     await self._list()
                     listed = True
+                elif self.error:
+                    await self._watch(seconds=1)  # The copy is sound again once it has caught up.
+                    self._set_state(None)
                 began = time.monotonic()
                 await self._watch(self._watch_seconds)
                 self._failures = 0
@@ -197,11 +204,11 @@ class BaseInformer(Mapping[K, T]):
             except Expired:
                 listed = may_only_list = False
             except Exception as error:  # Whatever one server sends must not stop the others' informers.
+                failing_since = failing_since if self._failures else time.monotonic()
                 self._failures += 1
                 may_only_list = isinstance(error, Refused) and (listed or may_only_list)
-                # A watch that breaks once is resumed. After anything worse, only a list can be trusted.
-                listed = listed and isinstance(error, Unreachable) and self._failures == 1
-                if not listed:
+                listed &= isinstance(error, TransientError) and time.monotonic() - failing_since < RESUME_SECONDS
+                if not listed or self._failures > 1:
                     self._report(error)
             await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), self._max_pause) * random.uniform(0.5, 1))
 

@@ -69,6 +69,8 @@ class NodeCache:
         self._watches: dict[str, Watches] = {}
         # By cluster: the connection's generation and the seconds between lists that its watches were started with.
         self._started_with: dict[str, tuple[int, float]] = {}
+        # The clusters whose last probe failed. Their watches go on, so that they need not be listed again.
+        self._suspect: set[str] = set()
         self._running: dict[str, asyncio.Future[None]] = {}
         # By cluster, the oldest first.
         self._terminated: dict[str, dict[str, None]] = defaultdict(dict)
@@ -78,7 +80,7 @@ class NodeCache:
 
     def nodes(self, cluster: str) -> Mapping[str, Node] | None:
         """None while they are unknown or the cluster is unreachable, which is not the same as having none."""
-        watches = self._watches.get(cluster)
+        watches = self.watches(cluster)
         return watches.nodes if watches and watches.knows_nodes else None
 
     def terminated(self, cluster: str) -> Container[str]:
@@ -102,7 +104,7 @@ class NodeCache:
 
     async def relist(self, cluster: str) -> None:
         """Return once its nodes have been listed afresh, or at once while they are unknown."""
-        if watches := self._watches.get(cluster):
+        if watches := self.watches(cluster):
             await watches.relist()
 
     def outside_use(self, cluster: str) -> Mapping[str, Mapping[str, float]] | None:
@@ -118,18 +120,22 @@ class NodeCache:
 
     def watches(self, cluster: str) -> Watches | None:
         """None while it does not answer its probes."""
-        return self._watches.get(cluster)
+        return None if cluster in self._suspect else self._watches.get(cluster)
 
     async def run(self) -> None:
         await self._tasks.run(lambda: self._targets.on_change(self._sync))
 
     def _sync(self, name: str, connection: Connection | None) -> None:
         cluster, wanted = connection.cluster if connection else None, None
-        if connection and cluster and cluster.status.liveness in (Health.HEALTHY, Health.RECOVERING):
+        is_suspect = cluster is not None and cluster.status.liveness is Health.SUSPECT
+        if connection and cluster and cluster.status.liveness in (Health.HEALTHY, Health.RECOVERING, Health.SUSPECT):
             wanted = connection.generation, max(1, duration(cluster.spec.gpu_discovery_interval).total_seconds())
         if name in self._watches and wanted != self._started_with[name]:
             self._close(name)
-        if connection and wanted and name not in self._watches:
+        if is_suspect != (name in self._suspect):
+            self._suspect ^= {name}
+            self._notify(name, None)
+        if connection and wanted and name not in self._watches and not is_suspect:
             self._started_with[name] = wanted
             self._open(name, connection.client(self._pool), resync_seconds=wanted[1])
 

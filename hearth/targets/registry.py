@@ -30,7 +30,7 @@ class Connection:
     credentials: Credentials
     # None for a flavor without a FournosCluster, which is reached through its Secret all the same.
     cluster: Cluster | None
-    # Rises whenever the clients reconnect. What was watched through them must then be listed again.
+    # Rises with new credentials. They may lead to another cluster, so what was watched must be listed again.
     generation: int = 0
     clients: dict[Pool, Client] = field(default_factory=dict)
 
@@ -43,14 +43,13 @@ class Connection:
         """Returns whether anything has changed."""
         old, is_rotated = self.cluster, credentials is not self.credentials
         self.credentials, self.cluster = credentials, cluster
-        # Around a failed probe, a connection may be dead without saying so.
-        has_flipped = bool(old and cluster) and _is_suspect(old) != _is_suspect(cluster)
-        if is_rotated or has_flipped:
-            self.generation += 1
-            for pool, client in self.clients.items():
-                client.credentials = credentials
-                if is_rotated or not pool.outlasts_suspicion:
-                    client.reconnect()
+        self.generation += is_rotated
+        # After a failed probe, a connection may be dead without saying so. Watches resume where they were.
+        is_back = _is_suspect(old) and not _is_suspect(cluster)
+        for pool, client in self.clients.items():
+            client.credentials = credentials
+            if is_rotated or (is_back and not pool.outlasts_suspicion):
+                client.reconnect()
         return is_rotated or old is not cluster
 
 

@@ -13,7 +13,7 @@ from hearth.kube.client import Client
 from hearth.kube.errors import AlreadyExists, Conflict, ServerError, Unreachable
 from hearth.kube.informer import NameInformer
 from tests import kinds as r
-from tests.integration.hub import WORKLOAD, Daemon
+from tests.integration.hub import FAST, WORKLOAD, Daemon
 from tests.integration.proxy import LOSE_REPLY, meddling_proxy
 from tests.integration.world import eventually
 
@@ -94,6 +94,56 @@ async def test_a_silent_watch_reconnects_and_a_bad_object_stops_no_other(sandbox
     assert [change[1:] for change in changes] == [(None, "1"), ("1", "2"), ("2", None)]
     assert list(informer.unreadable) == [f"{batch}-bad"]
     await link.close()
+
+
+async def test_a_short_outage_is_reported_and_then_made_up_for_without_a_list(sandbox, batch):
+    is_down, lists = [], []
+
+    def meddle(request):
+        lists.extend(request.query.getall("limit", ()))
+        return 429 if is_down else None
+
+    async with (
+        meddling_proxy(sandbox.hub, meddle) as port,
+        connect(sandbox.hub, f"http://127.0.0.1:{port}") as client,
+    ):
+        informer = NameInformer(client, r.CONFIG_MAPS, bool, "default", labels=f"batch={batch}", watch_seconds=1)
+        task = asyncio.create_task(informer.run())
+        await informer.synced.wait()
+        is_down.append(True)
+        await eventually(lambda: informer.error)
+        await sandbox.hub.client.create(r.CONFIG_MAPS, config_map(batch, "missed"))
+        is_down.clear()
+        await eventually(lambda: not informer.error)
+        task.cancel()
+    assert (list(informer), len(lists)) == ([f"{batch}-missed"], 1)
+
+
+@pytest.mark.parametrize("settings", [FAST | {"HEARTH_FAILURE_THRESHOLD": "30"}], ids=["no quarantine"])
+async def test_a_cluster_that_misses_a_probe_is_not_listed_again(world):
+    is_down, lists = [], []
+
+    def meddle(request):
+        if "limit" in request.query and "metadata.name" not in request.query.get("fieldSelector", ""):
+            lists.append(request.path_qs)
+        return 503 if is_down else None
+
+    async with meddling_proxy(world.server("east"), meddle) as port:
+        config = await world.kubeconfig("east")
+        config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{port}"}
+        await world.put_secret("east", config)
+        await world.submit("train", cluster="east")
+        await world.job("train", "Running", attempt=lambda attempt: attempt and "startedAt" in attempt)
+        assert any("/nodes" in each for each in lists)
+        lists.clear()
+        is_down.append(True)
+        await world.cluster("east", health="Suspect")
+        is_down.clear()
+        await world.cluster("east", health="Healthy")
+        await world.node("east", "east-0", "kill")
+        await world.cluster("east", lostNodeCount=1)
+        await world.job("train", says="not Ready")
+        assert [each for each in lists if "attempt" not in each] == []
 
 
 async def test_a_job_deleted_during_a_disconnect_is_noticed_by_the_relist(fleet):

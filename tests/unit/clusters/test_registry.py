@@ -58,11 +58,11 @@ class Fleet:
         informer.remember({"metadata": metadata | {"resourceVersion": str(next(self._versions))}} | body)
 
 
-async def test_a_failed_probe_reconnects_all_but_the_log_readers():
+async def test_the_end_of_a_suspicion_reconnects_all_but_the_log_readers():
     fleet = Fleet()
     for liveness in ("Suspect", "Suspect", "Healthy", "Healthy"):
         fleet.probed(liveness)
-    assert ([each.reconnects for each in fleet.clients], fleet.heard) == ([2, 0], [0, 1, 2])
+    assert ([each.reconnects for each in fleet.clients], fleet.heard) == ([1, 0], [0, 0, 0])
 
 
 async def test_new_credentials_reach_every_pool():
