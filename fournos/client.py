@@ -9,21 +9,23 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from subprocess import CompletedProcess
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 from anyio.from_thread import start_blocking_portal
 
 from fournos import api, convert
 from fournos.config.environment import StartupError
 from fournos.convert.sweeps import Sweep
-from fournos.sdk import changes, submission, sweeps, waiting
+from fournos.sdk import changes, launch_keywords, submission, sweeps, waiting
 from fournos.sdk.connection import Hub, cannot_read, connect
 from fournos.sdk.exec import capture
 from fournos.sdk.failure import Absent, CommandError
+from fournos.sdk.launch_keywords import LaunchKeywords, StrPath
 from fournos.sdk.logs import Choice
 from fournos.sdk.logs import read as read_logs
 from fournos.sdk.options import HubOptions
 from fournos.sdk.port_forward import Forwarder, Ports
+from fournos.sdk.upload import Upload
 from hearth.documents import DocumentError, read_documents, read_start
 from hearth.kube import errors
 from hearth.objects import Json, Unreadable
@@ -71,6 +73,8 @@ class Job(api.JobStatus):
 
     name: str
     namespace: str
+    # Its `spec.env`, which has the values of a job of a sweep.
+    env: Mapping[str, str]
 
     def __repr__(self) -> str:
         return f"Job({self.name!r}, phase={self.phase}, cluster={self.cluster}, message={self.message!r})"
@@ -107,7 +111,40 @@ class Client:
         if stack:
             stack.close()
 
-    def submit(self, manifest: Manifest, *, gpu_type: str | None = None, check: bool = True) -> Job:
+    def launch(
+        self,
+        image: str,
+        command: str | Sequence[str] = (),
+        *,
+        check: bool = True,
+        dry_run: bool = False,
+        **options: Unpack[LaunchKeywords],
+    ) -> Job:
+        """Runs a command in an image. The options are the flags of `fournos launch`."""
+        with _typed_errors(Invalid):
+            job, uploads = launch_keywords.prepare(image, command, options, _log.warning)
+        return self._submit(job, None, None, uploads, check, dry_run)[0]
+
+    def launch_sweep(
+        self,
+        image: str,
+        command: str | Sequence[str],
+        values: Mapping[str, Iterable[object]],
+        *,
+        max_running: int | None = None,
+        check: bool = True,
+        dry_run: bool = False,
+        **options: Unpack[LaunchKeywords],
+    ) -> list[Job]:
+        """The same for each combination of the variables' values."""
+        with _typed_errors(Invalid):
+            sweep = Sweep.of(values, max_running)
+            job, uploads = launch_keywords.prepare(image, command, options, _log.warning)
+        return self._submit(job, None, sweep, uploads, check, dry_run)
+
+    def submit(
+        self, manifest: Manifest, *, gpu_type: str | None = None, workdir: StrPath | None = None, check: bool = True
+    ) -> Job:
         """A FournosJob, PyTorchJob, MPIJob or batch Job. `gpu_type` is for one that names none.
 
         With `check`, a job that could not run raises Invalid and is not created.
@@ -116,7 +153,7 @@ class Client:
             document = _document(manifest)
             if convert.to_jobs(document, gpu_type).sweep:
                 raise Invalid("the manifest makes several jobs; use submit_sweep")
-        return self._submit(document, gpu_type, None, check)[0]
+        return self._submit(document, gpu_type, None, _packed(workdir), check)[0]
 
     def submit_sweep(
         self,
@@ -125,12 +162,13 @@ class Client:
         *,
         max_running: int | None = None,
         gpu_type: str | None = None,
+        workdir: StrPath | None = None,
         check: bool = True,
     ) -> list[Job]:
         """A job for each combination of the variables' values. Those that exist already are returned as they are."""
         with _typed_errors(Invalid):
             document, sweep = _document(manifest), Sweep.of(values or {}, max_running)
-        return self._submit(document, gpu_type, sweep, check)
+        return self._submit(document, gpu_type, sweep, _packed(workdir), check)
 
     def stale_since(self) -> datetime | None:
         """None while the daemon runs. Otherwise when it last did, which is how old every job's status is."""
@@ -207,10 +245,28 @@ class Client:
         job = self._load(name)
         return _public(self._run(lambda: changes.stop(self._hub, job)))
 
-    def _submit(self, document: Json, gpu_type: str | None, sweep: Sweep | None, check: bool) -> list[Job]:
+    def _submit(
+        self,
+        document: Json,
+        gpu_type: str | None,
+        sweep: Sweep | None,
+        uploads: Sequence[Upload],
+        check: bool,
+        dry_run: bool = False,
+    ) -> list[Job]:
         self._run(self._hub.heartbeat.check)
         done = self._run(
-            lambda: submission.submit(self._hub, document, gpu_type=gpu_type, sweep=sweep, check=check), Invalid
+            lambda: submission.submit(
+                self._hub,
+                document,
+                gpu_type=gpu_type,
+                sweep=sweep,
+                uploads=uploads,
+                check=check,
+                dry_run=dry_run,
+                on_progress=_log.info,
+            ),
+            Invalid,
         )
         return [_public(api.Job.of(each)) for each in done.jobs]
 
@@ -261,11 +317,16 @@ class Client:
 
 def _public(job: api.Job) -> Job:
     status = {field.name: getattr(job.status, field.name) for field in fields(job.status)}
-    return Job(name=job.meta.name, namespace=job.meta.namespace, **status)
+    return Job(name=job.meta.name, namespace=job.meta.namespace, env=job.spec.env or {}, **status)
 
 
 def _oldest_first(jobs: Iterable[api.Job]) -> list[Job]:
     return [_public(job) for job in sorted(jobs, key=lambda job: (job.meta.created, job.meta.name))]
+
+
+def _packed(workdir: StrPath | None) -> list[Upload]:
+    with _typed_errors(Invalid):
+        return [Upload.of_folder(Path(workdir), _log.warning)] if workdir else []
 
 
 def _document(manifest: Manifest) -> Json:

@@ -56,3 +56,11 @@ def group(**flavors):
             for name, resources in flavors.items()
         ],
     }
+
+
+def write_files(folder, files):
+    """Makes the folder, with text or bytes under each path."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder

@@ -31,14 +31,15 @@ usage:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [$LEDGERS], verbs: [get, patch]}
 
 # With logs.enabled: to check who asks, to publish each replica's certificate,
-# and in each team's namespace to keep the ends of logs and read pipelines' pods.
+# and in each team's namespace to keep the ends of logs, to read pipelines' pods, and to store workdirs and Secrets for users.
 logsClusterWide:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.$NAMESPACE.logs.fournos.dev], verbs: [list, watch, patch]}
 logsKubeSystem:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [list, watch]}
 logs:
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 

@@ -38,6 +38,7 @@ from fournos.api.spec import (
     Policy,
     Run,
     Shutdown,
+    Workdir,
 )
 from fournos.api.status import (
     CLUSTERLESS,

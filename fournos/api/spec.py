@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from fournos.api.limits import MAX_NUMBER
+from fournos.api.uploads import MAX_PARTS, WORKDIR_PREFIX
 from hearth.objects import Doc, Json, Model, dig
 
 # A larger number that was stored before the CRD had this maximum is read as the maximum.
@@ -122,6 +123,12 @@ class FailureRule(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Workdir(Model):
+    name: Annotated[str, Doc("Of the upload, after its content.", pattern=f"^{WORKDIR_PREFIX}[0-9a-f]{{32}}$")]
+    parts: Annotated[int, Doc("How many ConfigMaps hold it.", minimum=1, maximum=MAX_PARTS)]
+
+
+@dataclass(frozen=True, slots=True)
 class Run(Model):
     launcher: Annotated[Launcher, Doc("The pod whose exit decides the job's result.")]
     workers: Annotated[Workers | None, Doc("Identical pods beside the launcher.")] = None
@@ -155,6 +162,7 @@ class Run(Model):
     overrides: Annotated[
         dict[str, Json] | None, Doc("By cluster, a patch to the pod templates. Lists merge by name.", maxProperties=64)
     ] = None
+    workdir: Annotated[Workdir | None, Doc("The files that each pod starts in. `--workdir` sets it.")] = None
 
     @property
     def worker_count(self) -> int:

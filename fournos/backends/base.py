@@ -1,7 +1,7 @@
 """The boundary between the policies and whatever runs a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol, Self
@@ -173,6 +173,10 @@ class Backend(ABC):
 
     async def renew(self, request: Request, names: tuple[str, ...]) -> None:
         """Give these members of a fenced attempt the lease `request.lease_expires`."""
+        return
+
+    async def remove_workdirs(self, namespace: str, is_needed: Callable[[str], bool]) -> None:
+        """Remove that team's other workdirs from the clusters that answer."""
         return
 
     def forget(self, job: Key) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from fournos.api.uploads import part_name
 from fournos.core.pods.references import CLAIM, CONFIG_MAP, SECRET, Reference, why_it_stays
 from hearth.api import Cluster
 from hearth.kube.client import Client
-from hearth.kube.errors import Forbidden
+from hearth.kube.errors import Forbidden, Refused
 from hearth.kube.resources import CONFIG_MAPS, SECRETS, VOLUME_CLAIMS
 from hearth.objects import Json, dig, listing
 from hearth.settings import SharedSettings
@@ -44,6 +45,12 @@ class HubObjects:
             elif obj:
                 found.propagated[reference] = obj
         return found
+
+    async def workdir_part(self, namespace: str, workdir: str, index: int) -> Json:
+        """Its ConfigMap's `binaryData`."""
+        if content := dig(await self._hub.find(CONFIG_MAPS, part_name(workdir, index), namespace), "binaryData"):
+            return dict(content)
+        raise Refused(f"The workdir {workdir} is not on the hub; submit the job again with --workdir")
 
     def _names_kubeconfig(self, name: str) -> bool:
         # A pattern that is only the placeholder would match every name.

@@ -23,6 +23,8 @@ class FournosSettings(SharedSettings):
     logs_kept_kib: int = Field(32, ge=0, le=128)
     logs_sample_sec: Seconds = 60
     notifications_dir: Path = Path("/etc/fournos/notifications")
+    uploads_team_mib: int = Field(64, ge=0)
+    uploads_fleet_mib: int = Field(256, ge=0)
     leader_election: bool = True
     gc_interval_sec: Seconds = 300
     unschedulable_after_sec: Seconds = 30

@@ -65,10 +65,10 @@ class Fournos(Listener):
         self._fleet, self._caches, self._settings, self._recorder = fleet, caches, settings, recorder
         self._check_launch = check_launch
         backends, clock = make_backends(self), partial(datetime.now, UTC)
-        self._backends = list(backends.values())
+        self.backends = list(backends.values())
         self._indexes, self._node_cache = {team.namespace: JobIndex() for team in settings.all_teams}, node_cache
         self._scheduler_cache = SchedulerCache(
-            caches, node_cache, self._backends, settings.timeouts.reserve, clock, self._wake, self._replan
+            caches, node_cache, self.backends, settings.timeouts.reserve, clock, self._wake, self._replan
         )
         self._leases = LeaseRenewer(lease_reader, caches, backends, check_launch, registry, clock)
         self._dispatcher = Dispatcher(
@@ -95,10 +95,10 @@ class Fournos(Listener):
             self._sweep_turns.is_called,
             self._sweep_ends.ended_at,
         )
-        self._recovery_gate = RecoveryGate(fleet.clusters, caches.jobs, self._backends)
+        self._recovery_gate = RecoveryGate(fleet.clusters, caches.jobs, self.backends)
         self._is_recovering = False
         self._team_reporter = TeamReporter(fleet, caches, settings, registry)
-        collector = GarbageCollector(caches, self._backends, settings.gc_interval_sec)
+        collector = GarbageCollector(caches, self.backends, settings.gc_interval_sec)
         self._jobs = Controller("jobs", self._reconcile, controller_metrics, workers=WORKERS)
         self._recoveries = Controller("sweeps", self._recovery_gate.reconcile, controller_metrics, max_backoff=2)
         self._nominations = Controller("invitations", self._plan, controller_metrics)
@@ -114,7 +114,7 @@ class Fournos(Listener):
         await self._reconciler.protect_inherited()
         async with asyncio.TaskGroup() as group:
             group.create_task(self._dispatcher.run())
-            for backend in self._backends:
+            for backend in self.backends:
                 group.create_task(backend.run())
             group.create_task(self._leases.run())
             caches.jobs.on_change(lambda key, *_: self._wake(key))
@@ -160,7 +160,7 @@ class Fournos(Listener):
 
     def cluster_changed(self, cluster: str) -> None:
         self.use_changed(cluster)
-        self._wake_in_turn(job for backend in self._backends for job in backend.jobs_on(cluster) or ())
+        self._wake_in_turn(job for backend in self.backends for job in backend.jobs_on(cluster) or ())
         self._wake_around(cluster)
         self._check_recoveries()
 
@@ -206,7 +206,7 @@ class Fournos(Listener):
     def _wake_team(self, namespace: str) -> None:
         """Its jobs were left alone while they could not be listed."""
         clusters = self._caches.fleet().clusters
-        on_targets = (job for each in self._backends for name in clusters for job in each.jobs_on(name) or ())
+        on_targets = (job for each in self.backends for name in clusters for job in each.jobs_on(name) or ())
         keys = {*self._caches.jobs, *self._caches.workloads, *on_targets}
         self._wake_in_turn(key for key in keys if key.namespace == namespace)
 

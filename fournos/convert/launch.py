@@ -19,6 +19,18 @@ _VOLUME = re.compile(rf"(?P<claim>{OBJECT_NAME.pattern}):/+(?P<path>[^:]+)(?::(?
 # They travel as annotations of the pods, which may have 256 KiB in all.
 MAX_FILE_BYTES = 128 * 2**10
 FILES_PATH = "/files"
+# In the program's own container, or what it installs would be lost. The setup is in the background so that the trap
+# fires: a container's first process takes no SIGTERM without one. A user whom the image does not know has no home for
+# pip to install into.
+_AFTER_SETUP = """\
+[ -w "$HOME" ] || export HOME=/tmp
+export PATH="$PATH:$HOME/.local/bin"
+trap 'exit 143' TERM
+sh -ec "$1" &
+wait $! || { code=$?; echo "The setup failed with exit code $code" >&2; exit $code; }
+shift
+exec "$@"
+"""
 # For each GPU. A pod that requests nothing is the first to be evicted, and even small GPU machines have this much.
 _DEFAULT_CPUS, _DEFAULT_MEMORY_GIB = 1, 4
 
@@ -49,6 +61,10 @@ class LaunchOptions:
     volumes: Sequence[str] = ()
     # Each is one kind of news, or several with commas.
     notify: Sequence[str] = ()
+    # A shell command.
+    setup: str | None = None
+    # For each variable, the Secret that has its value under the same key.
+    secrets: Mapping[str, str] = field(default_factory=dict)
 
     def to_job(self) -> Json:
         try:
@@ -110,17 +126,35 @@ class LaunchOptions:
             name="main",
             image=self.image,
             # The kubelet would turn $$ into $. It still fills in $(NAME), which a sweep's command needs.
-            command=[word.replace("$$", "$$$$") for word in self.command] or None,
+            command=[word.replace("$$", "$$$$") for word in self._command()] or None,
             resources={"requests": requests},
         )
         defaults = {"PYTHONUNBUFFERED": "1"} | (pytorch.rendezvous_variables(self.nodes) if self.nodes > 1 else {})
-        pods.set_variables(container, {name: value for name, value in defaults.items() if name not in env})
+        container["env"] = [self._secret_variable(name, env) for name in self.secrets]
+        given = {*env, *self.secrets}
+        pods.set_variables(container, {name: value for name, value in defaults.items() if name not in given})
         return container
 
+    def _command(self) -> Sequence[str]:
+        if not self.setup:
+            return self.command
+        if not self.command:
+            raise ConversionError("--setup runs before a command; add one after --")
+        return ["sh", "-c", _AFTER_SETUP, "fournos", self.setup.replace("\r\n", "\n"), *self.command]
+
+    def _secret_variable(self, name: str, env: Mapping[str, str]) -> Json:
+        try:
+            split_assignment(f"{name}=")
+        except ConversionError as error:
+            raise ConversionError(f"--secret: {error}") from None
+        if name in env:
+            raise ConversionError(f"--env and --secret both set {name}; drop one")
+        return {"name": name, "valueFrom": {"secretKeyRef": {"name": self.secrets[name], "key": name}}}
+
     def _with_files(self, template: Json) -> Json:
-        """A member may create nothing on the hub but jobs, so the files are part of the template."""
+        """The files are part of the template, so they need no upload."""
         if sum(map(len, self.files.values())) > MAX_FILE_BYTES:
-            raise ConversionError(f"--file takes {MAX_FILE_BYTES // 2**10} KiB in all; put more into the image")
+            raise ConversionError(f"--file takes {MAX_FILE_BYTES // 2**10} KiB in all; for more, use --workdir")
         notes, items = {}, []
         for index, (name, content) in enumerate(self.files.items()):
             key = f"fournos.dev/file-{index}"

@@ -12,6 +12,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from fournos.api import Job
 from fournos.config.environment import StartupError
+from fournos.controller.uploads.store import UploadStore
 from fournos.logs.api import MOST_COMMAND_BYTES, api_service
 from fournos.logs.certificate import ServingCertificate
 from fournos.logs.front_proxy import FrontProxy
@@ -19,6 +20,7 @@ from fournos.logs.log_clients import LogClients
 from fournos.logs.reviews import Reviews
 from fournos.logs.server import LogsServer
 from fournos.logs.sessions import Sessions
+from fournos.logs.uploads import UploadsApi
 from hearth.kube.informer_group import InformerGroup
 
 # Returns what is wrong, or nothing.
@@ -39,18 +41,24 @@ async def serving(host: str, port: int, registry: CollectorRegistry, live: Check
 
 @asynccontextmanager
 async def serving_logs(
-    host: str, port: int, jobs: InformerGroup[Job], log_clients: LogClients, reviews: Reviews, sessions: Sessions
+    host: str,
+    port: int,
+    jobs: InformerGroup[Job],
+    log_clients: LogClients,
+    reviews: Reviews,
+    sessions: Sessions,
+    uploads: UploadStore,
 ) -> AsyncIterator[None]:
     """On every replica, leader or not."""
     certificate = ServingCertificate(log_clients.hub, api_service(jobs.main_namespace))
     front_proxy = FrontProxy(log_clients.hub, certificate)
-    tasks = [asyncio.create_task(each.run()) for each in (front_proxy.informer, certificate.informer)]
+    tasks = [asyncio.create_task(each.run()) for each in (front_proxy.informer, certificate.informer, uploads)]
     try:
         await front_proxy.informer.settled()
         await certificate.informer.settled()
         await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
         tasks.append(asyncio.create_task(certificate.keep_published()))
-        app = LogsServer(jobs, log_clients, reviews, sessions, front_proxy).app
+        app = LogsServer(jobs, log_clients, reviews, sessions, UploadsApi(uploads, front_proxy), front_proxy).app
         async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_LIMITS):
             yield
     finally:

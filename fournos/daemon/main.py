@@ -21,6 +21,8 @@ from fournos.config.environment import LEASE, Settings, StartupError
 from fournos.controller.caches import JobCaches
 from fournos.controller.manager import Fournos
 from fournos.controller.scheduling.slot_migration import SlotMigration
+from fournos.controller.uploads.collector import UploadCollector
+from fournos.controller.uploads.store import UploadStore
 from fournos.daemon import logging
 from fournos.daemon.backends import make_backends, read_resolve_template
 from fournos.daemon.endpoints import serving, serving_logs
@@ -144,11 +146,12 @@ class Daemon:
             targets, partial(Client, attempts=2), f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
         )
         addresses = Addresses(settings.fournos.notifications_dir)
+        uploads = UploadStore(log_clients.hub, settings.fournos)
         if port := settings.fournos.logs_port:
             reviews = Reviews(fleet, caches, node_cache, log_clients, addresses, settings.fournos)
             sessions = Sessions(caches.jobs, log_clients, targets)
             await stack.enter_async_context(
-                serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews, sessions)
+                serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews, sessions, uploads)
             )
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)
@@ -202,6 +205,9 @@ class Daemon:
             controllers,
             progress.with_progress,
         )
+        collector = UploadCollector(
+            uploads, caches.jobs, fournos.backends, settings.fournos.gc_interval_sec, controllers
+        )
         queue_name = settings.hearth.kueue_cluster_queue_name
         slots = SlotMigration(fleet, caches, queue_name, controllers, uses_cohort=settings.fournos.uses_cohort)
 
@@ -215,7 +221,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, archiver, progress, fournos, slots, notifier):
+                    for loop in (recorder, node_cache, hearth, archiver, progress, fournos, slots, collector, notifier):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

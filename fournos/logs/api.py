@@ -52,5 +52,10 @@ def job_reviews(workload_namespace: str) -> Resource:
     return Resource(served_jobs(workload_namespace).api_version, "JobReview", "jobreviews")
 
 
+def served_uploads(workload_namespace: str) -> Resource:
+    """`spec` is an UploadRequest. It is carried out, and not stored."""
+    return Resource(served_jobs(workload_namespace).api_version, "Upload", "uploads")
+
+
 def api_service(workload_namespace: str) -> str:
     return f"v1.{served_jobs(workload_namespace).group}"

@@ -18,6 +18,7 @@ from fournos.logs.pod_log_source import PodLogSource
 from fournos.logs.reviews import Reviews
 from fournos.logs.session_policy import NotRunning
 from fournos.logs.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER, Sessions
+from fournos.logs.uploads import UploadsApi
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key, dig
@@ -35,12 +36,13 @@ class LogsServer:
         log_clients: LogClients,
         reviews: Reviews,
         sessions: Sessions,
+        uploads: UploadsApi,
         front_proxy: FrontProxy,
     ) -> None:
         self._jobs, self._log_clients, self._front_proxy = jobs, log_clients, front_proxy
         self._served = served_jobs(jobs.main_namespace)
         self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
-        self._sessions = sessions
+        self._sessions, self._uploads = sessions, uploads.resource
         self._open_logs = _Limit("logs", MOST_STREAMS_PER_USER, MOST_STREAMS)
         self._open_sessions = _Limit("sessions", MOST_SESSIONS_PER_USER, MOST_SESSIONS)
         self.app = web.Application(middlewares=[_errors_as_status])
@@ -50,6 +52,7 @@ class LogsServer:
         self.app.router.add_get(f"{job}/{{subresource:{'|'.join(Subresource)}}}", self._get, allow_head=False)
         self.app.router.add_get(f"{job}/{{subresource:{'|'.join(SessionKind)}}}", self._session, allow_head=False)
         self.app.router.add_post(f"{root}/namespaces/{{namespace}}/{self._job_reviews.plural}", self._review)
+        self.app.router.add_post(f"{root}/namespaces/{{namespace}}/{self._uploads.plural}", uploads.create)
 
     async def _discovery(self, request: web.Request) -> web.Response:
         self._front_proxy.user(request)
@@ -59,7 +62,8 @@ class LogsServer:
         resources += [{"name": f"{JOBS.plural}/{each}", "verbs": ["get"]} | shared for each in Subresource]
         resources += [{"name": f"{JOBS.plural}/{each}", "verbs": ["create", "get"]} | shared for each in SessionKind]
         resources += [
-            {"name": self._job_reviews.plural, "verbs": ["create"]} | shared | {"kind": self._job_reviews.kind}
+            {"name": each.plural, "verbs": ["create"]} | shared | {"kind": each.kind}
+            for each in (self._job_reviews, self._uploads)
         ]
         listed = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": self._served.api_version}
         return web.json_response(listed | {"resources": resources})

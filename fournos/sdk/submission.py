@@ -2,8 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from fournos import convert
@@ -12,10 +12,11 @@ from fournos.convert.sweeps import Sweep
 from fournos.core.accounting.ledger import MAX_OWNER
 from fournos.core.failover import fence
 from fournos.core.queueing import permissions, validation
-from fournos.sdk import sweeps
+from fournos.sdk import sweeps, uploader
 from fournos.sdk.connection import Hub, parse_or_fail
 from fournos.sdk.failure import CommandError
 from fournos.sdk.review import review
+from fournos.sdk.upload import Upload
 from hearth.kube.errors import AlreadyExists, Conflict, NotFound, Refused, ServerError
 from hearth.kube.resources import SELF_REVIEWS
 from hearth.objects import Json, dig
@@ -44,26 +45,37 @@ async def submit(
     *,
     gpu_type: str | None = None,
     sweep: Sweep | None = None,
+    uploads: Sequence[Upload] = (),
     dry_run: bool = False,
     check: bool = True,
     on_created: Callable[[Json], None] = lambda stored: None,
+    on_progress: Callable[[str], None] = lambda news: None,
 ) -> Submitted:
     """Takes a FournosJob, PyTorchJob, MPIJob or batch Job.
 
     A document that is wrong raises Failure, and with `check` so does a job that would not run;
     the hub's refusals keep their type.
     `hub.warn` hears of each field that is not carried over. A sweep stops at the first job that cannot be created,
-    and a second call goes on from there.
+    and a second call goes on from there. The uploads are sent after the checks, once for all of the jobs.
     """
     conversion = _convert(await _in_known_namespace(hub, document), gpu_type, sweep)
     for warning in conversion.warnings:
         hub.warn(warning)
+    jobs = conversion.jobs
+    for upload in uploads:
+        jobs = list(map(upload.attach, jobs))
+
+    def uploaded(job: Json) -> AbstractAsyncContextManager[None]:
+        manifest = with_namespace(job, hub.namespaces.jobs, insist=bool(hub.options.namespace))
+        return uploader.holding(hub, manifest, uploads, dry_run=dry_run, on_progress=on_progress)
+
     if conversion.sweep:
-        return await _submit_sweep(hub, conversion.sweep, conversion.jobs, dry_run, check, on_created)
-    job = _owned(conversion.jobs[0], await _submitter(hub))
+        return await _submit_sweep(hub, conversion.sweep, jobs, uploaded, dry_run, check, on_created)
+    job = _owned(jobs[0], await _submitter(hub))
     if check:
         await _check(hub, job, "", dry_run)
-    stored = await _create(hub, job, dry_run=dry_run)
+    async with uploaded(job):
+        stored = await _create(hub, job, dry_run=dry_run)
     on_created(stored)
     return Submitted(None, [stored], [])
 
@@ -123,7 +135,13 @@ async def _in_known_namespace(hub: Hub, document: Json) -> Json:
 
 
 async def _submit_sweep(
-    hub: Hub, name: str, jobs: list[Json], dry_run: bool, check: bool, on_created: Callable[[Json], None]
+    hub: Hub,
+    name: str,
+    jobs: list[Json],
+    uploaded: Callable[[Json], AbstractAsyncContextManager[None]],
+    dry_run: bool,
+    check: bool,
+    on_created: Callable[[Json], None],
 ) -> Submitted:
     first = with_namespace(jobs[0], hub.namespaces.jobs, insist=bool(hub.options.namespace))
     hub = hub.in_namespace(first["metadata"]["namespace"])
@@ -134,17 +152,18 @@ async def _submit_sweep(
         with suppress(AlreadyExists):
             await _check(hub, missing[0], "every job of the sweep", dry_run)
     submitter = await _submitter(hub)
-    if not dry_run:
-        await sweeps.update(hub, jobs, stored)
     submitted = Submitted(name, [], existing)
-    for job in missing:
-        try:
-            submitted.created.append(await _create(hub, _owned(job, submitter), dry_run=dry_run))
-        except AlreadyExists:  # Someone else may be submitting the same sweep.
-            namesake = await hub.get(JOBS, job["metadata"]["name"])
-            submitted.existing.extend(sweeps.compare(name, [job], [namesake])[1])
-        else:
-            on_created(submitted.created[-1])
+    async with uploaded(missing[0]) if missing else nullcontext():
+        if not dry_run:
+            await sweeps.update(hub, jobs, stored)
+        for job in missing:
+            try:
+                submitted.created.append(await _create(hub, _owned(job, submitter), dry_run=dry_run))
+            except AlreadyExists:  # Someone else may be submitting the same sweep.
+                namesake = await hub.get(JOBS, job["metadata"]["name"])
+                submitted.existing.extend(sweeps.compare(name, [job], [namesake])[1])
+            else:
+                on_created(submitted.created[-1])
     return submitted
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fournos.api import JOBS, SWEEP_LABEL, SWEEP_SIZE_ANNOTATION, Job
+from fournos.api.uploads import SECRET_PREFIX
 from fournos.convert.sweeps import annotated, is_sweep_name
 from fournos.sdk.connection import Hub, parse_or_explain
 from fournos.sdk.failure import CommandError, Exit
@@ -99,4 +100,6 @@ def _not_ended(stored: Iterable[Json]) -> list[Json]:
 
 def _digest(job: Json) -> str:
     spec = {key: value for key, value in job["spec"].items() if key != "maxRunning"}
-    return hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:16]
+    # Each launch has a Secret of its own.
+    text = re.sub(f"{SECRET_PREFIX}[0-9a-f]{{32}}", "", json.dumps(spec, sort_keys=True))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -5,7 +5,7 @@ import json
 import os
 import random
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from io import BytesIO
 from typing import Any, Self, TypeVar
@@ -28,6 +28,7 @@ CONNECTIONS = 100
 # Far above any object: etcd stores 1.5 MiB, and escaping can make that six times as long.
 MAX_LINE_BYTES = 64 * 2**20
 FIELD_MANAGER = "fournos"
+_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class Client:
@@ -118,6 +119,11 @@ class Client:
         pages = self.pages(resource, namespace, labels=labels, fields=fields)
         return [item async for page in pages for item in page["items"]]
 
+    async def list_metadata(self, resource: Resource, namespace: str, *, labels: str) -> Sequence[Json]:
+        """Only each object's `metadata`, for objects that are large."""
+        page = await self.request("GET", resource.path(namespace), query={"labelSelector": labels}, accept=_METADATA)
+        return [item["metadata"] for item in page["items"] or ()]
+
     async def create(
         self, resource: Resource, body: Json, *, dry_run: bool = False, strict: bool = False, retry: bool = True
     ) -> Json:
@@ -170,13 +176,14 @@ class Client:
         *,
         query: Json | None = None,
         content_type: str = "application/json",
+        accept: str = "*/*",
         retry: bool = True,
     ) -> Json:
         async def once() -> Json:
             await self.credentials.token.log_in()
             with self._translating(self._timeout):
                 async with asyncio.timeout(self._timeout):
-                    async with await self._open(method, path, query, body, content_type) as response:
+                    async with await self._open(method, path, query, body, content_type, accept) as response:
                         result: Json = decode(await response.read())
                         return result
 
@@ -262,11 +269,13 @@ class Client:
         query: Json | None,
         body: Json | None = None,
         content_type: str = "application/json",
+        accept: str = "*/*",
     ) -> aiohttp.ClientResponse:
         query = _without_empty(query or {})
 
         async def send() -> aiohttp.ClientResponse:
-            headers = await self.credentials.headers() | {"Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+            own = {"Content-Type": content_type, "Accept": accept, "User-Agent": FIELD_MANAGER}
+            headers = await self.credentials.headers() | own
             response: aiohttp.ClientResponse = await self._connected().request(
                 method, self.credentials.server + path, query, headers, body, _preload_content=False
             )

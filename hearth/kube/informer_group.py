@@ -16,12 +16,18 @@ class InformerGroup(Mapping[Key, T]):
     """Reads like one informer. Each namespace has its own, so one that cannot be listed holds up no other."""
 
     def __init__(
-        self, client: Client, resource: Resource, parse: Callable[[Json], T], namespaces: Sequence[str]
+        self,
+        client: Client,
+        resource: Resource,
+        parse: Callable[[Json], T],
+        namespaces: Sequence[str],
+        *,
+        labels: str = "",
     ) -> None:
         self.client = client
         self.resource = resource
         self.main_namespace = namespaces[0]
-        self.by_namespace = {namespace: Informer(client, resource, parse, namespace) for namespace in namespaces}
+        self.by_namespace = {each: Informer(client, resource, parse, each, labels=labels) for each in namespaces}
 
     def __getitem__(self, key: Key) -> T:
         return self.by_namespace[key.namespace][key]

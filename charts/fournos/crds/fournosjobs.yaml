@@ -194,6 +194,13 @@ spec:
                     additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}
                     description: By cluster, a patch to the pod templates. Lists merge by name.
                     maxProperties: 64
+                  workdir:
+                    type: object
+                    required: [name, parts]
+                    properties:
+                      name: {type: string, description: 'Of the upload, after its content.', pattern: '^fournos-workdir-[0-9a-f]{32}$'}
+                      parts: {type: integer, description: How many ConfigMaps hold it., minimum: 1, maximum: 16}
+                    description: The files that each pod starts in. `--workdir` sets it.
                 description: Run a launcher, and perhaps workers, as pods on the cluster.
               scheduledStartTime: {type: string, format: date-time, pattern: '^[1-9][-0-9]{9}[Tt][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?([Zz]|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$',
                 description: Do not queue before this time.}

@@ -10,7 +10,7 @@
 {{- define "fournos.rules.submitter" }}
 {{- include "fournos.rules.viewer" . }}
 - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [create, patch, delete]}
-- {apiGroups: [{{ include "fournos.logsGroup" . }}], resources: [jobreviews], verbs: [create]}
+- {apiGroups: [{{ include "fournos.logsGroup" . }}], resources: [jobreviews, uploads], verbs: [create]}
 {{- /* The hub authorizes a WebSocket as `get`, and the daemon then demands `create`. */}}
 - {apiGroups: [{{ include "fournos.logsGroup" . }}], resources: [fournosjobs/exec, fournosjobs/portforward], verbs: [get, create]}
 {{- end }}

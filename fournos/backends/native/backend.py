@@ -1,7 +1,7 @@
 """The native backend's actions on a target."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ import structlog
 from fournos.api import LEASE_ANNOTATION, Cause, Fence, Role
 from fournos.backends import needs
 from fournos.backends.base import Backend, Request, TargetUnavailable
-from fournos.backends.native import drains, events, log_ends, pods, shared_objects
+from fournos.backends.native import drains, events, log_ends, pods, shared_objects, workdir_copies
 from fournos.backends.native.creations import Creations, create_or_adopt
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import classify_errors
@@ -97,6 +97,8 @@ class NativeBackend(Backend):
                 stored = await create_or_adopt(target.client, CONFIG_MAPS, config_map)
         target.config_maps.remember(stored)
         await self._provide(target, gang)
+        if gang.run.workdir:
+            await workdir_copies.provide(target, gang.run.workdir, self._hub_objects)
 
         async def create(resource: Resource, body: Json) -> None:
             with classify_errors(target.name, f"the {resource.kind} {gang.name}"):
@@ -203,6 +205,10 @@ class NativeBackend(Backend):
         await self._refresh(target, job, uid)
         await _delete_pods(target, target.pods_of(job, uid), None)
         await self._delete_shared(target, uid)
+
+    async def remove_workdirs(self, namespace: str, is_needed: Callable[[str], bool]) -> None:
+        targets = [each for each in self._targets.of_team(namespace) if each.reachable]
+        await _in_batches(workdir_copies.remove(target, is_needed) for target in targets)
 
     def _target(self, request: Request) -> Target:
         return self._targets.get(request.cluster, request.job)

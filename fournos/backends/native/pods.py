@@ -3,7 +3,7 @@
 import re
 
 from fournos.api import CONTAINERS_ANNOTATION, HOLD_DRAIN_LABEL, PACKED_LABEL, ROLE_LABEL, Framework
-from fournos.backends.native import frameworks, guard
+from fournos.backends.native import frameworks, guard, workdir
 from fournos.backends.native.gang import Gang
 from fournos.core.pods import affinity, pod_specs
 from hearth.api import Gpus
@@ -29,6 +29,7 @@ def pod(gang: Gang, node: int) -> Json:
         spec = spec | {"dnsPolicy": "ClusterFirstWithHostNet"}  # Or the gang's names would not resolve.
     if gpus or gang.run.framework is not Framework.PLAIN:
         spec = _with_shared_memory(spec, pod_specs.main_container(spec, gang.run))
+    spec = workdir.with_workdir(spec, gang)
 
     main = original = pod_specs.main_container(spec, gang.run)
     if node and gang.run.framework.is_mpi:

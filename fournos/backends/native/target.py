@@ -1,5 +1,6 @@
 """What one team has on one target cluster, kept current by watches."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -87,6 +88,8 @@ class Target:
         )
         # By job and pod name: what keeps it from starting, where only its Events tell.
         self.told_by_events: dict[Key, dict[str, Failure | str]] = {}
+        # A sweep's jobs copy their workdir once, and none counts on a copy that is being removed.
+        self.workdirs_lock = asyncio.Lock()
         self._node_cache = node_cache
         # By job and pod name: the last word of pods that are being deleted or gone, while their attempt is open.
         self._departed: dict[Key, dict[str, Pod]] = {}

@@ -51,7 +51,10 @@ class Targets:
 
     def of(self, job: Key) -> Iterator[Target]:
         """Its team's, on every cluster that is connected."""
-        return (watched.targets[job.namespace] for watched in self._watched.values())
+        return self.of_team(job.namespace)
+
+    def of_team(self, namespace: str) -> Iterator[Target]:
+        return (watched.targets[namespace] for watched in self._watched.values())
 
     def get(self, cluster: str, job: Key) -> Target:
         try:

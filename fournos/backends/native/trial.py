@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from fournos.api.uploads import UPLOAD_NAME
 from fournos.backends import needs
 from fournos.backends.base import TargetUnavailable
 from fournos.backends.native import pods
@@ -16,6 +17,8 @@ from hearth.kube.resources import PODS
 async def try_out(target: Client, gang: Gang, hub_objects: needs.HubObjects) -> str | None:
     """Why it would not. What may pass with time, such as a full ResourceQuota, is no reason."""
     cluster, wanted = gang.request.cluster, references(*gang.templates.values())
+    # An upload is stored only once its job has passed this check.
+    wanted = {each: is_needed for each, is_needed in wanted.items() if not UPLOAD_NAME.fullmatch(each.name)}
     try:
         for node in gang.nodes[:2]:
             with suppress(TargetUnavailable), classify_errors(cluster, f"the {gang.role(node)}", users_own=True):

@@ -29,6 +29,9 @@ SweepValues = Annotated[
 MaxRunning = Annotated[
     int | None, typer.Option(min=1, max=2**31 - 1, metavar="N", help="Run at most this many of the sweep at once.")
 ]
+Workdir = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Start in a copy of this folder, less what .gitignore names.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")]
 Check = Annotated[bool, typer.Option(help="First see whether it could run, and refuse it if not.")]
 WaitForEnd = Annotated[bool, typer.Option("--wait", help="Wait, and exit with 3 unless every job succeeds.")]
@@ -85,6 +88,7 @@ def submit(
     files: Files = None,
     filename: MoreFiles = None,
     gpu_type: GpuType = None,
+    workdir: Workdir = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     dry_run: DryRun = False,
@@ -95,6 +99,8 @@ def submit(
 ) -> None:
     """Create the jobs in a file: FournosJobs, PyTorchJobs, MPIJobs or batch Jobs."""
     from fournos.cli.jobs import convert, manifests
+    from fournos.cli.terminal import warn
+    from fournos.sdk.upload import Upload
 
     _refuse_waiting_for_nothing(wait, dry_run)
     # Before the client is imported, which takes most of a second.
@@ -102,11 +108,12 @@ def submit(
     documents, all_read = manifests.read_all(_named_files(files, filename))
     if not documents:
         raise CommandError
+    uploads = [Upload.of_folder(workdir, warn)] if workdir else []
 
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    options = submit.Options(gpu_type, values, dry_run, check, wait, timeout, output)
+    options = submit.Options(gpu_type, values, dry_run, check, wait, timeout, output, uploads)
     session.run(flags, lambda hub: submit.submit(hub, documents, options, all_read=all_read))
 
 
@@ -140,6 +147,11 @@ def launch(
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Pin it to this one, which it shares.")] = None,
     priority: Annotated[str | None, typer.Option(metavar="CLASS", help="A WorkloadPriorityClass.")] = None,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who it belongs to.")] = None,
+    workdir: Workdir = None,
+    setup: Annotated[str | None, typer.Option(metavar="CMD", help="A shell command that each node runs first.")] = None,
+    secret: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Pass this variable of yours on, in a Secret.")
+    ] = None,
     file: Annotated[
         list[Path] | None, typer.Option("--file", metavar="FILE", help="A text file to take along, into /files.")
     ] = None,
@@ -172,42 +184,41 @@ def launch(
 ) -> None:
     """Run a command in an image, with no manifest."""
     from fournos.cli.jobs import convert
-    from fournos.convert import ConversionError
+    from fournos.cli.terminal import warn
     from fournos.convert.launch import LaunchOptions
+    from fournos.sdk.launch import prepare
     from hearth.api import duration
 
     _refuse_waiting_for_nothing(wait, dry_run)
     values = convert.parse_sweep(sweep, max_running)
-    try:
-        job = LaunchOptions(
-            image,
-            command or (),
-            gpus,
-            nodes,
-            cpus,
-            memory,
-            env or (),
-            name,
-            cluster,
-            priority,
-            owner,
-            restarts,
-            duration(lease) if lease else None,
-            convert.read_files(file or ()),
-            retries,
-            duration(hang_timeout) if hang_timeout else None,
-            duration(time) if time else None,
-            duration(grace) if grace else None,
-            volumes=volume or (),
-            notify=notify or (),
-        ).to_job()
-    except ConversionError as error:
-        raise CommandError(str(error), Exit.USAGE) from None
+    asked = LaunchOptions(
+        image,
+        command or (),
+        gpus=gpus,
+        nodes=nodes,
+        cpus=cpus,
+        memory=memory,
+        env=env or (),
+        name=name,
+        cluster=cluster,
+        priority=priority,
+        owner=owner,
+        restarts=restarts,
+        lease=duration(lease) if lease else None,
+        retries=retries,
+        hang_timeout=duration(hang_timeout) if hang_timeout else None,
+        time=duration(time) if time else None,
+        grace=duration(grace) if grace else None,
+        volumes=volume or (),
+        notify=notify or (),
+        setup=setup,
+    )
+    job, uploads = prepare(asked, file or (), workdir, secret or (), warn)
 
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    options = submit.Options(None, values, dry_run, check, wait, timeout, output)
+    options = submit.Options(None, values, dry_run, check, wait, timeout, output, uploads)
     session.run(flags, lambda hub: submit.submit(hub, [("launch", job)], options))
 
 

@@ -1,8 +1,7 @@
 """`fournos convert`."""
 
 import json
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from fournos.cli.flags import Format
 from fournos.cli.jobs import manifests
@@ -10,7 +9,6 @@ from fournos.cli.terminal import complain, dump, warn
 from fournos.convert import ConversionError, to_jobs
 from fournos.convert.sweeps import Sweep
 from fournos.sdk.failure import CommandError, Exit
-from hearth.documents import read_start
 
 
 def convert(files: Sequence[str], gpu_type: str | None, sweep: Sweep) -> None:
@@ -36,15 +34,3 @@ def parse_sweep(options: Sequence[str] | None, max_running: int | None) -> Sweep
         return Sweep.parse(options or (), max_running)
     except ConversionError as error:
         raise CommandError(f"--sweep: {error}", Exit.USAGE) from None
-
-
-def read_files(paths: Iterable[Path]) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    for path in paths:
-        if path.name in files:
-            raise CommandError(f"--file: two files are called {path.name}, and all go into one folder", Exit.USAGE)
-        try:
-            files[path.name] = read_start(path)
-        except OSError as error:
-            raise CommandError(f"{path}: {error.strerror}") from None
-    return files

@@ -12,6 +12,7 @@ from fournos.convert.sweeps import Sweep
 from fournos.sdk import submission
 from fournos.sdk.connection import Hub, parse_or_fail
 from fournos.sdk.failure import CommandError, Exit
+from fournos.sdk.upload import Upload
 from fournos.views.cells import counted
 from hearth.kube.errors import Conflict, Refused, ServerError, Unreachable
 from hearth.objects import Json
@@ -26,6 +27,7 @@ class Options:
     wait: bool
     timeout: str | None
     output: Format | None
+    uploads: Sequence[Upload] = ()
 
 
 async def submit(hub: Hub, documents: Sequence[tuple[str, Json]], options: Options, *, all_read: bool = True) -> None:
@@ -68,7 +70,9 @@ class Batch:
             sweep=options.sweep,
             dry_run=options.dry_run,
             check=options.check,
+            uploads=options.uploads,
             on_created=self._announce,
+            on_progress=lambda news: say(news, stderr=True),
         )
         self.jobs += map(_parse, submitted.existing)
         if submitted.sweep:

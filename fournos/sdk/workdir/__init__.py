@@ -1,0 +1,1 @@
+"""Packs a user's folder into a workdir. It needs no hub."""
