@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -89,9 +89,29 @@ class Sandbox:
         # The garbage collector looks for new kinds when it starts, and then only every 30 s.
         if self._controllers:
             self._controllers.kill()
-        self._controllers = self._start_component(
+        self._controllers = self.start_component(
             "controller-manager", "kube-controller-manager", self.hub, "--controllers=garbagecollector,namespace,job"
         )
+
+    def start_component(self, name: str, program: str, server: Server, *flags: str) -> Process:
+        """Run a scheduler or a controller manager for the server."""
+        shared = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]
+        return self.spawn(name, [programs.ensure(program), f"--kubeconfig={server.kubeconfig}", *shared, *flags])
+
+    async def start_kueue(
+        self, name: str, server: Server, argv: Sequence[str | Path], groups: Collection[str] = (FLAVORS.group,)
+    ) -> None:
+        """Run a Kueue for the server, and return when its webhooks for these API groups are in place."""
+        port, certificates = free_port(), self.directory / name
+        certificates.mkdir(exist_ok=True, mode=0o700)
+        write_serving_certificate(self.ca, certificates)
+        flags = [f"--kubeconfig={server.kubeconfig}", f"--webhook-port={port}", f"--cert-dir={certificates}"]
+        kueue = self.spawn(name, [*argv, *flags])
+        for webhooks in manifests.kueue_webhooks(f"https://{LOOPBACK}:{port}", server.ca, groups):
+            kind = webhooks["kind"]
+            await server.client.apply(Resource(webhooks["apiVersion"], kind, f"{kind.lower()}s"), webhooks)
+        await kueue.until(partial(_listening, port))
+        await kueue.until(partial(_webhooks_answer, server))
 
     async def _start(self) -> None:
         self.directory = self._make_directory()
@@ -104,13 +124,13 @@ class Sandbox:
         await self.install_crds(crds)
         for target in self.targets.values():
             await self._complete_target(target)
-        await self._start_kueue()
+        await self.start_kueue("kueue", self.hub, [programs.ensure("kueue"), f"--fair-sharing={self._fair_sharing}"])
 
     async def _complete_target(self, target: Server) -> None:
         name = target.name
         await self.processes[f"apiserver-{name}"].until(target.ready)
-        self._start_component(f"scheduler-{name}", "kube-scheduler", target)
-        self._start_component(
+        self.start_component(f"scheduler-{name}", "kube-scheduler", target)
+        self.start_component(
             f"controller-manager-{name}", "kube-controller-manager", target, f"--controllers={_TARGET_CONTROLLERS}"
         )
         self.links[name] = await self.link(target)
@@ -118,10 +138,6 @@ class Sandbox:
         logs = pod_logs.serve(target.kubelet_port, target.kubelet_context(), kubelets.worker_of, kubelets.is_dead)
         for part in (kubelets.run(), logs):
             self._stack.push_async_callback(_cancel, asyncio.create_task(part))
-
-    def _start_component(self, name: str, program: str, server: Server, *flags: str) -> Process:
-        shared = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"]
-        return self.spawn(name, [programs.ensure(program), f"--kubeconfig={server.kubeconfig}", *shared, *flags])
 
     def _make_directory(self) -> Path:
         if self._wanted_directory is None:
@@ -158,27 +174,16 @@ class Sandbox:
         self._stack.push_async_callback(server.client.close)
         return server
 
-    async def _start_kueue(self) -> None:
-        port, certificates = free_port(), self.directory / "kueue"
-        certificates.mkdir(exist_ok=True, mode=0o700)
-        write_serving_certificate(self.ca, certificates)
-        flags = [f"--kubeconfig={self.hub.kubeconfig}", f"--webhook-port={port}", f"--cert-dir={certificates}"]
-        kueue = self.spawn("kueue", [programs.ensure("kueue"), *flags, f"--fair-sharing={self._fair_sharing}"])
-        for webhooks in manifests.kueue_webhooks(f"https://{LOOPBACK}:{port}", self.hub.ca):
-            kind = webhooks["kind"]
-            await self.hub.client.apply(Resource(webhooks["apiVersion"], kind, f"{kind.lower()}s"), webhooks)
-        await kueue.until(partial(_listening, port))
-        await kueue.until(self._webhooks_answer)
-
     async def _established(self, name: str) -> bool:
         return bool(true_condition(await self.hub.client.get(CRDS, name), "Established"))
 
-    async def _webhooks_answer(self) -> bool:
-        try:
-            flavor = await self.hub.client.create(FLAVORS, {"metadata": {"name": "probe"}}, dry_run=True)
-        except KubeError:
-            return False
-        return "finalizers" in flavor["metadata"]  # Kueue's webhook adds one.
+
+async def _webhooks_answer(server: Server) -> bool:
+    try:
+        flavor = await server.client.create(FLAVORS, {"metadata": {"name": "probe"}}, dry_run=True)
+    except KubeError:
+        return False
+    return "finalizers" in flavor["metadata"]  # Kueue's webhook adds one.
 
 
 async def _listening(port: int) -> bool:

@@ -11,7 +11,7 @@ from fournos.sandbox.control_plane.tether import tether
 from fournos.sandbox.errors import SandboxError
 from fournos.sandbox.progress import step
 
-_SOURCE = Path(__file__).parent / "kueue"
+SOURCE = Path(__file__).parent / "kueue"
 _GO = ("go-nocgo 1.26.*",)
 # No inlining and no debug data: a much shorter build, for a program that mostly waits on the API server.
 _FAST_BUILD = ("-gcflags=all=-l -dwarf=false", "-ldflags=-s -w")
@@ -19,30 +19,29 @@ _FAST_BUILD = ("-gcflags=all=-l -dwarf=false", "-ldflags=-s -w")
 
 def prefix() -> Path:
     """The folder with `bin/kueue`, `crds/*.yaml` and `webhooks.yaml`, built on first use."""
-    recipe = "".join((_SOURCE / name).read_text() for name in ("main.go", "go.mod", "go.sum"))
+    recipe = "".join((SOURCE / name).read_text() for name in ("main.go", "go.mod", "go.sum"))
     return cache.entry("kueue", recipe, _build)
 
 
 def _build(folder: Path) -> None:
-    go = conda.bin_dir(_GO) / "go"
     # Outside the entry, so that an interrupted build carries on where it stopped.
     work = folder.with_name(f"{folder.name}.work")
     (work / "tmp").mkdir(parents=True, exist_ok=True)
     with step("Downloading Kueue's Go modules"):
-        packages = list(_run(go, work, "list", "-deps", "."))
+        packages = list(go(SOURCE, work, "list", "-deps", "."))
     compiled = [line for line in packages if not line.startswith("go: ")]
     with step("Compiling Kueue (once; a few minutes)", total=len(compiled)) as advance:
-        for _ in _run(go, work, "build", "-v", *_FAST_BUILD, "-o", str(folder / "bin" / "kueue"), "."):
+        for _ in go(SOURCE, work, "build", "-v", *_FAST_BUILD, "-o", str(folder / "bin" / "kueue"), "."):
             advance()
-    *_, module = _run(go, work, "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue")
+    *_, module = go(SOURCE, work, "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue")
     components = Path(module) / "config" / "components"
     shutil.copytree(components / "crd" / "bases", folder / "crds")
     shutil.copy(components / "webhook" / "manifests.yaml", folder / "webhooks.yaml")
     shutil.rmtree(work)
 
 
-def _run(go: Path, work: Path, *arguments: str) -> Iterator[str]:
-    """Yield the lines that a go command prints."""
+def go(module: Path, work: Path, *arguments: str) -> Iterator[str]:
+    """Yield the lines that a go command prints in the folder `module`. It downloads and caches into `work`."""
     env = os.environ | {
         "CGO_ENABLED": "0",
         "GOCACHE": str(work / "build"),
@@ -55,11 +54,11 @@ def _run(go: Path, work: Path, *arguments: str) -> Iterator[str]:
         "GOTOOLCHAIN": "local",
         "GOWORK": "off",
     }
-    lines = []
+    program, lines = conda.bin_dir(_GO) / "go", []
     with tether() as group:
         process = subprocess.Popen(
-            [go, *arguments],
-            cwd=_SOURCE,
+            [program, *arguments],
+            cwd=module,
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

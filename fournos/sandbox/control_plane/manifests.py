@@ -1,6 +1,7 @@
 """The CRDs and webhook configurations that the hub starts with."""
 
 import base64
+from collections.abc import Collection
 from pathlib import Path
 
 import yaml
@@ -29,8 +30,8 @@ def kueue_crds() -> list[Json]:
     return crds
 
 
-def kueue_webhooks(url: str, ca: str) -> list[Json]:
-    """The webhooks of Kueue's own kinds, served at `url`. Those of its job integrations are not hosted."""
+def kueue_webhooks(url: str, ca: str, groups: Collection[str]) -> list[Json]:
+    """The webhooks for these API groups, served at `url`."""
     bundle = base64.b64encode(ca.encode()).decode()
     configurations = _read(kueue_build.prefix() / "webhooks.yaml")
     for configuration in configurations:
@@ -38,7 +39,7 @@ def kueue_webhooks(url: str, ca: str) -> list[Json]:
         configuration["webhooks"] = [
             webhook | {"clientConfig": {"url": url + webhook["clientConfig"]["service"]["path"], "caBundle": bundle}}
             for webhook in configuration["webhooks"]
-            if webhook["rules"][0]["apiGroups"] == ["kueue.x-k8s.io"]
+            if webhook["rules"][0]["apiGroups"][0] in groups
         ]
     return configurations
 
