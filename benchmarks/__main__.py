@@ -7,6 +7,7 @@ import time
 import traceback
 
 from benchmarks import (
+    backlog,
     crashes,
     failures,
     fence,
@@ -19,6 +20,7 @@ from benchmarks import (
     placement,
     queueing,
     reaction,
+    saturation,
     teams,
 )
 from benchmarks.rig import rig
@@ -45,6 +47,8 @@ PARTS = {
         queueing.thousand,
         queueing.ten_thousand,
         page.page,
+        saturation.saturation,
+        backlog.backlog,
     )
 }
 
@@ -52,7 +56,7 @@ PARTS = {
 async def run(part):
     if not inspect.iscoroutinefunction(part):
         return part()
-    async with rig(fair_sharing=inspect.getmodule(part) is teams) as fresh:
+    async with rig(fair_sharing=inspect.getmodule(part) in (teams, backlog)) as fresh:
         return await part(fresh)
 
 

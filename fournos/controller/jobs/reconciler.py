@@ -176,7 +176,7 @@ class JobReconciler:
             free_quota=self.caches.free_quota if queues else {},
             shares=self.caches.shares(),
             nomination=self.scheduler_cache.nominations.get(job.meta.key),
-            pending_jobs=tuple(self.scheduler_cache.pending_jobs) if queues and workload and workload.flavor else (),
+            pending_jobs=self.scheduler_cache.pending_jobs.all() if queues and workload and workload.flavor else (),
             is_next_in_sweep=self.is_next_in_sweep(job),
             sweep_ended_at=self.sweep_ended_at(job),
             awaits_booking=self.awaits_booking(job),

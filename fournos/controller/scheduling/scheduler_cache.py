@@ -16,6 +16,7 @@ from fournos.core.scheduling.capacity import Allocation, ClusterCapacity, NodeRe
 from fournos.core.scheduling.filters import Usage
 from fournos.core.scheduling.fit import Placement
 from fournos.core.scheduling.nominations import Nomination, PendingJob
+from fournos.core.scheduling.pending_jobs import PendingJobs
 from fournos.core.snapshot import Snapshot, next_of
 from fournos.core.workload import rank_of
 from hearth.objects import Key
@@ -50,6 +51,7 @@ class SchedulerCache:
         replan: Callable[[], None],
     ) -> None:
         self.nominations: dict[Key, Nomination] = {}
+        self.pending_jobs = PendingJobs()
         self._caches = caches
         self._node_cache = node_cache
         self._backends = backends
@@ -62,7 +64,6 @@ class SchedulerCache:
         self._nodes: Mapping[str, Nodes] = {}
         self._capacities: Mapping[str, ClusterCapacity] = {}
         self._assumed: dict[Key, AssumedPods] = {}
-        self._pending_jobs: dict[Key, PendingJob] = {}
         self._reservations: dict[Key, tuple[str, NodeReservation]] = {}
         self._use_handlers: list[Callable[[str], None]] = []
 
@@ -100,10 +101,6 @@ class SchedulerCache:
     def reserving_jobs(self) -> Collection[Key]:
         return self._reservations.keys()
 
-    @property
-    def pending_jobs(self) -> Collection[PendingJob]:
-        return self._pending_jobs.values()
-
     def avoided_nodes(self, job: Key) -> frozenset[str]:
         return self._assumed[job].avoided_nodes if job in self._assumed else frozenset()
 
@@ -136,11 +133,11 @@ class SchedulerCache:
             self._reservations.get(key),
             _reservation_of(pending_job),
         )
-        if pending_job != self._pending_jobs.get(key):
+        if pending_job != self.pending_jobs.get(key):
+            self.pending_jobs.put(key, pending_job)
             self.nominations.pop(key, None)
             self._replan()
         _put(self._assumed, key, assumed)
-        _put(self._pending_jobs, key, pending_job)
         _put(self._reservations, key, reservation)
         for changed in filter(None, (old_assumed, assumed)) if assumed is not old_assumed else ():
             self.use_changed(changed.cluster)
@@ -149,7 +146,7 @@ class SchedulerCache:
 
     def plan(self) -> float | None:
         """Returns the seconds until the next job has waited long enough to reserve nodes."""
-        now, pending_jobs = self._clock(), self._pending_jobs.values()
+        now, pending_jobs = self._clock(), self.pending_jobs.heads()
         overdue_before = now - self._reserve_after
         before, self.nominations = self.nominations, {}
         if any(each.needs_nomination or each.waiting_since <= overdue_before for each in pending_jobs):
