@@ -7,6 +7,7 @@ import time
 import traceback
 
 from benchmarks import (
+    archive,
     backlog,
     crashes,
     failures,
@@ -40,6 +41,7 @@ PARTS = {
         fence.renewals,
         nodes.heartbeats,
         followers.followers,
+        archive.archive,
         placement.placement,
         teams.shares,
         teams.twenty_teams,

@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any, Self, TypeVar, Unpack
@@ -21,7 +21,7 @@ from fournos.sdk.connection import Hub, cannot_read, connect
 from fournos.sdk.exec import capture
 from fournos.sdk.failure import Absent, CommandError
 from fournos.sdk.launch_keywords import LaunchKeywords, StrPath
-from fournos.sdk.logs import Choice
+from fournos.sdk.logs import Choice, time_of
 from fournos.sdk.logs import read as read_logs
 from fournos.sdk.options import HubOptions
 from fournos.sdk.port_forward import Forwarder, Ports
@@ -208,11 +208,22 @@ class Client:
         return _oldest_first(self._wait(f"sweep {name}", jobs, timeout))
 
     def logs(
-        self, name: str, follow: bool = False, *, worker: int | None = None, tail: int | None = None
+        self,
+        name: str,
+        follow: bool = False,
+        *,
+        worker: int | None = None,
+        tail: int | None = None,
+        attempt: int | None = None,
+        container: str | None = None,
+        since: str | datetime | timedelta | None = None,
+        timestamps: bool = False,
     ) -> Iterator[str]:
         """The launcher's lines, without their line ends. With `follow`, across restarts until the job has ended."""
         self._load(name)  # So that a wrong name raises here, and not at the first line.
-        return self._lines(name, Choice(worker=worker, tail=tail, follow=follow))
+        with _typed_errors(Invalid):
+            choice = Choice(worker, container, attempt, tail, follow, since=time_of(since))
+        return self._lines(name, choice, timestamps)
 
     def exec(
         self,
@@ -287,13 +298,13 @@ class Client:
         self._run(self._hub.heartbeat.check)
         return self._run(lambda: self._hub.load(api.JOBS, name, api.Job.of))
 
-    def _lines(self, name: str, choice: Choice) -> Iterator[str]:
+    def _lines(self, name: str, choice: Choice, timestamps: bool) -> Iterator[str]:
         lines = read_logs(self._hub, name, choice)  # If it is dropped half read, its event loop closes it.
         while line := self._run(lambda: anext(lines, None)):
             if line.notice:
                 _log.warning("%s", line.text)
             else:
-                yield line.text
+                yield line.time_prefix * timestamps + line.text
 
     def _run(self, work: Callable[[], Awaitable[T]], refusal: type[Error] = Error) -> T:
         async def run() -> T:

@@ -52,6 +52,11 @@ def clean_output(text: str) -> str:
     return printable(_OWN_TOKEN.sub(REDACTED, _IDLE_BACKSPACES.sub("", _ESCAPE_CODES.sub("", text))))
 
 
+def without_own_tokens(output: bytes) -> bytes:
+    """For a program's output that is stored as it came."""
+    return re.sub(_OWN_TOKEN.pattern.encode(), REDACTED.encode(), output)
+
+
 def redact_text(text: str) -> str:
     """`text` without terminal control codes and without anything shaped like a credential."""
     text = _OWN_TOKEN.sub(REDACTED, _CONTROL_CHARACTERS.sub("", _ESCAPE_CODES.sub("", text)))

@@ -54,6 +54,10 @@ logs:
   enabled: true
   # The kubelet's number, because the firewall of a managed hub lets its API server reach few others.
   port: 10250
+  # Keeps every pod's whole log, at an address such as s3://bucket/prefix, gs://bucket or az://container.
+  archive: ""
+  # A Secret whose keys become the daemon's variables, such as AWS_ACCESS_KEY_ID. Default: the pod's own identity.
+  archiveSecret: ""
 
 monitoring:
   serviceMonitor:

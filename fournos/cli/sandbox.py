@@ -42,6 +42,7 @@ def up(
     daemon: Annotated[bool, typer.Option(help="Run the Fournos daemon in it.")] = True,
     prometheus: Annotated[bool, typer.Option(help="Have a Prometheus scrape the daemon, with the alerts.")] = False,
     teams: Annotated[str, typer.Option(help="Teams that share the fleet, separated by commas.")] = "",
+    archive: Annotated[bool, typer.Option(help="Keep whole logs in an S3 server of the sandbox's own.")] = False,
 ) -> None:
     """Start the sandbox in the background. The first run downloads and compiles its programs."""
     with one_line_errors():
@@ -53,16 +54,20 @@ def up(
         names.check_team_names(team_names)
         if prometheus and not daemon:
             raise SandboxError("--prometheus scrapes the sandbox's daemon, so it cannot go with --no-daemon")
+        if archive and not daemon:
+            raise SandboxError("--archive is for the sandbox's daemon, so it cannot go with --no-daemon")
         # As after Ctrl-C, a half-started sandbox is stopped before we exit.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         programs.prepare()
         kubectl = programs.ensure("kubectl")
         if prometheus:
             programs.ensure("prometheus")
+        if archive:
+            programs.ensure("minio")
         if team_names:
             programs.ensure("helm")
         with progress.step(f"Starting a hub and {', '.join(targets)}"):
-            state = control.start(targets, daemon=daemon, prometheus=prometheus, teams=team_names)
+            state = control.start(targets, daemon=daemon, prometheus=prometheus, teams=team_names, archive=archive)
     job = shlex.quote(f"{state['directory']}/job.yaml")
     monitoring = [f"Prometheus: {state['prometheus']}", f"A dashboard to import into Grafana: {state['dashboard']}", ""]
     members = [f"  export KUBECONFIG={shlex.quote(path)}  # {team}" for team, path in state["members"].items()]

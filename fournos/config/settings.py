@@ -1,5 +1,6 @@
 """The settings that the Fournos loop and its process read from the environment."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal
@@ -25,6 +26,7 @@ class FournosSettings(SharedSettings):
     notifications_dir: Path = Path("/etc/fournos/notifications")
     uploads_team_mib: int = Field(64, ge=0)
     uploads_fleet_mib: int = Field(256, ge=0)
+    logs_archive: str = ""
     leader_election: bool = True
     gc_interval_sec: Seconds = 300
     unschedulable_after_sec: Seconds = 30
@@ -43,6 +45,13 @@ class FournosSettings(SharedSettings):
     @classmethod
     def _any_case(cls, value: str) -> str:
         return value.lower()
+
+    @field_validator("logs_archive")
+    @classmethod
+    def _is_a_bucket(cls, value: str) -> str:
+        if value and not re.fullmatch(r"(s3|gs|az)://[\w.-]+(/[^?#\s]*)?", value):
+            raise ValueError("it must be s3://, gs:// or az://, a bucket, and perhaps a prefix")
+        return value
 
     @property
     def timeouts(self) -> Timeouts:

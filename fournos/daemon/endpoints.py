@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from aiohttp import web
+from obstore.store import ObjectStore
 from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
@@ -48,6 +49,7 @@ async def serving_logs(
     reviews: Reviews,
     sessions: Sessions,
     uploads: UploadStore,
+    archive: ObjectStore | None,
 ) -> AsyncIterator[None]:
     """On every replica, leader or not."""
     certificate = ServingCertificate(log_clients.hub, api_service(jobs.main_namespace))
@@ -58,7 +60,9 @@ async def serving_logs(
         await certificate.informer.settled()
         await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
         tasks.append(asyncio.create_task(certificate.keep_published()))
-        app = LogsServer(jobs, log_clients, reviews, sessions, UploadsApi(uploads, front_proxy), front_proxy).app
+        app = LogsServer(
+            jobs, log_clients, reviews, sessions, UploadsApi(uploads, front_proxy), archive, front_proxy
+        ).app
         async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_LIMITS):
             yield
     finally:

@@ -26,11 +26,14 @@ from fournos.controller.uploads.store import UploadStore
 from fournos.daemon import logging
 from fournos.daemon.backends import make_backends, read_resolve_template
 from fournos.daemon.endpoints import serving, serving_logs
-from fournos.logs.archiver import LogArchiver
+from fournos.logs.archive import store
+from fournos.logs.archive.archiver import LogArchiver
+from fournos.logs.archive.container_follower import MOST_FOLLOWED
 from fournos.logs.log_clients import LogClients
 from fournos.logs.progress_watcher import ProgressWatcher
 from fournos.logs.reviews import Reviews
 from fournos.logs.sessions import Sessions
+from fournos.logs.tail_keeper import TailKeeper
 from fournos.notifications.addresses import Addresses
 from fournos.notifications.notifier import Notifier
 from fournos.notifications.outbox import Outbox
@@ -103,6 +106,7 @@ class Daemon:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._resolve_template = read_resolve_template(settings)
+        self._archive = store.connect(settings.fournos.logs_archive)
         self._registry = CollectorRegistry()
         self._informers: list[BaseInformer[Any, Any]] = []
         self._failure = ""
@@ -141,7 +145,16 @@ class Daemon:
         credential_store = CredentialStore(fleet, settings.fournos, settings.hearth.allow_exec_plugins)
         targets = await stack.enter_async_context(TargetRegistry(fleet, credential_store))
         log_clients = await stack.enter_async_context(LogClients(hub.credentials, targets, settings.fournos))
-        archiver = LogArchiver(caches.jobs, log_clients, settings.fournos)
+        tail_keeper = TailKeeper(caches.jobs, log_clients, settings.fournos)
+        # Its streams last as long as their pods, and must leave the users' connections to them.
+        archive_clients = await stack.enter_async_context(
+            LogClients(hub.credentials, targets, settings.fournos, MOST_FOLLOWED)
+        )
+        archiver = LogArchiver(caches.jobs, archive_clients, self._archive, settings.fournos.logs_sample_sec, registry)
+
+        async def before_removal(attempt_uid: str) -> None:
+            await asyncio.gather(tail_keeper.before_removal(attempt_uid), archiver.before_removal(attempt_uid))
+
         node_cache = NodeCache(
             targets, partial(Client, attempts=2), f"{HUB_LABEL}!={hub_id}", settings.hearth.broken_node_conditions
         )
@@ -151,7 +164,16 @@ class Daemon:
             reviews = Reviews(fleet, caches, node_cache, log_clients, addresses, settings.fournos)
             sessions = Sessions(caches.jobs, log_clients, targets)
             await stack.enter_async_context(
-                serving_logs(settings.fournos.http_host, port, caches.jobs, log_clients, reviews, sessions, uploads)
+                serving_logs(
+                    settings.fournos.http_host,
+                    port,
+                    caches.jobs,
+                    log_clients,
+                    reviews,
+                    sessions,
+                    uploads,
+                    self._archive,
+                )
             )
         recorder, controllers = Recorder(hub), ControllerMetrics(registry)
         watches = TARGET_WATCHES_PER_TEAM * len(settings.fournos.teams)
@@ -198,7 +220,7 @@ class Daemon:
             lease_reader,
             backends,
             hearth.check_launch,
-            archiver.before_removal,
+            before_removal,
             settings.fournos,
             recorder,
             registry,
@@ -210,6 +232,7 @@ class Daemon:
         )
         queue_name = settings.hearth.kueue_cluster_queue_name
         slots = SlotMigration(fleet, caches, queue_name, controllers, uses_cohort=settings.fournos.uses_cohort)
+        log_readers = (tail_keeper, archiver, progress)
 
         async def lead(was_standby: bool = False) -> None:
             # A standby's watches may be behind, and not equally so. It must not undo what its predecessor did last.
@@ -221,7 +244,7 @@ class Daemon:
             self._leader.set(1)
             try:
                 async with asyncio.TaskGroup() as loops:
-                    for loop in (recorder, node_cache, hearth, archiver, progress, fournos, slots, collector, notifier):
+                    for loop in (recorder, node_cache, hearth, *log_readers, fournos, slots, collector, notifier):
                         loops.create_task(loop.run())
             finally:
                 self._leader.set(0)

@@ -10,7 +10,7 @@ from hearth.kube.resources import PODS
 from hearth.objects import Json, shorten
 
 # A page is decoded in one go, and the probes wait for that.
-_PAGE_SIZE = 64
+PAGE_SIZE = 64
 
 
 def is_on_hub(job: Job) -> bool:
@@ -33,7 +33,7 @@ class PodLogSource:
     async def pods(self, role: Role | None = None, name: str | None = None, *, cached: bool = False) -> list[Json]:
         labels = self.labels + (f",{ROLE_LABEL}={role}" if role else "")
         fields = f"metadata.name={name}" if name else ""
-        pages = self.client.pages(PODS, self.namespace, labels=labels, fields=fields, size=_PAGE_SIZE, cached=cached)
+        pages = self.client.pages(PODS, self.namespace, labels=labels, fields=fields, size=PAGE_SIZE, cached=cached)
         return [_without_spec(pod) async for page in pages for pod in page["items"]]
 
     def log_path(self, pod: str) -> str:

@@ -3,21 +3,25 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from datetime import datetime
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from obstore.store import ObjectStore
 
 from fournos.api import JOBS, Attempt, Job, Role
 from fournos.logs import tails
 from fournos.logs.api import LOG_OPTIONS, SessionKind, Subresource, job_reviews, served_jobs
+from fournos.logs.archive import reader
+from fournos.logs.archive.store import AttemptArchive
 from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.log_clients import MOST_STREAMS, LogClients
-from fournos.logs.pod_log_source import PodLogSource
 from fournos.logs.reviews import Reviews
 from fournos.logs.session_policy import NotRunning
 from fournos.logs.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER, Sessions
+from fournos.logs.timestamps import NEVER
 from fournos.logs.uploads import UploadsApi
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
@@ -37,8 +41,10 @@ class LogsServer:
         reviews: Reviews,
         sessions: Sessions,
         uploads: UploadsApi,
+        archive: ObjectStore | None,
         front_proxy: FrontProxy,
     ) -> None:
+        self._archive = archive
         self._jobs, self._log_clients, self._front_proxy = jobs, log_clients, front_proxy
         self._served = served_jobs(jobs.main_namespace)
         self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
@@ -93,12 +99,36 @@ class LogsServer:
         if role not in (None, *Role) or (pod is not None and not _POD_NAME.fullmatch(pod)):
             raise Refused("role must be launcher or worker, and pod the name of a pod")
         with self._open_logs.counted(user["user"]), _not_the_users_fault():
+            if query.get("archived") == "true":
+                return await self._get_archived(request, job, attempt)
             log_source = self._log_clients.of(job, attempt)
             if path["subresource"] == Subresource.PODS:
                 return web.json_response({"items": await log_source.pods(Role(role) if role else None, pod)})
             if not (pod and await log_source.pods(name=pod)):
                 raise NotFound(f"the attempt has no pod {pod}")
-            return await self._relay(request, log_source, pod)
+            options = {name: query.get(name) for name in LOG_OPTIONS}
+            async with log_source.client.stream(log_source.log_path(pod), options) as chunks:
+                return await self._relay(request, chunks)
+
+    async def _get_archived(self, request: web.Request, job: Job, attempt: Attempt | None) -> web.StreamResponse:
+        query = request.query
+        archive = AttemptArchive(self._archive, job, attempt) if self._archive is not None and attempt else None
+        index = await archive.index() if archive else []
+        if request.match_info["subresource"] == Subresource.PODS:
+            return web.json_response({"containers": [each.to_json() for each in index]})
+        # The request only chooses among these, so nothing of it becomes part of a key.
+        log = {(each.pod, each.container): each for each in index}.get(
+            (query.get("pod", ""), query.get("container", ""))
+        )
+        if not (archive and log):
+            raise NotFound("the archive has no log of this pod and container")
+        try:
+            since = datetime.fromisoformat(query["sinceTime"]).astimezone() if "sinceTime" in query else NEVER
+            tail = max(int(query["tailLines"]), 0) if "tailLines" in query else None
+        except (ValueError, OverflowError):
+            raise Refused("sinceTime must be a time, and tailLines a number") from None
+        async with aclosing(reader.read(archive, log, since, tail)) as pieces:
+            return await self._relay(request, pieces)
 
     async def _session(self, request: web.Request) -> web.StreamResponse:
         user, path = self._front_proxy.user(request), request.match_info
@@ -130,16 +160,14 @@ class LogsServer:
             raise NotFound(f"there is no job {key.name} with this attempt")
         return job, _attempt(job, attempt_uid)
 
-    async def _relay(self, request: web.Request, log_source: PodLogSource, pod: str) -> web.StreamResponse:
-        options = {name: request.query.get(name) for name in LOG_OPTIONS}
+    async def _relay(self, request: web.Request, chunks: AsyncIterator[bytes]) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff"})
-        async with log_source.client.stream(log_source.log_path(pod), options) as chunks:
-            with suppress(KubeError, TimeoutError, ConnectionError):
-                await response.prepare(request)
-                async for chunk in chunks:
-                    await asyncio.wait_for(response.write(chunk), STALL_SECONDS)
-                    await self._log_clients.pace(len(chunk))
-                return response
+        with suppress(KubeError, TimeoutError, ConnectionError):
+            await response.prepare(request)
+            async for chunk in chunks:
+                await asyncio.wait_for(response.write(chunk), STALL_SECONDS)
+                await self._log_clients.pace(len(chunk))
+            return response
         # An orderly end would tell the reader that the log is complete.
         if request.transport:
             request.transport.abort()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fournos.api import CONTAINERS_ANNOTATION, Role
-from hearth.objects import Json, dig
+from hearth.objects import Json, Model, dig
 
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 _MEMBER = re.compile(rf"(?:{Role.LAUNCHER}|{Role.WORKER}-\d+)$")
@@ -23,6 +23,14 @@ class LoggedContainer:
         return match[0] if match else self.pod
 
 
+@dataclass(frozen=True, slots=True)
+class ArchivedLog(Model):
+    pod: str
+    container: str
+    # Whether it is shown when no container is named.
+    is_default: bool
+
+
 def of_gang(pods: Iterable[Json], container: str | None = None) -> list[LoggedContainer]:
     """One container of each pod, if it has started."""
     chosen = [(pod, container or _default_container(pod)) for pod in pods]
@@ -34,6 +42,17 @@ def of_pipeline(pods: Iterable[Json], container: str | None = None) -> list[Logg
     ordered = sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
     steps = [(pod, each["name"]) for pod in ordered for each in pod["spec"]["containers"]]
     return _started([(pod, step) for pod, step in steps if container in (None, step)])
+
+
+def of_attempt(pods: Iterable[Json], is_pipeline: bool, container: str | None = None) -> list[LoggedContainer]:
+    return (of_pipeline if is_pipeline else of_gang)(pods, container)
+
+
+def to_archive(pods: list[Json], is_pipeline: bool) -> list[ArchivedLog]:
+    """Every container that has started, sidecars and set-up steps included."""
+    shown = dict.fromkeys(of_attempt(pods, is_pipeline))
+    started = _started([(pod, name) for pod in pods for name in container_names(pod)])
+    return [ArchivedLog(each.pod, each.container, each in shown) for each in shown | dict.fromkeys(started)]
 
 
 def first_failed(pods: Iterable[Json]) -> LoggedContainer | None:

@@ -5,6 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from hearth.objects import timestamp
+
+# In the archive, this stands in the place of the stamp of a line that says what is missing. No program can print one.
+GAP = b"[gap] "
 NEVER = datetime.min.replace(tzinfo=UTC)
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)) ")
 
@@ -13,6 +17,14 @@ def split_stamp(line: bytes) -> tuple[datetime, bytes]:
     """A kubelet's own complaints come without a stamp, and get NEVER."""
     match = _STAMP.match(line)
     return (datetime.fromisoformat(match[1].decode()), line[match.end() :]) if match else (NEVER, line)
+
+
+def gap_line(why: str) -> bytes:
+    return GAP + f"{why}\n".encode()
+
+
+def rotated_away(until: datetime) -> str:
+    return f"lines before {timestamp(until.astimezone(UTC))} may be missing, because the node no longer had them"
 
 
 @dataclass(slots=True)

@@ -34,7 +34,7 @@ def lock() -> FileLock:
 
 
 def start(
-    clusters: Sequence[str], *, daemon: bool, prometheus: bool = False, teams: Sequence[str] = ()
+    clusters: Sequence[str], *, daemon: bool, prometheus: bool = False, teams: Sequence[str] = (), archive: bool = False
 ) -> dict[str, Any]:
     """Start the supervisor, and return its status once everything is ready."""
     log = home() / "supervisor.log"
@@ -43,7 +43,7 @@ def start(
         errors = log.open("ab")
     except OSError as error:
         raise SandboxError(f"cannot write to {home()}: {error.strerror}; set XDG_STATE_HOME") from error
-    arguments = json.dumps([clusters, daemon, prometheus, teams])
+    arguments = json.dumps([clusters, daemon, prometheus, teams, archive])
     with errors:
         supervisor = subprocess.Popen(
             [sys.executable, "-P", "-m", "fournos.sandbox.supervisor", arguments],

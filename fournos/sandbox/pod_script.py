@@ -12,6 +12,7 @@ EXIT_CODE = "sandbox.fournos.dev/exit-code"
 SIGTERM_SECONDS = "sandbox.fournos.dev/sigterm-seconds"
 SIGTERM_EXIT_CODE = "sandbox.fournos.dev/sigterm-exit-code"
 OUTPUT = "sandbox.fournos.dev/output"
+LINES_PER_SECOND = "sandbox.fournos.dev/lines-per-second"
 MANUAL = "sandbox.fournos.dev/manual"
 
 _LAUNCHER_SECONDS = "5"
@@ -44,6 +45,11 @@ class Script:
 
 def output(pod: Json, container: str) -> list[str]:
     return _settings(pod, container).get(OUTPUT, "").splitlines()
+
+
+def lines_per_second(pod: Json, container: str) -> int:
+    text = _settings(pod, container).get(LINES_PER_SECOND, "")
+    return max(int(text), 1) if text.isdecimal() and len(text) <= 4 else 1
 
 
 def is_manual(pod: Json) -> bool:

@@ -21,6 +21,7 @@ _PACKAGES = {
     "kube-scheduler": _SERVER,
     "kubectl": "kubernetes-client 1.34.*",
     "kubelet": _SERVER,
+    "minio": "minio-server",
     "prometheus": "prometheus",
 }
 

@@ -14,7 +14,7 @@ import structlog
 import yaml
 from filelock import Timeout
 
-from fournos.sandbox import control, faults, prometheus, teams
+from fournos.sandbox import control, faults, prometheus, s3, teams
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.control_plane.readiness import answers
 from fournos.sandbox.errors import SandboxError
@@ -35,7 +35,7 @@ class Supervisor:
         self._prometheus_url: str | None = None
         self._down = asyncio.Event()
 
-    async def start_daemon(self, *, monitored: bool) -> None:
+    async def start_daemon(self, *, monitored: bool, archived: bool) -> None:
         port, logs_port = free_port(), free_port()
         self._daemon_url = f"http://{LOOPBACK}:{port}"
         env = {
@@ -45,6 +45,8 @@ class Supervisor:
             "FOURNOS_LOGS_PORT": str(logs_port),
             "FOURNOS_TEAMS": json.dumps(teams.settings(self._team_names)),
         }
+        if archived:
+            env |= (await s3.start(self._sandbox)).daemon_settings()
         daemon = self._sandbox.spawn("daemon", [sys.executable, "-m", "fournos", "run"], env)
         if monitored:
             self._prometheus_url = await prometheus.start(self._sandbox, [port])
@@ -101,7 +103,9 @@ class Supervisor:
         }
 
 
-async def _run(clusters: Sequence[str], daemon: bool, monitored: bool, team_names: Sequence[str] = ()) -> None:
+async def _run(
+    clusters: Sequence[str], daemon: bool, monitored: bool, team_names: Sequence[str] = (), archived: bool = False
+) -> None:
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
@@ -113,7 +117,7 @@ async def _run(clusters: Sequence[str], daemon: bool, monitored: bool, team_name
         (directory / "job.yaml").write_text(yaml.safe_dump(sample_job(clusters[0]), sort_keys=False))
         supervisor = Supervisor(sandbox, team_names)
         if daemon:
-            await supervisor.start_daemon(monitored=monitored)
+            await supervisor.start_daemon(monitored=monitored, archived=archived)
         await supervisor.serve()
 
 

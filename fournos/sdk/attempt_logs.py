@@ -1,13 +1,12 @@
-"""The output of one attempt: from its pods while they answer, and then from what the hub has kept."""
+"""The output of one attempt: which containers' logs are chosen, where each is to be had, and what is missing."""
 
 import asyncio
 import heapq
 import pickle
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, aclosing, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from io import BytesIO
 from tempfile import SpooledTemporaryFile
 from typing import IO, TypeVar
 
@@ -15,7 +14,9 @@ from fournos.api import Attempt, Job, Role
 from fournos.logs import sources
 from fournos.logs.pod_log_source import PodLogSource, is_on_hub
 from fournos.logs.sources import LoggedContainer
-from fournos.logs.timestamps import NEVER, LogCursor, split_stamp
+from fournos.logs.tails import Tail
+from fournos.logs.timestamps import NEVER
+from fournos.sdk.container_log import ContainerLog, Entry, Origins
 from fournos.sdk.failure import CommandError
 from fournos.sdk.pods import ServedLogSource, whereabouts
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, TransientError
@@ -24,7 +25,6 @@ from hearth.redaction import clean_output, redact_text
 
 T = TypeVar("T")
 
-_IDLE_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 3
 _SPOOLED_BYTES = 2**20
 _MOST_NAMED = 20
@@ -38,6 +38,7 @@ class Choice:
     tail: int | None = None
     follow: bool = False
     all_pods: bool = False
+    since: datetime | None = None
     # A follower that has to wait for the next attempt first gets the last one's output.
     with_last: bool = False
 
@@ -49,6 +50,12 @@ class Line:
     raw: bytes
     source: str = ""
     notice: bool = False
+    stamp: datetime = NEVER
+
+    @property
+    def time_prefix(self) -> str:
+        """When its node took it, in UTC."""
+        return "" if self.stamp == NEVER else f"{self.stamp.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ} "
 
     @property
     def text(self) -> str:
@@ -72,23 +79,28 @@ class AttemptLog:
         self._is_pipeline, self._where = is_on_hub(job), whereabouts(job, attempt)
         self._gang_size = job.traits.workers + 1 if choice.all_pods else 1
         self._member = Role.LAUNCHER if choice.worker is None else f"{Role.WORKER}-{choice.worker}"
-        self._positions: dict[LoggedContainer, LogCursor] = {}
-        self._found_members: set[str] = set()
-        self._last_problem = ""
+        self._logs: dict[LoggedContainer, ContainerLog] = {}
+        # The members of which only the kept end was shown, and those for whose end the hub had no room.
+        self._only_ends: list[str] = []
+        self._left_out: set[str] = set()
+        self._last_problem = self._archive_problem = ""
         self.lines_read = 0
+        # Whether the archive or the hub has any of the chosen logs.
+        self.has_copy = False
 
     @property
     def was_found(self) -> bool:
-        return bool(self._positions)
+        return bool(self._logs)
 
     async def follow(self) -> None:
         """Returns when the chosen containers of a gang have ended. A pipeline may always start another."""
         streams: dict[LoggedContainer, asyncio.Task[None]] = {}
+        archived = await self._archived()
         try:
             for pause in _pauses():
                 for source in await self._patiently(self._sources()) or ():
                     if source not in streams:
-                        streams[source] = asyncio.create_task(self._follow(source))
+                        streams[source] = asyncio.create_task(self._follow(source, source in archived))
                         if self._is_pipeline:
                             await streams[source]
                 if not self._is_pipeline and len(streams) >= self._gang_size:
@@ -100,49 +112,81 @@ class AttemptLog:
                 stream.cancel()
             await asyncio.gather(*streams.values(), return_exceptions=True)
 
-    async def copy_from_pods(self) -> CommandError | None:
-        """What they hold now. Returns why some of that is missing."""
+    async def copy(self, *, ask_pods: bool = True) -> CommandError | None:
+        """All that there is now. Returns why the pods did not give their part."""
+        live: list[LoggedContainer] = []
+        problem = None
         try:
-            found = await self._sources()
+            live = await self._sources() if ask_pods else []
         except KubeError as error:
-            return CommandError(f"{self._where}: {error}")
-        problems: list[CommandError] = []
-        await (self._merge if self._choice.all_pods else self._concatenate)(found, problems)
-        return next(iter(problems), None)
-
-    async def copy_from_hub(self) -> bool:
-        """What the hub has kept and the pods have not given. Returns whether it has kept any of the chosen logs."""
-        kept = []
-        if isinstance(self._log_source, ServedLogSource):
-            with suppress(KubeError):
-                kept = await self._log_source.tails()
-        chosen = {source: tail for tail in kept if self._is_chosen(source := LoggedContainer(tail.pod, tail.container))}
-        if not self._is_pipeline:
-            # One container of each pod: the one that has been read, or else the first that was kept.
-            shown = {source.pod: source for source in reversed([*self._positions, *chosen])}
-            chosen = {source: tail for source, tail in chosen.items() if shown[source.pod] == source}
-        for source, tail in chosen.items():
-            self._found_members.add(source.member)
-            position = self._positions.setdefault(source, LogCursor())
-            is_new, lines = position.unread(), map(split_stamp, BytesIO(tail.text.encode()))
-            unread = [(stamp, raw) for stamp, raw in lines if is_new(stamp)]
-            if self._choice.tail is not None and not position.lines:
-                unread = unread[max(len(unread) - self._choice.tail, 0) :]
-            if unread:
-                when = timestamp(tail.read_at)
-                await self._emit(notice(f"{source.pod} cannot be read; this is the end that the hub kept at {when}"))
-            for stamp, raw in unread:
-                await self._show(source, stamp, raw)
-        return bool(chosen)
+            problem = error
+        archived = await self._archived()
+        kept = await self._kept([*self._logs, *live, *archived])
+        self.has_copy = bool(archived or kept)
+        # The fullest list gives the order.
+        chosen = dict.fromkeys(
+            each for found in sorted([archived, [*kept], live], key=len, reverse=True) for each in found
+        )
+        origins = {self._log(each): Origins(each in archived, each in live, kept.get(each)) for each in chosen}
+        await (self._merge if self._choice.all_pods else self._concatenate)(origins)
+        problem = problem or next((log.problem for log in origins if log.problem), None)
+        return CommandError(f"{self._where}: {problem}") if problem else None
 
     async def name_missing_pods(self) -> None:
         """Or a merged log would pass for the whole gang's."""
+        found = {source.member for source, log in self._logs.items() if log.was_read}
+        if self._only_ends:
+            await self._emit(notice(f"Of {_named(self._only_ends)}, these are the ends that the hub kept"))
+        if left_out := sorted(self._left_out - found, key=lambda member: (len(member), member)):
+            await self._emit(notice(f"The hub had no room to keep the logs of {_named(left_out)}"))
         if self._choice.all_pods and not self._is_pipeline:
             members = [Role.LAUNCHER, *(f"{Role.WORKER}-{index}" for index in range(self._gang_size - 1))]
-            if missing := [each for each in members if each not in self._found_members]:
-                more = f" and {len(missing) - _MOST_NAMED} more" if missing[_MOST_NAMED:] else ""
+            if missing := [each for each in members if each not in found and each not in self._left_out]:
                 why = "not started, gone or out of reach, and the hub has kept no copy"
-                await self._emit(notice(f"The logs of {', '.join(missing[:_MOST_NAMED])}{more} are missing: {why}"))
+                await self._emit(notice(f"The logs of {_named(missing)} are missing: {why}"))
+
+    async def _archived(self) -> list[LoggedContainer]:
+        if not isinstance(self._log_source, ServedLogSource):
+            return []
+        try:
+            listed = await self._log_source.archived()
+        except KubeError as error:
+            if self._archive_problem != str(error):
+                self._archive_problem = str(error)
+                await self._emit(notice(f"Lines may be missing: {error}"))
+            return []
+        named = (
+            LoggedContainer(each.pod, each.container) for each in listed if each.is_default or self._choice.container
+        )
+        return [source for source in named if self._is_chosen(source)]
+
+    async def _kept(self, known: list[LoggedContainer]) -> dict[LoggedContainer, Tail]:
+        tails = []
+        if isinstance(self._log_source, ServedLogSource):
+            with suppress(KubeError):
+                tails = await self._log_source.tails()
+        chosen = {
+            source: tail for tail in tails if self._is_chosen(source := LoggedContainer(tail.pod, tail.container))
+        }
+        if not self._is_pipeline:
+            # One container of each pod: the one that is to be had elsewhere, or else the first that was kept.
+            shown = {source.pod: source for source in reversed([*known, *chosen])}
+            chosen = {source: tail for source, tail in chosen.items() if shown[source.pod] == source}
+        self._left_out = {source.member for source, tail in chosen.items() if tail.left_out}
+        return {source: tail for source, tail in chosen.items() if not tail.left_out}
+
+    def _log(self, source: LoggedContainer) -> ContainerLog:
+        if source not in self._logs:
+            choice = self._choice
+            self._logs[source] = ContainerLog(source, self._log_source, choice.since, choice.tail, self._announce_kept)
+        return self._logs[source]
+
+    async def _announce_kept(self, tail: Tail) -> None:
+        if self._choice.all_pods:
+            self._only_ends.append(LoggedContainer(tail.pod, tail.container).member)
+        else:
+            when = timestamp(tail.read_at)
+            await self._emit(notice(f"{tail.pod} cannot be read; this is the end that the hub kept at {when}"))
 
     async def _sources(self) -> list[LoggedContainer]:
         choice = self._choice
@@ -162,11 +206,15 @@ class AttemptLog:
         is_chosen_pod = self._is_pipeline or self._choice.all_pods or source.member == self._member
         return is_chosen_pod and self._choice.container in (None, source.container)
 
-    async def _follow(self, source: LoggedContainer) -> None:
+    async def _follow(self, source: LoggedContainer, is_archived: bool) -> None:
+        log = self._log(source)
+        if is_archived:  # The last lines can only be counted together with the pod's.
+            await self._concatenate({log: Origins(archive=True, pod=self._choice.tail is not None, is_followed=True)})
+
         async def has_ended() -> bool:
             try:
-                async for stamp, raw in self._read(source, follow=True):
-                    await self._show(source, stamp, raw)
+                async for entry in log.follow():
+                    await self._show(source, entry)
             except Forbidden:
                 raise
             except (NotFound, Refused):
@@ -193,62 +241,34 @@ class AttemptLog:
             raise CommandError(f"{self._where}: {error}") from None
         return None
 
-    async def _concatenate(self, found: list[LoggedContainer], problems: list[CommandError]) -> None:
-        for source in found:
-            with self._noting(problems):
-                await self._copy(source)
+    async def _concatenate(self, origins: dict[ContainerLog, Origins]) -> None:
+        for log, where in origins.items():
+            async for entry in log.read(where):
+                await self._show(log.source, entry)
 
-    async def _copy(self, source: LoggedContainer) -> None:
-        """The hub drops a reader that pauses for long, as a pager does."""
-        while True:
-            lines_before = self.lines_read
-            try:
-                async for stamp, raw in self._read(source):
-                    await self._show(source, stamp, raw)
-                return
-            except TransientError:
-                if self.lines_read == lines_before:
-                    raise
-
-    async def _merge(self, found: list[LoggedContainer], problems: list[CommandError]) -> None:
+    async def _merge(self, origins: dict[ContainerLog, Origins]) -> None:
         """By time. One pod is read after another, into files, so that a gang of any size needs one stream."""
         with ExitStack() as stack:
-            spools = [stack.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES)) for _ in found]
-            for source, spool in zip(found, spools, strict=True):
-                with self._noting(problems):
-                    async for stamp, raw in self._read(source):
-                        pickle.dump((source, stamp, raw), spool)
-            for source, stamp, raw in heapq.merge(*map(_unspooled, spools), key=lambda line: line[1]):
-                await self._show(source, stamp, raw)
+            spools = [stack.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES)) for _ in origins]
+            for (log, where), spool in zip(origins.items(), spools, strict=True):
+                async for entry in log.read(where):
+                    pickle.dump((log.source, entry), spool)
+            for source, entry in heapq.merge(*map(_unspooled, spools), key=lambda line: line[1].stamp):
+                await self._show(source, entry)
 
-    @contextmanager
-    def _noting(self, problems: list[CommandError]) -> Iterator[None]:
-        try:
-            yield
-        except KubeError as error:
-            problems.append(CommandError(f"{self._where}: {error}"))
-
-    async def _read(self, source: LoggedContainer, follow: bool = False) -> AsyncIterator[tuple[datetime, bytes]]:
-        position = self._positions.setdefault(source, LogCursor())
-        options = {"container": source.container, "timestamps": "true", "follow": "true" * follow}
-        if position.stamp != NEVER:
-            options["sinceTime"] = timestamp(position.stamp.astimezone(UTC))
-        elif self._choice.tail is not None:
-            options["tailLines"] = str(self._choice.tail)
-        is_new = position.unread()
-        async with aclosing(self._log_source.lines(source.pod, options, None if follow else _IDLE_SECONDS)) as lines:
-            async for line in lines:
-                stamp, raw = split_stamp(line)
-                if is_new(stamp):
-                    yield stamp, raw
-        self._found_members.add(source.member)  # Also a pod that has printed nothing.
-
-    async def _show(self, source: LoggedContainer, stamp: datetime, raw: bytes) -> None:
-        await self._emit(Line(raw, f"{source.pod}/{source.container}" if self._is_pipeline else source.member))
-        self._positions[source].advance(stamp)
-        self._found_members.add(source.member)
+    async def _show(self, source: LoggedContainer, entry: Entry) -> None:
+        name = f"{source.pod}/{source.container}" if self._is_pipeline else source.member
+        if entry.is_gap:
+            await self._emit(notice(f"Gap in the log of {name}: {entry.raw.decode(errors='replace')}"))
+        else:
+            await self._emit(Line(entry.raw, name, stamp=entry.stamp))
         self._last_problem = ""
         self.lines_read += 1
+
+
+def _named(members: Sequence[str]) -> str:
+    more = f" and {len(members) - _MOST_NAMED} more" if members[_MOST_NAMED:] else ""
+    return ", ".join(members[:_MOST_NAMED]) + more
 
 
 def _pauses() -> Iterator[float]:
@@ -258,7 +278,7 @@ def _pauses() -> Iterator[float]:
         pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
 
-def _unspooled(spool: IO[bytes]) -> Iterator[tuple[LoggedContainer, datetime, bytes]]:
+def _unspooled(spool: IO[bytes]) -> Iterator[tuple[LoggedContainer, Entry]]:
     spool.seek(0)
     with suppress(EOFError):
         while True:

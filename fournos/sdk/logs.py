@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
-from fournos.api import JOBS, Attempt, Cause, Job
+from fournos.api import JOBS, Attempt, Cause, Job, durations
 from fournos.sdk.attempt_logs import AttemptLog, Choice, Emit, Line, notice
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
@@ -15,12 +16,25 @@ from hearth.kube.errors import TransientError
 from hearth.kube.informer import NameInformer
 from hearth.objects import listing
 
-__all__ = ["Choice", "Line", "copy", "read"]
+__all__ = ["Choice", "Line", "copy", "read", "time_of"]
 
 MOST_FOLLOWED_PODS = 64
 _LINES_AHEAD = 256
 _QUIET_SECONDS = 1
 _RETRY_SECONDS = 3
+
+
+def time_of(since: str | datetime | timedelta | None) -> datetime | None:
+    """A duration counts back from now. A time without a zone is this machine's."""
+    try:
+        if isinstance(since, str):
+            duration = durations.parse(since)
+            since = datetime.fromisoformat(since.strip().upper()) if duration is None else duration
+        time = datetime.now(UTC) - since if isinstance(since, timedelta) else since
+        return max(time.astimezone(UTC), datetime.fromtimestamp(0, UTC)) if time else None
+    except (ValueError, OverflowError):
+        wanted = "a duration such as 90s, 10m or 2d, or a time such as 2026-03-02T09:00:00Z"
+        raise CommandError(f"since must be {wanted}, not {str(since)[:40]!r}", Exit.USAGE) from None
 
 
 async def read(hub: Hub, name: str, choice: Choice) -> AsyncGenerator[Line]:
@@ -63,12 +77,12 @@ async def _copy_once(hub: Hub, job: Job, choice: Choice, emit: Emit) -> None:
         await emit(notice(f"This is the launcher's log. Worker {worker} failed: see --worker {worker}."))
     async with log_source_of(hub, job, attempt) as log_source:
         log = AttemptLog(job, attempt, log_source, choice, emit)
-        problem = await log.copy_from_pods()
-        if not await log.copy_from_hub() and (problem or not log.was_found):
+        problem = await log.copy()
+        await log.name_missing_pods()
+        if not log.has_copy and (problem or not log.was_found):
             raise problem or _nothing(job, attempt)
         if problem:
             await emit(notice(str(problem)))
-        await log.name_missing_pods()
 
 
 class Follower:
@@ -141,8 +155,8 @@ class Follower:
         attempt = latest() or attempt
         # Asking a dead node or cluster for the rest would only hold up the next attempt's output.
         is_out_of_reach = log.was_found and attempt.cause in (Cause.NODE_LOST, Cause.CLUSTER_LOST)
-        problem = None if is_out_of_reach else await log.copy_from_pods()
-        if not await log.copy_from_hub() and problem and self._exists():
+        problem = await log.copy(ask_pods=not is_out_of_reach)
+        if not log.has_copy and problem and self._exists():
             await self._emit(notice(f"The end of attempt {attempt.number} may be missing: {problem}"))
         await log.name_missing_pods()
         if attempt.cause and attempt.cause is not Cause.SUCCEEDED:
@@ -189,6 +203,8 @@ def _check(job: Job, choice: Choice) -> None:
         raise CommandError(f"job {name} is a lock, and runs nothing")
     if job.spec.schedule:
         raise CommandError(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
+    if min(choice.worker or 0, choice.tail or 0) < 0:
+        raise CommandError("worker and tail cannot be negative", Exit.USAGE)
     if choice.worker is not None and choice.all_pods:
         raise CommandError("choose one of --worker and --all", Exit.USAGE)
     if choice.worker is not None and choice.worker >= workers:

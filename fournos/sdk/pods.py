@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fournos.api import Attempt, Job, Role
 from fournos.logs.api import Subresource, served_jobs
 from fournos.logs.pod_log_source import PodLogSource, is_on_hub
+from fournos.logs.sources import ArchivedLog
 from fournos.logs.tails import Tail
 from fournos.sdk.connection import Hub, target_client
 from fournos.sdk.failure import CommandError
@@ -33,9 +34,14 @@ class ServedLogSource:
     async def tails(self) -> list[Tail]:
         return [Tail.parse(each) for each in await self._items(Subresource.TAIL, {})]
 
-    async def _items(self, subresource: Subresource, query: Json) -> list[Json]:
+    async def archived(self) -> list[ArchivedLog]:
+        """Empty if the hub has no archive."""
+        listed = await self._items(Subresource.PODS, {"archived": "true"}, "containers")
+        return [ArchivedLog.parse(each) for each in listed]
+
+    async def _items(self, subresource: Subresource, query: Json, field: str = "items") -> list[Json]:
         path, query = f"{self.job_path}/{subresource}", query | {"attempt": self.attempt_uid}
-        return list((await self.client.request("GET", path, query=query, retry=False))["items"])
+        return list((await self.client.request("GET", path, query=query, retry=False)).get(field, ()))
 
 
 @asynccontextmanager
@@ -45,7 +51,7 @@ async def log_source_of(hub: Hub, job: Job, attempt: Attempt | None) -> AsyncIte
     path = served_jobs(default_team.namespace).path(job.meta.namespace, job.meta.name)
     served = ServedLogSource(hub.client, path, attempt.uid if attempt else None)
     try:
-        await served.tails()
+        await replace(served, attempt_uid=None).tails()  # The cheapest thing to ask.
     except (Forbidden, NotFound, TransientError) as error:
         problem: KubeError = error
     else:

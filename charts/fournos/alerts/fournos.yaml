@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: "{{ $value }} jobs on {{ $labels.cluster }} make no progress."
           description: They keep their GPUs. `fournos jobs` shows them as Stalled, and since when they have been silent.
+      - alert: FournosLogArchiveFailing
+        expr: sum by (namespace) (rate(fournos_log_archive_errors_total{job="fournos"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Logs cannot be written to the archive.
+          description: Jobs carry on, but their logs will have gaps if this lasts. The daemon's log has the store's answer.
       - alert: FournosJobStuckStopping
         # On a cluster that does not answer, no stop can be confirmed, and the quarantine has raised its own alert.
         expr: >-

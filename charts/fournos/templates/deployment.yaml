@@ -1,6 +1,9 @@
 {{- if and (not .Values.leaderElection) (gt (int .Values.replicas) 1) }}
 {{- fail "without leaderElection every replica would write: set replicas=1" }}
 {{- end }}
+{{- if and .Values.logs.archive (not .Values.logs.enabled) }}
+{{- fail "logs.archive is read through the logs API: set logs.enabled=true" }}
+{{- end }}
 {{- $name := include "fournos.name" . }}
 {{- $template := .Values.tekton.resolveJobTemplate }}
 {{- $settings := dict
@@ -18,6 +21,7 @@
 {{- if .Values.teams }}{{ $_ := set $settings "FOURNOS_TEAMS" (include "fournos.teams" .) }}{{ end }}
 {{- with .Values.brokenNodeConditions }}{{ $_ := set $settings "HEARTH_BROKEN_NODE_CONDITIONS" (toJson .) }}{{ end }}
 {{- with include "fournos.logsPort" . }}{{ $_ := set $settings "FOURNOS_LOGS_PORT" . }}{{ end }}
+{{- with .Values.logs.archive }}{{ $_ := set $settings "FOURNOS_LOGS_ARCHIVE" . }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -69,6 +73,9 @@ spec:
               value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
             {{- end }}
             {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- with .Values.logs.archiveSecret }}
+          envFrom: [{secretRef: {name: {{ quote . }}}}]
+          {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.port }}}
             {{- with include "fournos.logsPort" . }}

@@ -247,12 +247,16 @@ async def logs(
     all_pods: Annotated[
         bool, typer.Option("--all", help="Of all pods, merged, each line with its pod's name.")
     ] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Only lines of the last 10m or 2h, or from a time on.")
+    ] = None,
+    timestamps: Annotated[bool, typer.Option("--timestamps", help="Begin each line with its time, in UTC.")] = False,
 ) -> None:
     """Print a job's output."""
     from fournos.cli.jobs.logs import logs
-    from fournos.sdk.logs import Choice
+    from fournos.sdk.logs import Choice, time_of
 
-    await logs(hub, name, Choice(worker, container, attempt, tail, follow, all_pods))
+    await logs(hub, name, Choice(worker, container, attempt, tail, follow, all_pods, time_of(since)), timestamps)
 
 
 @on_hub()

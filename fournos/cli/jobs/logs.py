@@ -9,7 +9,7 @@ from fournos.views.cells import cell
 from hearth.redaction import clean_output
 
 
-async def logs(hub: Hub, name: str, choice: Choice) -> None:
+async def logs(hub: Hub, name: str, choice: Choice, timestamps: bool) -> None:
     # A file gets even the bytes that are not UTF-8. A terminal might take them for commands.
     errors = "replace" if sys.stdout.isatty() else "surrogateescape"
     last_source, is_mid_line = "", False
@@ -19,7 +19,7 @@ async def logs(hub: Hub, name: str, choice: Choice) -> None:
         if line.notice:
             say(cell(line.text), stderr=True)
             return
-        text = clean_output(line.raw.decode(errors=errors))
+        text = line.time_prefix * timestamps + clean_output(line.raw.decode(errors=errors))
         if choice.all_pods:
             text = f"[{line.source}] {text}"
         elif "/" in line.source and line.source != last_source:  # A pipeline's next step.

@@ -1,4 +1,4 @@
-"""The simulated kubelets' log endpoint, which the real API server calls. Each program prints a line a second."""
+"""The simulated kubelets' log endpoint, which the real API server calls. Each program counts its steps."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from aiohttp import web
 
 from fournos.sandbox.kubelet import pod_streams
 from fournos.sandbox.kubelet.pod_worker import PodWorker
-from fournos.sandbox.pod_script import output
+from fournos.sandbox.pod_script import lines_per_second, output
 from fournos.sandbox.ports import LOOPBACK
 from hearth.objects import Key
 
@@ -67,9 +67,10 @@ def written(worker: PodWorker, container: str, after: float, now: float) -> list
     pod, start, end = worker.pod, worker.started_at[container], worker.ended_at.get(container)
     greeting = f"simulated: {container} of {pod['metadata']['name']} has started on {pod['spec']['nodeName']}"
     lines = [(start, text) for text in (greeting, *output(pod, container))]
-    last = math.floor((now if end is None else end) - start)
-    first = max(1, last - _MOST_STEPS, math.floor(after - start))
-    lines += [(start + step, f"simulated: step {step}") for step in range(first, last + 1)]
+    rate = lines_per_second(pod, container)
+    last = math.floor(((now if end is None else end) - start) * rate)
+    first = max(1, last - _MOST_STEPS, math.floor((after - start) * rate))
+    lines += [(start + step / rate, f"simulated: step {step}") for step in range(first, last + 1)]
     for since, until in worker.hangs_of(container):
         lines = [(at, text) for at, text in lines if not since < at < until]
     if end is not None:

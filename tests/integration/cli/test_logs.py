@@ -190,14 +190,16 @@ async def test_a_follower_moves_with_its_job_and_the_ends_are_kept(vision, world
     assert ["the end that the hub kept" in each.stderr for each in (stopped, lost)] == [True, True]
 
     broken = printing("CUDA error", seconds=0.2, exit_code=3)
-    await vision.submit("flaky", cluster="west", run=run(workers=1, worker=broken, backoffLimit=4))
+    await vision.submit("flaky", cluster="west", run=run(workers=2, worker=broken, backoffLimit=2))
     await vision.job("flaky", "Failed")
-    assert "CUDA error" in (await fournos("logs", "flaky", "--attempt", 3, "--worker", 0)).stdout
     await eventually(
         lambda: world.hub.list(r.CONFIG_MAPS, "vision", labels="fournos.dev/job-name=flaky"),
-        lambda kept: [int(key[:6]) for key in kept[0]["binaryData"]] == [3, 4, 5],
+        lambda kept: [int(key[:6]) for key in kept[0]["binaryData"]] == [1, 2, 3],
     )
-    assert "its pod is gone" in (await fournos("logs", "flaky", "--attempt", 1, code=1)).stderr
+    ends = await fournos("logs", "flaky", "--attempt", 1, "--all")
+    assert {"[worker-0] CUDA error", "[worker-1] CUDA error"} < set(ends.stdout.splitlines())
+    assert "Of launcher, worker-0, worker-1, these are the ends that the hub kept" in ends.stderr
+    assert "its pod is gone" in (await fournos("logs", "flaky", "--attempt", 1, "-c", "absent", code=1)).stderr
     await vision.client.delete(r.JOBS, "flaky", "vision")
     await eventually(lambda: world.hub.list(r.CONFIG_MAPS, "vision"), lambda kept: len(kept) == 1)
 

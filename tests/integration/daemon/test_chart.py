@@ -54,7 +54,14 @@ def test_every_setting_can_be_given_as_a_value():
     kinds = (FournosSettings, HearthSettings, TektonSettings)
     known = {kind.model_config["env_prefix"] + field.upper() for kind in kinds for field in kind.model_fields}
     listed = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
-    objects = render(tekton={"resolveJobTemplate": "text"}, teams=[VISION], brokenNodeConditions=[{"type": "Bad"}])
+    objects = render(
+        tekton={"resolveJobTemplate": "text"},
+        teams=[VISION],
+        brokenNodeConditions=[{"type": "Bad"}],
+        logs={"archive": "s3://logs/hub", "archiveSecret": "keys"},
+    )
+    [container] = objects["Deployment", "fournos"]["spec"]["template"]["spec"]["containers"]
+    assert container["envFrom"] == [{"secretRef": {"name": "keys"}}]
     derived = environment(objects["Deployment", "fournos"])
     assert sorted([*listed, *derived]) == sorted(known), "list every new setting in values.schema.json"
 
@@ -85,6 +92,10 @@ def test_the_daemon_reads_what_the_values_say(monkeypatch):
     ("values", "complaint"),
     [
         pytest.param({"replicaCount": 3}, "replicaCount", id="unknown_value"),
+        pytest.param({"logs": {"archive": "/var/logs"}}, "archive", id="archive_is_no_bucket"),
+        pytest.param(
+            {"logs": {"archive": "s3://logs", "enabled": False}}, "logs.enabled=true", id="unreadable_archive"
+        ),
         pytest.param({"settings": {"HEARTH_PROBE_INTERVAL": 1}}, "HEARTH_PROBE_INTERVAL", id="unknown_setting"),
         pytest.param({"settings": {"HEARTH_NAMESPACE": "x"}}, "HEARTH_NAMESPACE", id="setting_that_the_chart_owns"),
         pytest.param(

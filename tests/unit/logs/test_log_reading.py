@@ -1,5 +1,6 @@
 """Reading a log through what breaks on the way. The pods and the hub are stand-ins."""
 
+import asyncio
 import ssl
 from types import SimpleNamespace
 
@@ -46,6 +47,9 @@ class Script(ServedLogSource):
                 raise each
             yield line(each * 1000).encode()
 
+    async def archived(self):
+        return []
+
     async def tails(self):
         return [Tail(LAUNCHER, container, NOW, line(number * 1000)) for container, number in self.kept]
 
@@ -69,7 +73,7 @@ async def test_a_follower_outlasts_a_kubelet_that_restarts():
 async def test_a_reader_that_was_dropped_goes_on_while_that_brings_more():
     lost = Unreachable("lost")
     log, shown = reader(Script([1, lost], [1, 2, lost], [1, 2, lost], [1, 2, 3]))
-    assert "lost" in str(await log.copy_from_pods())
+    assert "lost" in str(await log.copy())
     assert shown == [1, 2]
 
 
@@ -84,8 +88,7 @@ async def test_a_reader_that_was_dropped_goes_on_while_that_brings_more():
 )
 async def test_another_containers_failure_is_not_mixed_into_the_output(readings, kept, container, expected):
     log, shown = reader(Script(*readings, kept=kept), container=container)
-    await log.copy_from_pods()
-    await log.copy_from_hub()
+    await log.copy()
     assert shown == expected
 
 
@@ -96,7 +99,7 @@ async def test_a_merged_log_names_the_pods_that_it_lacks():
         notices.extend([each.text] * each.notice)
 
     log = AttemptLog(job, job.status.attempt, Script([]), Choice(all_pods=True), emit)
-    await log.copy_from_pods()
+    await log.copy()
     await log.name_missing_pods()
     assert [each.partition(":")[0] for each in notices] == ["The logs of worker-0, worker-1 are missing"]
 
@@ -149,8 +152,9 @@ async def test_a_new_leader_serves_a_user_of_many_groups_behind_an_intermediate_
     hub.authority.issue_cert("proxy").configure_cert(context)
     groups = [f"group-{index}" for index in range(300)]
     path = served_jobs("fournos").path("fournos", "train", "tail")
+    uploads = SimpleNamespace(run=asyncio.Event().wait, records=jobs)
     async with (
-        serving_logs(LOOPBACK, port, jobs, SimpleNamespace(hub=hub), reviews=None),
+        serving_logs(LOOPBACK, port, jobs, SimpleNamespace(hub=hub), None, None, uploads, None),
         httpx.AsyncClient(verify=context, trust_env=False) as http,
     ):
         answer = await http.get(

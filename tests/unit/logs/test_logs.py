@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fournos.api import CONTAINERS_ANNOTATION
 from fournos.logs import sources
-from fournos.logs.archiver import _whole_lines
 from fournos.logs.sources import DEFAULT_CONTAINER_ANNOTATION, LoggedContainer
+from fournos.logs.tail_keeper import _whole_lines
 from fournos.logs.timestamps import NEVER, LogCursor, split_stamp
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)

@@ -10,10 +10,11 @@ from io import BytesIO
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from fournos.api import Attempt, Job, Role
+from fournos.api import Attempt, Cause, Job, Role
 from fournos.config.settings import FournosSettings
 from fournos.logs import sources, tails
 from fournos.logs.log_clients import TIMEOUT_SECONDS, LogClients
+from fournos.logs.pacing import HEAD_START_SECONDS, within
 from fournos.logs.pod_log_source import PodLogSource, is_on_hub
 from fournos.logs.sources import LoggedContainer
 from fournos.logs.tails import KEPT_LINES, Tail
@@ -26,10 +27,11 @@ from hearth.redaction import clean_output
 
 log = structlog.get_logger()
 
-# How long the removal of an attempt's pods may wait for their logs to be opened.
-HEAD_START_SECONDS = 1
 _FIRST_SAMPLE_SECONDS = 10
 _SAMPLES_AT_ONCE = 16
+_READS_PER_ATTEMPT = 32
+# In all attempts together. Any further worker's log is read once, and so without what it prints as it is stopped.
+_MOST_FOLLOWED_WORKERS = 64
 
 
 @dataclass
@@ -39,12 +41,14 @@ class SampledAttempt:
     tails: dict[LoggedContainer, Tail] = field(default_factory=dict)
     # What `logs` shows unless a container is named.
     main: list[LoggedContainer] = field(default_factory=list)
+    # The launcher or the last step, and the first container to fail.
+    first: list[LoggedContainer] = field(default_factory=list)
     ending: asyncio.Event = field(default_factory=asyncio.Event)
     may_remove: asyncio.Event = field(default_factory=asyncio.Event)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class LogArchiver:
+class TailKeeper:
     def __init__(self, jobs: InformerGroup[Job], log_clients: LogClients, settings: FournosSettings) -> None:
         self._jobs, self._log_clients = jobs, log_clients
         # Nobody could read what is kept without the API.
@@ -52,6 +56,7 @@ class LogArchiver:
         self._interval = settings.logs_sample_sec
         self._recordings: dict[str, SampledAttempt] = {}  # By the attempt's UID.
         self._sampling = asyncio.Semaphore(_SAMPLES_AT_ONCE)
+        self._following = asyncio.Semaphore(_MOST_FOLLOWED_WORKERS)
         self._tasks = Tasks()
 
     async def run(self) -> None:
@@ -62,7 +67,7 @@ class LogArchiver:
         """A log that is open can be read to its end, even if its pod is deleted meanwhile."""
         if recording := self._recordings.get(attempt_uid):
             recording.ending.set()
-            await _within(HEAD_START_SECONDS, recording.may_remove)
+            await within(HEAD_START_SECONDS, recording.may_remove)
             recording.may_remove.set()
 
     def _job_changed(self, _: Key, old: Job | None, new: Job | None) -> None:
@@ -71,6 +76,7 @@ class LogArchiver:
             started = self._recordings[now.uid] = SampledAttempt(new, now)
             self._tasks.start(lambda: self._record(started))
         if now and now.ending and now.uid in self._recordings:
+            self._recordings[now.uid].attempt = now
             self._recordings[now.uid].ending.set()
         if was_open and was_open.uid != (now and now.uid) and (recording := self._recordings.get(was_open.uid)):
             recording.ending.set()
@@ -80,7 +86,7 @@ class LogArchiver:
         try:
             pause = min(self._interval, _FIRST_SAMPLE_SECONDS)
             # At random, or all jobs would be read at once after a restart.
-            while not await _within(pause * random.uniform(0.5, 1), recording.ending):
+            while not await within(pause * random.uniform(0.5, 1), recording.ending):
                 pause = self._interval
                 with suppress(KubeError, TimeoutError):
                     async with self._sampling, asyncio.timeout(TIMEOUT_SECONDS):
@@ -98,12 +104,12 @@ class LogArchiver:
         """Held in memory only, for the case that the pod cannot be reached at its end."""
         log_source, on_hub = self._log_clients.of(recording.job, recording.attempt), is_on_hub(recording.job)
         if recording.tails and not on_hub:  # A gang's launcher never changes.
-            await self._read(recording, log_source, next(iter(recording.tails)), follow=False)
+            await self._read(recording, log_source, next(iter(recording.tails)))
             return
         # Every running job asks again and again, so live lists would grow with the square of their number.
         pods = await log_source.pods(None if on_hub else Role.LAUNCHER, cached=True)
-        for logged in (sources.of_pipeline if on_hub else sources.of_gang)(pods)[-1:]:
-            await self._read(recording, log_source, logged, follow=False)
+        for logged in sources.of_attempt(pods, on_hub)[-1:]:
+            await self._read(recording, log_source, logged)
             recording.tails = {each: tail for each, tail in recording.tails.items() if each == logged}
 
     async def _read_to_end(self, recording: SampledAttempt) -> None:
@@ -120,30 +126,57 @@ class LogArchiver:
             recording.may_remove.set()
 
     async def _follow(self, recording: SampledAttempt) -> None:
-        log_source = self._log_clients.of(recording.job, recording.attempt)
+        attempt, on_hub = recording.attempt, is_on_hub(recording.job)
+        log_source = self._log_clients.of(recording.job, attempt)
         pods = await log_source.pods()
-        if is_on_hub(recording.job):
-            main = sources.of_pipeline(pods)[-1:]
-        else:
-            main = [each for each in sources.of_gang(pods) if each.member == Role.LAUNCHER]
-        recording.main = main
-        if (failed := sources.first_failed(pods)) and failed not in main:
+        main = recording.main = sources.of_attempt(pods, on_hub)
+        lead = main[-1:] if on_hub else [each for each in main if each.member == Role.LAUNCHER]
+        recording.first = [*filter(None, [sources.first_failed(pods)]), *lead]
+        turns, opened = (
+            asyncio.Semaphore(_READS_PER_ATTEMPT),
+            {each: asyncio.Event() for each in (*recording.first, *main)},
+        )
+        by_name = {pod["metadata"]["name"]: pod for pod in pods}
+
+        async def read(logged: LoggedContainer) -> None:
+            pod = by_name[logged.pod]
+            if attempt.cause is Cause.NODE_LOST and pod["spec"]["nodeName"] == attempt.node and logged not in lead:
+                opened[logged].set()  # It will hardly answer, and the restart must not wait for it.
             with suppress(KubeError):
-                await self._read(recording, log_source, failed, follow=False)
-        for logged in main:
-            await self._read(recording, log_source, logged, follow=True)
+                if logged in lead:
+                    await self._read(recording, log_source, logged, opened[logged])
+                elif "running" in sources.states(pod)[logged.container] and not self._following.locked():
+                    async with self._following:
+                        await self._read(recording, log_source, logged, opened[logged])
+                else:
+                    async with turns:
+                        await self._read(recording, log_source, logged)
+            opened[logged].set()
+
+        async with asyncio.TaskGroup() as group:
+            for logged in opened:
+                group.create_task(read(logged))
+            for each in opened.values():
+                await each.wait()
+            recording.may_remove.set()
 
     async def _read(
-        self, recording: SampledAttempt, log_source: PodLogSource, logged: LoggedContainer, *, follow: bool
+        self,
+        recording: SampledAttempt,
+        log_source: PodLogSource,
+        logged: LoggedContainer,
+        opened: asyncio.Event | None = None,
     ) -> None:
+        """With `opened`, it follows the log to its end."""
+        follow = opened is not None
         options = {"container": logged.container, "tailLines": KEPT_LINES, "timestamps": "true"}
         end, is_whole = bytearray(), False
         try:
             async with log_source.client.stream(
                 log_source.log_path(logged.pod), options | {"follow": "true" * follow}
             ) as chunks:
-                if follow:
-                    recording.may_remove.set()
+                if opened:
+                    opened.set()
                 async for chunk in chunks:
                     end += chunk
                     del end[: -self._most_bytes]
@@ -157,13 +190,17 @@ class LogArchiver:
     async def _store(self, recording: SampledAttempt) -> None:
         job = self._jobs.get(recording.job.meta.key)
         if recording.tails and job and job.meta.uid == recording.job.meta.uid and not job.meta.deleting:
-            in_order = sorted(recording.tails, key=lambda logged: logged not in recording.main)
+            in_order = dict.fromkeys(each for each in (*recording.main, *recording.tails) if each in recording.tails)
+            # The verdict may blame another pod than the first to exit.
+            blamed = {each.pod for each in job.status.attempts if each.uid == recording.attempt.uid}
+            first = {(each.pod, each.container) for each in in_order if each in recording.first or each.pod in blamed}
+            packed = await asyncio.to_thread(tails.pack, [recording.tails[each] for each in in_order], first)
             await AsyncRetrying(
                 retry=retry_if_exception_type((TransientError, Conflict)),
                 stop=stop_after_attempt(10),
                 wait=wait_exponential(0.2),
                 reraise=True,
-            )(tails.store, self._log_clients.hub, job, recording.attempt, [recording.tails[each] for each in in_order])
+            )(tails.store, self._log_clients.hub, job, recording.attempt, packed)
 
 
 def _whole_lines(end: bytes, is_cut: bool) -> str:
@@ -173,10 +210,3 @@ def _whole_lines(end: bytes, is_cut: bool) -> str:
     elif split_stamp(end)[0] == NEVER:
         return ""
     return clean_output(b"".join(BytesIO(end).readlines()[-KEPT_LINES:]).decode(errors="replace"))
-
-
-async def _within(seconds: float, event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
