@@ -1,7 +1,7 @@
 """What Fournos stores of a job, which is all that it remembers. The CRD is generated from these classes."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Self
 
@@ -15,6 +15,7 @@ CLUSTERLESS = "[clusterless]"
 RESOLVED = "Resolved"
 STALLED = "Stalled"
 WORKLOAD_ADMITTED = "WorkloadAdmitted"
+QUICK = timedelta(minutes=10)
 
 
 class Phase(StrEnum):
@@ -155,6 +156,10 @@ class Attempt(Model):
     @property
     def could_not_start(self) -> bool:
         return bool(self.cause and self.cause.prevents_start and not self.began)
+
+    def is_quick(self, now: datetime) -> bool:
+        """Whether it made its last progress soon after its start."""
+        return (self.last_progress_at or self.ending_at or now) - (self.started_at or self.launched_at or now) < QUICK
 
 
 @dataclass(frozen=True, slots=True)

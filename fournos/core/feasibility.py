@@ -61,6 +61,9 @@ def pods_on(s: JobInFleet, cluster: ClusterView) -> Pods | None:
         pods = tuple((replace(shape, avoided_nodes=avoided), count) for shape, count in pods)
     if nodes and (bad := failed_nodes.on(s.status, cluster.name, failed_nodes.OF_THE_GPU)):
         pods = failed_nodes.off_most(pods, bad, lambda each: not nodes.fit_error(each))
+    if nodes and (doubted := failed_nodes.in_doubt(s.status, cluster.name, s.now)):
+        elsewhere = failed_nodes.off(pods, doubted)
+        pods = pods if nodes.fit_error(elsewhere) else elsewhere
     pools = [each for each in cluster.autoscaled if each.gpu_type == hardware.gpu_type]
     large_enough = sum(
         each.max_nodes for each in pools if each.gpus_per_node * s.traits.pods.working_pods >= hardware.gpu_count

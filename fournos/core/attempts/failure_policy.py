@@ -190,7 +190,7 @@ def _restart(s: Snapshot, failure: Failure) -> Decision:
             return _give_up(s, failure, "Its next restart would come after activeDeadlineSeconds. ")
         s = s.with_attempt(replace(s.attempt, restart_at=s.stamp + delay))
     if failure.cause in quick_failures.CRASHES and _has_better_cluster(s):
-        why = f"it has failed on {listing(failed_nodes.on(s.status, s.attempt.cluster), 3)}, and fits on no other nodes"
+        why = f"it has failed on {listing(_tried_nodes(s, s.cluster), 3)}, and fits on no other nodes"
         s = s.with_status(avoiding(s, replace(failure, message=why)))
     return ending.begin(s, NextAction.RESTART, failure.cause, failure.message)
 
@@ -205,8 +205,13 @@ def _has_better_cluster(s: Snapshot) -> bool:
 def _has_untried_nodes(s: Snapshot, cluster: ClusterView) -> bool:
     """Whether it could run there without any node that it has crashed on. Where nobody can tell, it could."""
     pods, nodes = feasibility.pods_on(s, cluster), s.nodes.get(cluster.name)
-    tried = failed_nodes.on(s.status, cluster.name, quick_failures.CRASHES)
+    tried = _tried_nodes(s, cluster)
     return not (pods and nodes and tried and nodes.fit_error(failed_nodes.off(pods, tried)))
+
+
+def _tried_nodes(s: Snapshot, cluster: ClusterView) -> set[str]:
+    named = failed_nodes.on(s.status, cluster.name, quick_failures.CRASHES)
+    return {*named, *failed_nodes.in_doubt(s.status, cluster.name, s.now)}
 
 
 def _note(s: Snapshot, failure: Failure) -> Snapshot:

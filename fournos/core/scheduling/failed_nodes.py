@@ -2,18 +2,32 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from fournos.api import Cause, JobStatus
 from fournos.core.scheduling.capacity import Pods
 
 # After one of these, the job rather waits for a busy node than takes that one again.
 OF_THE_GPU = (Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR)
+_AMBIGUOUS = (Cause.DEVICE_ERROR, Cause.HUNG)
 
 
 def on(status: JobStatus, cluster: str, causes: Collection[Cause] = tuple(Cause)) -> tuple[str, ...]:
     """The latest first."""
     ended = (each for each in reversed(status.attempts) if each.cluster == cluster and each.cause in causes)
     return tuple(dict.fromkeys(each.node for each in ended if each.node))
+
+
+def in_doubt(status: JobStatus, cluster: str, now: datetime) -> tuple[str, ...]:
+    """All nodes of the last attempt, if a failure that names no node has come back at once.
+
+    Only an attempt on other nodes can tell a bad node from a bad program. One such failure alone moves no gang.
+    """
+    match [each for each in status.attempts if each.cause and not each.could_not_start]:
+        case [*_, before, last] if before.cause in _AMBIGUOUS and last.cause in _AMBIGUOUS:
+            if last.cluster == cluster and last.fence and not last.node and last.is_quick(now):
+                return tuple(dict.fromkeys(each.node for each in last.fence.hosts or ()))
+    return ()
 
 
 def off(pods: Pods, nodes: Iterable[str]) -> Pods:

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from fournos.api import Attempt, Cause, Job, JobStatus
+from fournos.api import Attempt, Cause, Fence, Job, JobStatus, PodHost
 from fournos.core.attempts import failure_policy
 from fournos.core.decide import decide
 from fournos.core.diagnosis.log_ends import LogEnds, summarize
 from fournos.core.observation import Failure, State
+from fournos.core.scheduling import failed_nodes
 from fournos.core.snapshot import Timeouts
 from fournos.core.workload import Workload
 from hearth.inventory.nodes import Node
@@ -125,6 +126,26 @@ def test_quick_failures_in_a_row(past, cause, delay):
     assert (attempt.cause, attempt.restart_at) == (cause, delay and ago(-delay))
 
 
+HUNG = replace(earlier("Hung", node=None), fence=Fence(0, 0, hosts=(PodHost("n0"), PodHost("n1"))))
+
+
+@pytest.mark.parametrize(
+    ("past", "doubted"),
+    cases(
+        one_hang=([HUNG], ()),
+        two=([HUNG, HUNG], ("n0", "n1")),
+        after_a_device_error=([earlier("DeviceError"), HUNG], ("n0", "n1")),
+        not_after_a_lost_node=([earlier("NodeLost"), HUNG], ()),
+        a_rejected_pod_changes_nothing=([HUNG, HUNG, earlier("NodeRejected")], ("n0", "n1")),
+        the_second_ran_for_long=([HUNG, replace(HUNG, ending_at=ago(0))], ()),
+        it_names_a_node=([HUNG, replace(HUNG, cause=Cause.DEVICE_ERROR, node="n1")], ()),
+        on_another_cluster=([HUNG, replace(HUNG, cluster="west")], ()),
+    ),
+)
+def test_when_all_of_an_attempts_nodes_are_in_doubt(past, doubted):
+    assert failed_nodes.in_doubt(JobStatus(past_attempts=tuple(past), attempt=Attempt()), "east", NOW) == doubted
+
+
 class Fleet(World):
     @property
     def status(self) -> JobStatus:
@@ -184,6 +205,34 @@ def test_a_job_tries_every_node_and_then_another_cluster_if_it_may(world, policy
         world.wait(20)
     assert [each.cluster for each in world.programs] == ["east", "east", third]
     assert {each.node for each in world.programs[:2]} == {"n1", "n2"}
+
+
+TIMED_OUT = "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)"
+
+
+def hang_twice(world):
+    """Returns the attempts' clusters and nodes."""
+    for seconds in (700, 0):
+        world.wait(seconds)
+        for program in world.running:
+            world.clusters[program.cluster].print(program, "step 1")
+            world.crash(program, TIMED_OUT)
+        world.wait(20)
+    assert [each.cause for each in world.status.past_attempts or ()][:1] == ["Hung"]
+    return list({each.attempt: (each.cluster, each.node) for each in world.programs}.values())
+
+
+def test_a_hang_that_comes_back_at_once_is_tried_on_other_nodes(world):
+    world.submit(cluster="east", run=run(disruptionLimit=10))
+    first, second, third = hang_twice(world)
+    assert first == second != third
+
+
+@pytest.mark.parametrize(("policy", "third"), [("Always", "west"), ("Pending", "east")])
+def test_a_gang_that_hangs_again_on_all_of_a_clusters_nodes_moves_if_it_may(world, policy, third):
+    gang = run(workers=1, framework="Torch", disruptionLimit=10)
+    world.submit(cluster="east", hardware=gpus(16), failover={"policy": policy}, run=gang)
+    assert [cluster for cluster, _ in hang_twice(world)] == ["east", "east", third]
 
 
 def test_a_crash_loop_slows_down_and_holds_no_quota_through_a_long_wait(world):
