@@ -18,6 +18,7 @@ class NodeFault(StrEnum):
     SHUTDOWN = "shutdown"
     REJECT = "reject"
     GPU_FAULT = "gpu-fault"
+    DEVICE_ERROR = "device-error"
     HANG = "hang"
 
 

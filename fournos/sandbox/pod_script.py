@@ -6,13 +6,16 @@ from typing import Self
 
 from hearth.objects import Json, dig
 
-# All but the last take the suffix `.<container>`, to speak of one container.
+# These take the suffix `.<container>`, to speak of one container.
 RUN_SECONDS = "sandbox.fournos.dev/run-seconds"
 EXIT_CODE = "sandbox.fournos.dev/exit-code"
 SIGTERM_SECONDS = "sandbox.fournos.dev/sigterm-seconds"
 SIGTERM_EXIT_CODE = "sandbox.fournos.dev/sigterm-exit-code"
 OUTPUT = "sandbox.fournos.dev/output"
 LINES_PER_SECOND = "sandbox.fournos.dev/lines-per-second"
+# These speak of the whole pod.
+CRASH = "sandbox.fournos.dev/crash"
+HANG = "sandbox.fournos.dev/hang"
 MANUAL = "sandbox.fournos.dev/manual"
 
 _LAUNCHER_SECONDS = "5"
@@ -50,6 +53,15 @@ def output(pod: Json, container: str) -> list[str]:
 def lines_per_second(pod: Json, container: str) -> int:
     text = _settings(pod, container).get(LINES_PER_SECOND, "")
     return max(int(text), 1) if text.isdecimal() and len(text) <= 4 else 1
+
+
+def crash_line(pod: Json) -> str | None:
+    line: str | None = dig(pod, "metadata", "annotations", CRASH)
+    return line
+
+
+def hangs(pod: Json) -> bool:
+    return bool(dig(pod, "metadata", "annotations", HANG) == "true")
 
 
 def is_manual(pod: Json) -> bool:

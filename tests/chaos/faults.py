@@ -24,6 +24,9 @@ BRIEF_FAULTS = {
     "drain": 4,
     "dead node": 5,
     "node shutdown": 3,
+    NodeFault.GPU_FAULT: 4,
+    NodeFault.DEVICE_ERROR: 3,
+    NodeFault.HANG: 5,
     "failing pull": 4,
     "suspend": 9,
     "workload": 8,
@@ -89,6 +92,8 @@ class Faults:
                 await self._break_node(target, node, NodeFault.SHUTDOWN)
             case "rejecting node":
                 await self._break_node(target, node, NodeFault.REJECT)
+            case NodeFault():
+                await self._break_node(target, node, fault)
             case "failing pull":
                 await set_broken_images(target, {FRAGILE_IMAGE})
                 later(8, set_broken_images, target, set())
@@ -106,7 +111,7 @@ class Faults:
                 await self._kill_leader()
             case _:
                 raise ValueError(fault)
-        self.injected[fault] += 1
+        self.injected[str(fault)] += 1
 
     async def _aim(self):
         """A cluster, a node and a job. Three times in four they are those of a program that runs, if one soon does."""

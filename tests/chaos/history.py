@@ -10,6 +10,7 @@ from functools import partial
 
 from fournos.api import ATTEMPT_LABEL, JOB_NAME_LABEL, LEASE_ANNOTATION, Job
 from fournos.core.workload import Workload
+from fournos.sandbox.faults import NodeFault, node_fault
 from hearth.api import Cluster
 from hearth.objects import dig, true_condition
 from tests import kinds as r
@@ -54,10 +55,11 @@ class Member:
 class Node:
     cluster: str
     ready: bool
+    fault: NodeFault | None
 
     @classmethod
     def of(cls, cluster, obj):
-        return cls(cluster, bool(true_condition(obj, "Ready")))
+        return cls(cluster, bool(true_condition(obj, "Ready")), node_fault(obj))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from fournos.api import Cause, Job, Policy
 from fournos.core.workload import Workload
 from hearth.api import Cluster, Health
 from tests.chaos.history import Member, Node
+from tests.chaos.jobs import NODE_FAULTS
 
 
 class Replay:
@@ -18,6 +19,10 @@ class Replay:
         self.attempts = {}
         # Versions: when an attempt was admitted, and since and until when a cluster was last out of service.
         self._admitted, self._quarantined_since, self._troubled_until = {}, {}, {}
+        # By cluster and node, and then by fault: the version until which it had that.
+        self._faulty_until = defaultdict(dict)
+        # By attempt, the nodes of its members.
+        self._nodes = defaultdict(set)
         # The attempts that ended in a way that spends no limit.
         self._ended_free = set()
         # By UID: the members that exist and have not finished, and of these the ones whose node has been down.
@@ -63,6 +68,13 @@ class Replay:
             self.attempts[attempt.uid] = job, attempt
             if attempt.ending and old and old.status.open_attempt and self._ends_free(job, attempt):
                 self._ended_free.add(attempt.uid)
+            if attempt.cause in NODE_FAULTS and not self._has_met_its_fault(attempt):
+                self.found["crash or hang blamed on a sound node"].add(change.name)
+
+    def _has_met_its_fault(self, attempt):
+        nodes, fault = [attempt.node] if attempt.node else self._nodes[attempt.uid], NODE_FAULTS[attempt.cause]
+        ends = (self._faulty_until[attempt.cluster, node].get(fault, 0) for node in nodes)
+        return max(ends, default=0) > self._admitted[attempt.uid]
 
     def _workload(self, change, workload):
         self.workloads[change.name] = None if change.deleted else workload
@@ -78,11 +90,14 @@ class Replay:
 
     def _node(self, change, node):
         (self._dead_nodes.discard if node.ready else self._dead_nodes.add)((node.cluster, change.name))
+        ends = self._faulty_until[node.cluster, change.name]
+        ends |= {fault: min(until, change.version) for fault, until in ends.items()} | {node.fault: math.inf}
 
     def _member(self, change, member):
         uid, is_over = change.uid, member.finished or change.deleted
         if uid not in self._live and not is_over:
             self._check_launch(member)
+        self._nodes[member.attempt].add(member.node)
         if member.began:
             self._begun[member.job][uid] = member
         if is_over:

@@ -1,6 +1,7 @@
 """The jobs of a storm, and how each may end."""
 
 from fournos.api import Cause, Phase
+from fournos.sandbox.faults import NodeFault
 from tests.builders import gpus, job_spec, run, template
 
 # The image whose pulls fail at times.
@@ -8,6 +9,12 @@ FRAGILE_IMAGE = "fragile"
 # With their weights. "fenced" and "long" have `fence: true`, and a long job needs its lease renewed.
 BRIEF_KINDS = {"pods": 62, "fenced": 15, "fails": 8, "pipeline": 10, "lock": 2}
 KINDS = BRIEF_KINDS | {"long": 3}
+# No job here has such a bug, so each of these causes needs its fault.
+NODE_FAULTS = {
+    Cause.HARDWARE_FAILED: NodeFault.GPU_FAULT,
+    Cause.DEVICE_ERROR: NodeFault.DEVICE_ERROR,
+    Cause.HUNG: NodeFault.HANG,
+}
 
 
 def random_spec(random, kind):
@@ -35,16 +42,22 @@ def random_spec(random, kind):
     seconds = {"fenced": (4, 9), "long": (30, 40)}.get(kind) or pick([(0, 1.5), (0, 1.5), (0, 1.5), (4, 9)])
     launcher = pod(round(random.uniform(*seconds), 1), int(kind == "fails"))
     limits = {"backoffLimit": pick([0, 1])} | pick([{}, {"disruptionLimit": 3}])
+    limits |= pick([{}, {"hangTimeoutSeconds": 2}, {"hangTimeoutSeconds": 2}])
     policy = pick(["AtStartup", "WaitForWorkersReady"])
     return job_spec(run=run(launcher, pick([0, 0, 2]), pod(None), launcherCreationPolicy=policy, **limits), **spec)
 
 
 def fell_to_faults(job):
-    """Whether it failed as the manual says it may: of more disruptions than it allows, or of an image on no cluster."""
+    """Whether it failed as the manual says it may: of more faults than it allows, or of an image on no cluster."""
     status = job.status
     if status.phase is not Phase.FAILED or not status.attempt or not (cause := status.attempt.cause):
         return False
     if cause is Cause.IMAGE_PULL and status.message.startswith("No cluster can pull"):
         return True
+    has_no_retry = (status.restarts or 0) >= job.traits.backoff_limit
+    if cause in NODE_FAULTS:
+        return has_no_retry and (status.disruptions or 0) >= (job.traits.disruption_limit or 0)
+    if cause is Cause.PROGRAM_FAILED:
+        return has_no_retry and "times in a row soon after the start" in status.message
     is_used_up = (status.disruptions or 0) > (job.traits.disruption_limit or 0)
     return is_used_up and (cause.is_disruption or cause.prevents_start)

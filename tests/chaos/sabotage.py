@@ -3,10 +3,12 @@
 import sys
 from dataclasses import replace
 
+from fournos.api import Cause
 from fournos.backends.native.backend import NativeBackend
 from fournos.backends.native.target import Target
 from fournos.core.accounting.ledger import Ledger
-from fournos.core.attempts import failure_policy
+from fournos.core.attempts import crashes, failure_policy
+from fournos.core.diagnosis.first_fault import Verdict
 from fournos.core.failover import fence, redirect
 from fournos.core.fleet import ClusterView
 from fournos.core.queueing import admission
@@ -78,6 +80,10 @@ def restart_once_more():
     failure_policy.back_off = broken
 
 
+def blame_the_hardware():
+    crashes._CAUSES[Verdict.PROGRAM] = Cause.HARDWARE_FAILED
+
+
 def skip_the_fences_wait():
     fence.stopped_by = lambda s: s.now if s.attempt.lease else None
 
@@ -98,6 +104,7 @@ SABOTAGE = {
     "count_twice": ["redirectCount differs from the history"],
     "restore_one_gpu_too_many": ["quota is not exact"],
     "restart_once_more": ["program ran twice without permission"],
+    "blame_the_hardware": ["crash or hang blamed on a sound node"],
     "skip_the_fences_wait": ["two live attempts of a fenced job"],
     "forget_what_is_booked": ["GPU-hours do not add up"],
 }

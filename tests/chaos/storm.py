@@ -161,7 +161,8 @@ class Storm:
                 if not daemon.running:
                     daemon.spawn(daemon.env)
             for name, cluster in list(self.history.clusters.items()):
-                if nodes := ",".join(node.name for node in cluster.status.avoided_nodes):
+                suspects = (node for node in cluster.status.suspect_nodes if node.avoided_until)
+                if nodes := ",".join(node.name for node in (*cluster.status.avoided_nodes, *suspects)):
                     patch = {"metadata": {"annotations": {FORGIVE_ANNOTATION: nodes}}}
                     await self.hub.patch(r.CLUSTERS, name, CLUSTERS_NS, patch)
 

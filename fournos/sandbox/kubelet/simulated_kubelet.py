@@ -15,7 +15,7 @@ from fournos.sandbox.faults import NodeFault, broken_images, node_fault
 from fournos.sandbox.kubelet import pod_needs, pod_status
 from fournos.sandbox.kubelet.node_lifecycle import show_fault
 from fournos.sandbox.kubelet.pod_worker import Crash, PodWorker, stamp
-from fournos.sandbox.pod_script import is_manual
+from fournos.sandbox.pod_script import crash_line, hangs, is_manual
 from hearth.kube.client import Client
 from hearth.kube.controller import Controller, ControllerMetrics
 from hearth.kube.errors import AlreadyExists, Forbidden, NotFound
@@ -32,7 +32,10 @@ _REJECTIONS = {
         "cannot allocate unhealthy devices nvidia.com/gpu, which is unexpected",
     ),
 }
-_ECC_ERROR = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
+_ERRORS: dict[NodeFault | None, str] = {
+    NodeFault.GPU_FAULT: "RuntimeError: CUDA error: uncorrectable ECC error encountered",
+    NodeFault.DEVICE_ERROR: "RuntimeError: CUDA error: unspecified launch failure",
+}
 _ECHO = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:29500"
 _CRASH_AFTER_SECONDS = 1
 _ECHO_AFTER_SECONDS = 0.2
@@ -61,7 +64,7 @@ class SimulatedKubelets:
         self._pods_by_node = self._pods.grouped(lambda pod: pod["spec"].get("nodeName", ""), lambda _: None)
         self._pods_by_gang = self._pods.grouped(_gang, lambda _: None)
         self._crashed_at: dict[str, float] = {}  # By gang.
-        self._hung: dict[str, set[str]] = {}  # By gang, the UIDs of its pods on nodes that hang.
+        self._hung: dict[str, set[str]] = {}  # By gang, the UIDs of its pods that hang.
         metrics = ControllerMetrics(CollectorRegistry())
         self._pod_controller = Controller("kubelet", self._sync_pod, metrics, workers=8)
         self._node_controller = Controller("node-lifecycle", self._sync_node, metrics)
@@ -138,15 +141,15 @@ class SimulatedKubelets:
         return None if math.isinf(due) else max(due, 0)
 
     def _pass_on_faults(self, worker: PodWorker, node: _Node, now: float) -> None:
-        """A bad GPU or a hang on one node reaches the whole gang."""
+        """A crash or a hang in one pod reaches the whole gang."""
         pod, gang = worker.pod, _gang(worker.pod)
         hung = self._hung.setdefault(gang, set())
         before = (bool(hung), gang in self._crashed_at)
-        (hung.add if node.fault is NodeFault.HANG else hung.discard)(pod["metadata"]["uid"])
+        (hung.add if node.fault is NodeFault.HANG or hangs(pod) else hung.discard)(pod["metadata"]["uid"])
         worker.set_hung(bool(hung), now)
         if worker.has_begun and not worker.crash:
-            if node.fault is NodeFault.GPU_FAULT:
-                worker.crash = Crash(max(now, max(worker.started_at.values()) + _CRASH_AFTER_SECONDS), _ECC_ERROR)
+            if line := _ERRORS.get(node.fault) or crash_line(pod):
+                worker.crash = Crash(max(now, max(worker.started_at.values()) + _CRASH_AFTER_SECONDS), line)
                 self._crashed_at.setdefault(gang, worker.crash.at)
             elif gang in self._crashed_at:
                 worker.crash = Crash(max(now, self._crashed_at[gang]) + _ECHO_AFTER_SECONDS, _ECHO)
