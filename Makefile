@@ -43,9 +43,9 @@ bench: $(READY) ## Speed and memory, each beside its floor
 	$(BIN)/python -m benchmarks
 	$(BIN)/python benchmarks/barrier.py
 
-replay: $(READY) ## Recorded node faults: FAULTS=file JOBS=file, and optionally MINUTES=n COMMIT=id RESULTS=folder
+replay: $(READY) ## Recorded node faults: FAULTS=file JOBS=file, and optionally MINUTES=n RESULTS=folder
 	$(BIN)/python -m benchmarks.replay $(if $(FAULTS),--faults "$(FAULTS)") $(if $(JOBS),--jobs "$(JOBS)") \
-		$(if $(MINUTES),--minutes "$(MINUTES)") $(if $(COMMIT),--commit "$(COMMIT)") $(if $(RESULTS),--results "$(RESULTS)")
+		$(if $(MINUTES),--minutes "$(MINUTES)") $(if $(RESULTS),--results "$(RESULTS)")
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -21,6 +21,7 @@ from benchmarks import (
     placement,
     queueing,
     reaction,
+    returning,
     saturation,
     teams,
 )
@@ -33,6 +34,7 @@ PARTS = {
         fit.fits,
         reaction.reactions,
         reaction.probes,
+        returning.returning,
         failures.failures,
         crashes.crashes,
         hangs.hang,

@@ -16,7 +16,7 @@ import structlog
 from benchmarks.replay import report, scenario, traces
 from benchmarks.replay.plot import plot
 from benchmarks.replay.replay import replay
-from benchmarks.replay.version import Version
+from fournos.daemon.main import collect_garbage_rarely
 
 T = TypeVar("T")
 
@@ -37,8 +37,7 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.replay", description=__doc__)
     parser.add_argument("--faults", type=readable_by(traces.read_faults), help="a JSON file of node faults")
     parser.add_argument("--jobs", type=readable_by(traces.read_jobs), help="a CSV file of jobs")
-    parser.add_argument("--minutes", type=float, help="from the first fault to the last; default 18")
-    parser.add_argument("--commit", help="run this commit instead of the working tree")
+    parser.add_argument("--minutes", type=float, help="from the first fault to the last; default 15")
     results = Path(tempfile.gettempdir()) / "fournos-replay"
     parser.add_argument("--results", type=Path, default=results, help=f"a folder; default {results}")
     return parser
@@ -60,22 +59,20 @@ def main() -> int:
     )
     # The control plane's programs spend memory to save the cores that they share with the daemon.
     os.environ.setdefault("GOGC", "400")
-    with tempfile.TemporaryDirectory(prefix="fournos-commit-") as folder:
-        try:
-            faults = scenario.compress(options.faults or traces.generated_faults(), scale)
-            version = Version.of_commit(options.commit, Path(folder)) if options.commit else Version.working_tree()
-            options.results.mkdir(parents=True, exist_ok=True)
-        except (OSError, ValueError) as error:
-            parser().error(str(error))
-        # A small run must not overwrite a long one.
-        path = options.results / f"{version.name}{'' if options.faults else '-small'}.json"
-        jobs = options.jobs or traces.generated_jobs()
-        results = asyncio.run(replay(version, scale, faults, jobs, path.with_suffix(".log")))
+    collect_garbage_rarely()  # This process relays the probes, so a long collection would be charged to the daemon.
+    try:
+        faults = scenario.compress(options.faults or traces.generated_faults(), scale)
+        options.results.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        parser().error(str(error))
+    # A small run must not overwrite a long one.
+    path = options.results / ("recorded.json" if options.faults else "generated.json")
+    results = asyncio.run(replay(scale, faults, options.jobs or traces.generated_jobs(), path.with_suffix(".log")))
 
     path.write_text(json.dumps(results))
-    plot([results], path.with_suffix(".svg"))
-    print(f"{report.table([results])}\n\nThe results are in {path}, beside their plot and the daemon's log.")
-    return 0 if report.is_correct(results) else 1
+    plot(results, path.with_suffix(".svg"))
+    print(f"{report.table(results)}\n\nThe results are in {path}, beside their plot and the daemon's log.")
+    return int(any(report.violations(results).values()))
 
 
 if __name__ == "__main__":

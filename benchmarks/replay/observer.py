@@ -1,23 +1,20 @@
-"""The measures, from the targets' pods and the injected faults. Of the daemon it hears only that a job has ended.
+"""The measures, from the targets' pods, the injected faults and what a user can see on the hub.
 
-It is given the time, and does no I/O.
+It is given the time, in Unix seconds, and does no I/O.
 """
 
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from benchmarks.replay.scenario import GRACE_SECONDS
+from benchmarks.replay.scenario import GRACE_SECONDS, REJECTED_POD_SECONDS, Scale
 from benchmarks.replay.traces import NODE_GPUS, Fault, FaultKind, Job
-from fournos.api import ATTEMPT_LABEL, JOB_NAME_LABEL, LEASE_ANNOTATION, ROLE_LABEL
+from fournos.api import ATTEMPT_LABEL, JOB_NAME_LABEL, LEASE_ANNOTATION
 from hearth.objects import Json, dig
-
-# An attempt that was given up during an outage runs on until it is swept. One that runs for this long was kept.
-KEPT_AFTER_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -29,29 +26,29 @@ class Pod:
     node: str | None
     name: str = ""
     namespace: str = ""
-    is_launcher: bool = True
     has_ended: bool = False
+    is_rejected: bool = False
     deleting: bool = False
-    # Unix seconds. The first two are the kubelet's word on the program.
+    # The first two are the kubelet's word on the program.
     started: float | None = None
     finished: float = math.inf
     lease: float = math.inf
 
     @classmethod
     def of(cls, cluster: str, pod: Json) -> Self:
-        meta, labels = pod["metadata"], pod["metadata"]["labels"]
-        states = [each["state"] for each in pod["status"].get("containerStatuses", ())]
+        meta, status = pod["metadata"], pod["status"]
+        states = [each["state"] for each in status.get("containerStatuses", ())]
         times = next((state.get("running") or state.get("terminated") for state in states), None) or {}
         return cls(
             uid=meta["uid"],
-            job=labels[JOB_NAME_LABEL],
-            attempt=labels[ATTEMPT_LABEL],
+            job=meta["labels"][JOB_NAME_LABEL],
+            attempt=meta["labels"][ATTEMPT_LABEL],
             cluster=cluster,
             node=pod["spec"].get("nodeName"),
             name=meta["name"],
             namespace=meta["namespace"],
-            is_launcher=labels[ROLE_LABEL] == "launcher",
-            has_ended=pod["status"]["phase"] in ("Succeeded", "Failed"),
+            has_ended=status["phase"] in ("Succeeded", "Failed"),
+            is_rejected=status.get("message", "").startswith("Pod was rejected"),
             deleting="deletionTimestamp" in meta,
             started=_seconds(times.get("startedAt")),
             finished=_seconds(times.get("finishedAt")) or math.inf,
@@ -63,28 +60,46 @@ class Pod:
         return self.started is not None and math.isinf(self.finished) and not self.has_ended
 
 
+@dataclass(frozen=True)
+class Status:
+    phase: str | None = None
+    # Where it holds quota.
+    cluster: str | None = None
+    restart_at: float = 0
+
+    @classmethod
+    def of(cls, job: Json) -> Self:
+        status = job.get("status", {})
+        return cls(status.get("phase"), status.get("cluster"), _seconds(dig(status, "attempt", "restartAt")) or 0)
+
+
 @dataclass
 class Recovery:
-    """From a fault that stopped a job's work to the job's next attempt working."""
+    """From a fault that stopped a job's work until it works again, whatever else strikes it meanwhile."""
 
     job: str
     kind: FaultKind
-    fenced: bool
     attempt: str
     at: float
     seconds: float = 0
-    seconds_with_room: float = 0
-    # How long the same attempt has worked again.
-    resumed: float = 0
+    # The part in which no timer ran and a cluster had the nodes for it.
+    beyond_timers: float = 0
+    # False if the same attempt outlasted the fault.
+    restarted: bool = False
 
 
 @dataclass
 class Progress:
     job: Job
     work_left: float
+    status: Status = field(default_factory=Status)
     # By UID, those that have not ended.
     pods: dict[str, Pod] = field(default_factory=dict)
     recovery: Recovery | None = None
+    # By node or cluster, until when its fault makes Fournos wait.
+    timers: dict[str, float] = field(default_factory=dict)
+    # A gang that has begun waits for proof that a rejected pod does not run.
+    rejected_at: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -96,76 +111,106 @@ class Sample:
     working: int
     # Free, while a waiting job would fit them.
     idle: int
+    # The same without those whose quota is kept for a job that waits for a timer.
+    idle_unclaimed: int
 
 
 class Observer:
-    def __init__(self, nodes: Mapping[str, str]) -> None:
-        """`nodes` gives each node's cluster."""
-        self.nodes = nodes
+    def __init__(self, scale: Scale) -> None:
+        self.scale, self.nodes = scale, scale.nodes
         self.jobs: dict[str, Job] = {}
         self.open: dict[str, Progress] = {}
         self.outcomes: dict[str, str] = {}
         self.recoveries: list[Recovery] = []
-        self.ridden_out: Counter[FaultKind] = Counter()
         self.samples: list[Sample] = []
-        self.faults: dict[str, list[FaultKind]] = defaultdict(list)
-        self._killed: set[str] = set()
+        # By job and attempt, the first fault that met it: its kind and its node or cluster.
+        self.struck: dict[str, dict[str, tuple[FaultKind, str]]] = defaultdict(dict)
+        self.wrongly_avoided: set[str] = set()
+        # For each cluster that has returned, the seconds until it had quota again.
+        self.quota_back: dict[str, float] = {}
+        # By node or cluster: its faults, and the one that shows.
+        self.faults: dict[str, list[FaultKind]] = {}
+        self.shown: dict[str, FaultKind] = {}
+        self._returned_at: dict[str, float] = {}
         self._occupants: dict[str, Pod] = {}
         # By job and pod UID: the attempt, and from when until when its program may have run.
         self._programs: dict[str, dict[str, tuple[str, float, float]]] = defaultdict(dict)
 
     def submitted(self, job: Job) -> None:
-        self.jobs[job.name], self.open[job.name] = job, Progress(job, job.seconds)
+        self.jobs[job.name], self.open[job.name] = job, Progress(job, math.inf if job.bug else job.seconds)
 
-    def ended(self, name: str, phase: str | None) -> None:
-        """None stands for a job that has vanished. A success counts only if we saw the work done."""
-        if progress := self.open.pop(name, None):
-            is_lost = phase is None or (phase == "Succeeded" and progress.work_left > 0)
-            self.outcomes[name] = "lost" if is_lost else "succeeded" if phase == "Succeeded" else "failed"
-            if progress.recovery and progress.recovery.resumed:
-                self.ridden_out[progress.recovery.kind] += 1
+    def job_changed(self, name: str, status: Status | None) -> None:
+        """A success counts only if we saw the work done."""
+        if name in self.open and status and status.phase not in ("Succeeded", "Failed", "Stopped"):
+            self.open[name].status = status
+        elif progress := self.open.pop(name, None):
+            is_lost = status is None or (status.phase == "Succeeded" and progress.work_left > 0)
+            self.outcomes[name] = "lost" if is_lost else status.phase.lower()
 
-    def pod_changed(self, old: Pod | None, new: Pod | None, unix_now: float) -> None:
+    def pod_changed(self, old: Pod | None, new: Pod | None, now: float) -> None:
         pod = new or old
-        for pods in (self._occupants, self.open[pod.job].pods if pod.job in self.open else {}):
+        progress = self.open.get(pod.job)
+        for pods in (self._occupants, progress.pods if progress else {}):
             pods.pop(old.uid if old else "", None)
             if new and not new.has_ended:
                 pods[new.uid] = new
         if pod.started is not None:
-            # A guard kills its program whatever the API shows. Without one, the program is taken to go with its pod.
-            vanished = unix_now if new is None and math.isinf(pod.lease) else math.inf
-            until = min(pod.finished, pod.lease + GRACE_SECONDS, vanished)
-            self._programs[pod.job][pod.uid] = pod.attempt, pod.started, until
+            # A guard kills its program whatever the API shows, and an absent pod proves nothing.
+            self._programs[pod.job][pod.uid] = pod.attempt, pod.started, min(pod.finished, pod.lease + GRACE_SECONDS)
+        if progress and new and new.is_rejected:
+            progress.rejected_at.setdefault(new.attempt, now)
+        if progress and new and new.node in self.shown and not (old and old.node):
+            self._strike(progress, new, new.node, now)
 
-    def fault_began(self, fault: Fault, now: float) -> list[Pod]:
-        """Returns the pods whose programs it ends. Behind a lost node or an outage they run on."""
-        struck = [pod for pod in self._occupants.values() if pod.runs and fault.where in (pod.node, pod.cluster)]
-        for pod in struck:
-            progress = self.open.get(pod.job)
-            if progress and progress.work_left > 0 and any(pod in gang for gang in self._working(progress)):
-                progress.recovery = Recovery(pod.job, fault.kind, progress.job.fenced, pod.attempt, now)
-        self.faults[fault.where].append(fault.kind)
-        killed = [] if fault.kind in (FaultKind.LOST, FaultKind.OUTAGE) else struck
-        self._killed.update(pod.uid for pod in killed)
-        return killed
+    def fault_changed(self, fault: Fault, begins: bool, now: float) -> list[Pod]:
+        """Returns the pods that it strikes."""
+        where, kinds = fault.where, self.faults.setdefault(fault.where, [])
+        (kinds.append if begins else kinds.remove)(fault.kind)
+        before, kind = self.shown.get(where), next((each for each in FaultKind if each in kinds), None)
+        if kind is before:
+            return []
+        struck = [pod for pod in self._occupants.values() if kind and where in (pod.node, pod.cluster)]
+        for progress in self.open.values():
+            progress.timers.pop(where, None)
+            gang = self._working(progress) if any(pod.job == progress.job.name for pod in struck) else []
+            if any(pod in struck for pod in gang) and not (progress.job.bug or progress.recovery):
+                progress.recovery = Recovery(progress.job.name, kind, gang[0].attempt, now)
+        self.shown.pop(where, None)
+        self.shown |= {where: kind} if kind else {}
+        for pod in (each for each in struck if each.job in self.open):
+            self._strike(self.open[pod.job], pod, where, now)
+        if before is FaultKind.OUTAGE:
+            self._returned_at[where] = now
+        return struck
 
-    def fault_ended(self, fault: Fault) -> None:
-        self.faults[fault.where].remove(fault.kind)
+    def avoided(self, nodes: Collection[str]) -> None:
+        self.wrongly_avoided.update(node for node in nodes if node not in self.faults)
+
+    def got_quota(self, cluster: str, now: float) -> None:
+        if cluster in self._returned_at:
+            self.quota_back[cluster] = now - self._returned_at.pop(cluster)
 
     def advance(self, now: float, elapsed: float) -> list[Pod]:
-        """Take the fleet to have been as it is for `elapsed` seconds. Returns the launchers whose work is done."""
+        """Take the fleet to have been as it is for `elapsed` seconds. Returns the pods whose work is done."""
         free, working, done = self.free_nodes(), 0, []
+        unclaimed = free - self._claimed(now)
         for progress in self.open.values():
-            gangs = self._working(progress)
-            if progress.recovery:
-                self._follow_recovery(progress, gangs, free, now, elapsed)
-            if gangs:
+            gang = self._working(progress)
+            if recovery := progress.recovery:
+                recovery.seconds = now - recovery.at
+                has_room = gang or max((unclaimed + self._held(progress)).values(), default=0) >= progress.job.pods
+                if has_room and not self._awaits_timer(progress, now):
+                    recovery.beyond_timers += min(elapsed, recovery.seconds)
+                if gang:
+                    recovery.restarted, progress.recovery = gang[0].attempt != recovery.attempt, None
+                    self.recoveries.append(recovery)
+            if gang:
                 working += progress.job.gpus
                 progress.work_left -= elapsed
-            if progress.work_left <= 0:
-                done += [pod for gang in gangs for pod in gang if pod.is_launcher]
-        idle = _would_fit([progress.job for progress in self.waiting()], free)
-        self.samples.append(Sample(now, sum(map(self._is_usable, self.nodes)) * NODE_GPUS, working, idle))
+                progress.timers.clear()
+            done += gang if progress.work_left <= 0 else ()
+        waiting, usable = [each.job for each in self.waiting(now)], sum(map(self._is_usable, self.nodes)) * NODE_GPUS
+        self.samples.append(Sample(now, usable, working, _would_fit(waiting, free), _would_fit(waiting, unclaimed)))
         return done
 
     def free_nodes(self) -> Counter[str]:
@@ -173,54 +218,60 @@ class Observer:
         taken = {pod.node for pod in self._occupants.values()}
         return Counter(cluster for node, cluster in self.nodes.items() if node not in taken and self._is_usable(node))
 
-    def waiting(self) -> list[Progress]:
-        """The jobs with work left that hold no usable node."""
+    def waiting(self, now: float) -> list[Progress]:
+        """The jobs with work left that hold no usable node, and wait for no timer."""
         unfinished = (each for each in self.open.values() if each.work_left > 0)
-        return [each for each in unfinished if not self._held(each) and not self._working(each)]
+        return [each for each in unfinished if not self._held(each) and not self._awaits_timer(each, now)]
 
-    def overlapping(self) -> list[Job]:
-        """The jobs that had programs of two attempts running at once, to the second."""
+    def overlapping(self) -> list[str]:
+        """The jobs that started a program while one of another attempt ran, to the second."""
         return [
-            self.jobs[name]
+            name
             for name, programs in self._programs.items()
             if any(
-                one != other and max(start, other_start) < min(end, other_end)
-                for (one, start, end), (other, other_start, other_end) in itertools.combinations(programs.values(), 2)
+                one != other and start <= other_start < end
+                for (one, start, end), (other, other_start, _) in itertools.permutations(programs.values(), 2)
             )
         ]
 
-    def _follow_recovery(
-        self, progress: Progress, gangs: list[list[Pod]], free: Counter[str], now: float, elapsed: float
-    ) -> None:
-        recovery = progress.recovery
-        recovery.seconds = now - recovery.at
-        is_back = any(gang[0].attempt != recovery.attempt for gang in gangs)
-        if is_back or max((free + self._held(progress)).values(), default=0) >= progress.job.pods:
-            recovery.seconds_with_room += min(elapsed, recovery.seconds)
-        if is_back:
-            self.recoveries.append(recovery)
-            progress.recovery = None
-        elif gangs:
-            recovery.resumed += elapsed
-            if recovery.resumed >= KEPT_AFTER_SECONDS:
-                self.ridden_out[recovery.kind] += 1
-                progress.recovery = None
+    def attempts(self, job: str) -> set[str]:
+        """Those in which a program began."""
+        return {attempt for attempt, *_ in self._programs[job].values()}
+
+    def _strike(self, progress: Progress, pod: Pod, where: str, now: float) -> None:
+        self.struck[pod.job].setdefault(pod.attempt, (self.shown[where], where))
+        progress.timers[where] = now + self.scale.timers(self.shown[where], progress.job.pods)
+
+    def _awaits_timer(self, progress: Progress, now: float) -> bool:
+        proofs = (
+            at + REJECTED_POD_SECONDS
+            for attempt, at in progress.rejected_at.items()
+            if attempt in self.attempts(progress.job.name)
+        )
+        return now < max((progress.status.restart_at, *progress.timers.values(), *proofs))
+
+    def _claimed(self, now: float) -> Counter[str]:
+        """For how many nodes, beyond their own, the jobs that wait for a timer keep quota on each cluster."""
+        claimed = Counter()
+        for each in self.open.values():
+            if (cluster := each.status.cluster) and self._awaits_timer(each, now):
+                claimed[cluster] += max(0, each.job.pods - self._held(each)[cluster])
+        return claimed
 
     def _is_usable(self, node: str) -> bool:
-        return not self.faults[node] and not self.faults[self.nodes[node]]
+        return node not in self.shown and self.nodes[node] not in self.shown
 
     def _held(self, progress: Progress) -> Counter[str]:
         """How many usable nodes the job has on each cluster."""
         return Counter(pod.cluster for pod in progress.pods.values() if pod.node and self._is_usable(pod.node))
 
-    def _working(self, progress: Progress) -> list[list[Pod]]:
-        """The job's attempts whose programs all run, within reach."""
+    def _working(self, progress: Progress) -> list[Pod]:
+        """The pods of the attempt whose programs all run on usable nodes, if there is one."""
         gangs = defaultdict(list)
         for pod in progress.pods.values():
-            is_cut_off = self.faults[pod.cluster] or FaultKind.LOST in self.faults[pod.node]
-            if pod.runs and not (pod.deleting or is_cut_off or pod.uid in self._killed):
+            if pod.runs and not pod.deleting and self._is_usable(pod.node):
                 gangs[pod.attempt].append(pod)
-        return [gang for gang in gangs.values() if len(gang) == progress.job.pods]
+        return next((gang for gang in gangs.values() if len(gang) == progress.job.pods), [])
 
 
 def _would_fit(waiting: list[Job], free: Counter[str]) -> int:

@@ -1,6 +1,7 @@
 """Reads the two traces, or generates small ones. Times are the traces' own."""
 
 import csv
+import itertools
 import json
 import random
 from collections import defaultdict, deque
@@ -13,26 +14,41 @@ NODE_GPUS = 8
 
 
 class FaultKind(StrEnum):
-    """What Kubernetes shows of a fault."""
+    """What a job and Kubernetes see of a fault. Of several faults of one node, the first in this order shows."""
 
+    # The node goes silent, and nothing proves that it is off.
     LOST = "lost node"
     SHUTDOWN = "shutdown"
+    # The program crashes, and the kubelet rejects new pods.
     REJECTION = "rejection"
-    FEWER_GPUS = "fewer GPUs"
+    # The program crashes with an ECC error, and the node offers one GPU fewer.
+    BAD_GPU = "bad GPU"
+    # In these two the node looks well, and takes the next pod. Programs cause both as well.
+    DEVICE_ERROR = "device error"
+    HANG = "hang"
     OUTAGE = "cluster outage"
 
 
-# By the trace's class, in lower case. Any other is a lost node.
+class Bug(StrEnum):
+    """What a job's own program does just after each start."""
+
+    EXCEPTION = "exception"
+    BAD_ADDRESS = "illegal memory access"
+    DEADLOCK = "deadlock"
+
+
+# The first row decides that has a word of the fault's class and description, in lower case.
 KINDS = {
-    "gpu": FaultKind.FEWER_GPUS,
-    "nic": FaultKind.REJECTION,
-    "parameter plane cable": FaultKind.REJECTION,
-    "stress test failure": FaultKind.REJECTION,
-    "change": FaultKind.SHUTDOWN,
-    "fan": FaultKind.SHUTDOWN,
-    "test": FaultKind.SHUTDOWN,
-    "training task troubleshooting": FaultKind.SHUTDOWN,
+    FaultKind.REJECTION: ("stress test",),
+    FaultKind.BAD_GPU: ("ecc", "xid", "gpu lost", "gpu device not found"),
+    FaultKind.DEVICE_ERROR: ("gpu device", "data corruption"),
+    FaultKind.HANG: ("nic lost", "gid error", "link down", "nvidia-smi", "file system"),
+    # What is slow, hot or due for maintenance is switched off by its operators.
+    FaultKind.SHUTDOWN: ("low", "temperature", "fan", "redundancy", "change", "offline", "firmware", "configuration"),
+    FaultKind.LOST: ("power", "motherboard", "cpu", "card", "crash", "panic", "kubelet"),
 }
+# Faults that the trace does not explain take turns.
+UNEXPLAINED = (FaultKind.LOST, FaultKind.HANG, FaultKind.DEVICE_ERROR)
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,7 @@ class Job:
     gpus: int
     seconds: float
     name: str = ""
-    fenced: bool = False
+    bug: Bug | None = None
 
     @property
     def pods(self) -> int:
@@ -65,14 +81,16 @@ def read_faults(path: Path) -> list[Fault]:
     for event in events:
         if event["event_type"] == "fault_end":
             ends[event["node_id"], event["fault_type"]["Class"]].append(event["event_time"] * DAY)
-    faults = []
+    faults, unexplained = [], itertools.cycle(UNEXPLAINED)
     for event in events:
         if event["event_type"] == "fault_start":
             node, name, start = event["node_id"], event["fault_type"]["Class"], event["event_time"] * DAY
             while ends[node, name] and ends[node, name][0] < start:
                 ends[node, name].popleft()
             end = ends[node, name].popleft() if ends[node, name] else float("inf")
-            faults.append(Fault(KINDS.get(name.lower(), FaultKind.LOST), node, start, end))
+            said = f"{name} {event['fault_type'].get('Desc', '')}".lower()
+            kind = next((kind for kind, words in KINDS.items() if any(word in said for word in words)), None)
+            faults.append(Fault(kind or next(unexplained), node, start, end))
     if not faults:
         raise ValueError("it has no fault_start")
     return faults
@@ -89,9 +107,8 @@ def read_jobs(path: Path) -> list[Job]:
 
 
 def generated_faults() -> list[Fault]:
-    """Two a day, each of another node."""
-    kinds = [FaultKind.REJECTION, *[FaultKind.LOST, FaultKind.FEWER_GPUS, FaultKind.SHUTDOWN] * 2, FaultKind.LOST]
-    return [Fault(kind, f"node-{n}", n // 2 * DAY, (n // 2 + 1) * DAY) for n, kind in enumerate(kinds)]
+    """One of each kind, a day apart."""
+    return [Fault(kind, f"node-{n}", n * DAY, (n + 1) * DAY) for n, kind in enumerate(KINDS)]
 
 
 def generated_jobs() -> list[Job]:

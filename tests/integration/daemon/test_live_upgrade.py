@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from benchmarks.replay.version import Version
 from fournos.sandbox import Sandbox
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.pod_script import OUTPUT
@@ -13,6 +12,7 @@ from hearth.objects import dig
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, run, template
 from tests.integration.commands import command_line
+from tests.integration.daemon.releases import Version
 from tests.integration.hub import CLUSTERS_NS, FAST, ROOT, SECRETS_NS, SYSTEM, TARGET_NS, WORKLOAD, Daemon, tool
 from tests.integration.teams import DEPLOYMENTS
 from tests.integration.world import World, eventually

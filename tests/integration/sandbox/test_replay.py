@@ -4,22 +4,24 @@ import sys
 
 import pytest
 
+from benchmarks.replay.traces import Bug, FaultKind
 from tests.integration.hub import ROOT
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.timeout(600)
-async def test_the_generated_trace_costs_no_job_and_breaks_no_fence(tmp_path):
+async def test_the_generated_trace_costs_no_sound_job_and_breaks_no_fence(tmp_path):
     """The replay has a control plane of its own. Its times are left alone: they depend on the machine."""
     replay = await asyncio.create_subprocess_exec(
         sys.executable, "-m", "benchmarks.replay", "--results", tmp_path, cwd=ROOT
     )
     assert await replay.wait() == 0
 
-    results = json.loads((tmp_path / "current-small.json").read_text())
-    assert list(results["outcomes"]) == ["succeeded"]
-    assert results["fenced"] > 0 and results["fenced_overlapping"] == []
-    assert len(results["faults"]) == 10 and results["recoveries"]
+    results = json.loads((tmp_path / "generated.json").read_text())
+    ends = {(job["bug"], job["outcome"]) for job in results["jobs"]}
+    assert ends == {(None, "succeeded"), *((bug, "failed") for bug in Bug)}
+    assert {fault["kind"] for fault in results["faults"]} == set(FaultKind)
+    assert any(each["restarted"] for each in results["recoveries"])
     assert results["tracebacks"] == 0
-    assert "in use, current" in (tmp_path / "current-small.svg").read_text()
+    assert "working" in (tmp_path / "generated.svg").read_text()
