@@ -16,7 +16,7 @@ from anyio.from_thread import start_blocking_portal
 from fournos import api, convert
 from fournos.config.environment import StartupError
 from fournos.convert.sweeps import Sweep
-from fournos.sdk import changes, launch_keywords, submission, sweeps, waiting
+from fournos.sdk import changes, launch_keywords, phases, submission, sweeps, waiting
 from fournos.sdk.connection import Hub, cannot_read, connect
 from fournos.sdk.exec import capture
 from fournos.sdk.failure import Absent, CommandError
@@ -178,7 +178,7 @@ class Client:
     def get(self, name: str) -> Job:
         return _public(self._load(name))
 
-    def jobs(self, *, sweep: str | None = None) -> list[Job]:
+    def jobs(self, *, sweep: str | None = None, phase: str | None = None) -> list[Job]:
         """The oldest first."""
 
         async def read() -> Iterable[api.Job]:
@@ -190,8 +190,10 @@ class Client:
                 return [each for each in found.jobs if isinstance(each, api.Job)]
             return (await self._hub.read(api.JOBS, api.Job.of)).values()
 
+        with _typed_errors(Invalid):
+            wanted = phases.parse_phases([phase] if phase else ())
         self._run(self._hub.heartbeat.check)
-        return _oldest_first(self._run(read))
+        return _oldest_first(job for job in self._run(read) if not wanted or phases.is_in(job, wanted))
 
     def wait(self, name: str, timeout: float | None = None) -> Job:
         """Returns the job once it has ended, whichever way: look at its `phase`. The timeout is in seconds."""
@@ -256,6 +258,34 @@ class Client:
         job = self._load(name)
         return _public(self._run(lambda: changes.stop(self._hub, job)))
 
+    def suspend(self, name: str) -> Job:
+        """Asks for its pods to be stopped and its quota to be freed, until `resume`."""
+        job = self._load(name)
+        return _public(self._run(lambda: changes.suspend(self._hub, job, True)))
+
+    def resume(self, name: str) -> Job:
+        job = self._load(name)
+        return _public(self._run(lambda: changes.suspend(self._hub, job, False)))
+
+    def retry(self, name: str) -> Job:
+        """Runs a job again that has ended. From now on `get` and `wait` tell of the new run."""
+        job = self._load(name)
+        return _public(self._run(lambda: changes.retry(self._hub, job)))
+
+    def delete(self, name: str, timeout: float | None = None) -> None:
+        """Returns once the job is gone, with its pods and its logs. The timeout is in seconds."""
+
+        async def delete() -> None:
+            await changes.delete(self._hub, job)
+            try:
+                async with asyncio.timeout(timeout), self._hub.heartbeat.watched():
+                    await waiting.wait_until_gone(self._hub, [job])
+            except TimeoutError:
+                raise Timeout(f"job {name} is still being deleted after {timeout} s") from None
+
+        job = self._load(name)
+        self._run(delete)
+
     def _submit(
         self,
         document: Json,
@@ -292,7 +322,7 @@ class Client:
             except TimeoutError:
                 raise Timeout(f"{what} has not ended after {timeout} s, and carries on") from None
 
-        return jobs if all(job.status.ended for job in jobs) else self._run(wait)
+        return jobs if all(job.has_ended for job in jobs) else self._run(wait)
 
     def _load(self, name: str) -> api.Job:
         self._run(self._hub.heartbeat.check)
@@ -327,7 +357,8 @@ class Client:
 
 
 def _public(job: api.Job) -> Job:
-    status = {field.name: getattr(job.status, field.name) for field in fields(job.status)}
+    shown = job.shown_status
+    status = {field.name: getattr(shown, field.name) for field in fields(shown)}
     return Job(name=job.meta.name, namespace=job.meta.namespace, env=job.spec.env or {}, **status)
 
 

@@ -57,6 +57,7 @@ from fournos.api.status import (
     Phase,
     PodHost,
     Redirect,
+    Retry,
     Role,
     WorkerCount,
 )

@@ -64,13 +64,20 @@ def _job_schema() -> Json:
     status["properties"]["engineStatus"] = _OPAQUE | {"description": "Written by the execution engine."}
     same = "(has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0}))"
     unchanged = " && ".join(same.format(f"spec.{name}") for name in _FIXED_ONCE_ADMITTED)
+    # Not while an attempt is open: its pods are counted and stopped by the spec that made them.
+    is_replaced = (
+        "oldSelf.status.phase in ['Succeeded', 'Failed', 'Stopped'] && "
+        "self.spec.?retry.orValue(0) > oldSelf.status.?observedRetry.orValue(0) && "
+        "(!has(oldSelf.status.attempt) || has(oldSelf.status.attempt.finishedAt)) && "
+        "has(self.spec.run) && has(oldSelf.spec.run)"
+    )
     rule = {
-        "rule": f"oldSelf.?status.?phase.orValue('Pending') in {list(_EDITABLE_PHASES)} || "
+        "rule": f"oldSelf.?status.?phase.orValue('Pending') in {list(_EDITABLE_PHASES)} || ({is_replaced}) || "
         f"( {unchanged} && "
         "(self.spec.?lockOnly.orValue(false) || has(self.spec.lockUntil) == has(oldSelf.spec.lockUntil)) && "
         "has(self.spec.executionEngine) == has(oldSelf.spec.executionEngine))",
         "message": f"a job's shape ({', '.join(_FIXED_ONCE_ADMITTED)}, executionEngine) "
-        "cannot change once it is admitted or has ended; delete the job and submit it again",
+        "cannot change once it is admitted or has ended; use `fournos submit --replace`, or delete it first",
     }
     fence_rule = {
         "rule": "!self.spec.?failover.?fence.orValue(false) || oldSelf.spec.?failover.?fence.orValue(false) || "

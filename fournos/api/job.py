@@ -1,6 +1,6 @@
 """A FournosJob as a whole."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
@@ -52,6 +52,23 @@ class Job:
             released_attempt=annotations.get(RELEASE_ANNOTATION),
             sweep_size=annotations.get(SWEEP_SIZE_ANNOTATION),
         )
+
+    @property
+    def awaits_retry(self) -> bool:
+        """Somebody has asked to run it again, and its status still shows the earlier end."""
+        return self.status.ended and self.spec.retry > (self.status.observed_retry or 0)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status.ended and not self.awaits_retry
+
+    @property
+    def shown_status(self) -> JobStatus:
+        """For users, who must not take the result from before a retry for the new one."""
+        if not self.awaits_retry:
+            return self.status
+        message = "Waiting to run again" + ", once its last attempt has stopped" * bool(self.status.open_attempt)
+        return replace(self.status, phase=Phase.PENDING, message=message, cluster=None, completion_time=None)
 
     @property
     def due(self) -> datetime:

@@ -210,6 +210,7 @@ class JobSpec(Model):
     priority: Annotated[Name, Doc("The name of a Kueue WorkloadPriorityClass.")] = ""
     shutdown: Annotated[Shutdown | None, Doc("End the job. Stop is graceful, and can be raised to Terminate.")] = None
     suspend: Annotated[bool, Doc("Stop its pods and free its quota, until this is false again.")] = False
+    retry: Annotated[Count, Doc("Raise it to run a job again that has ended. Its shape may change with it.")] = 0
     max_running: Annotated[Positive | None, Doc("Queue only while fewer jobs of its sweep queue or run.")] = None
     notify: Annotated[tuple[Notify, ...], Doc("What the team's addresses are told of.", maxItems=3)] = ()
     failover: Annotated[Failover, Doc("What happens when the job's cluster cannot run it.")] = Failover()

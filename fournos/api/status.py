@@ -1,8 +1,10 @@
 """What Fournos stores of a job, which is all that it remembers. The CRD is generated from these classes."""
 
+import math
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import pairwise
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -189,6 +191,15 @@ class ExcludedCluster(Model):
 
 
 @dataclass(frozen=True, slots=True)
+class Retry(Model):
+    when: datetime
+    after_attempt: Annotated[int, Doc("The number of the last attempt that had launched, or 0.")]
+    phase: Annotated[Phase, Doc("How the job had ended.")]
+    message: str = ""
+    completion_time: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class WorkerCount(Model):
     ready: int = 0
     desired: int = 0
@@ -205,6 +216,8 @@ class JobStatus(Model):
     cluster: Annotated[str | None, Doc("The cluster that the job was admitted to.")] = None
     message: Annotated[str, Doc("What the job waits for, does, or ended with.")] = ""
     observed_generation: Annotated[int | None, Doc("The generation of the spec that this status answers.")] = None
+    observed_retry: Annotated[int | None, Doc("The spec.retry that this status answers.")] = None
+    retries: Annotated[tuple[Retry, ...] | None, Doc("The last ten retries, each with the end before it.")] = None
     queued_at: Annotated[datetime | None, Doc("When it joined the end of the queue, if not at its creation.")] = None
     queue_sequence: Annotated[int | None, Doc("Orders the jobs that joined the queue in the same second.")] = None
     start_time: Annotated[datetime | None, Doc("When the job first launched something.")] = None
@@ -226,7 +239,7 @@ class JobStatus(Model):
     ] = None
     redirected_from: Annotated[str | None, Doc("The cluster that the job is being kept away from.")] = None
     redirect_count: Annotated[int, Doc("All redirects so far. It never falls.")] = 0
-    redirects_undone: Annotated[int | None, Doc("Redirects after which the pin came back, which are free.")] = None
+    redirects_undone: Annotated[int | None, Doc("Redirects that are free: undone, or before a retry.")] = None
     redirects: Annotated[tuple[Redirect, ...] | None, Doc("The last ten redirects.")] = None
     attempt: Annotated[Attempt | None, Doc("The current or last attempt. Each admission and restart is one.")] = None
     past_attempts: Annotated[tuple[Attempt, ...] | None, Doc("The ten attempts before it.")] = None
@@ -242,9 +255,20 @@ class JobStatus(Model):
         return (*(self.past_attempts or ()), *filter(None, [self.attempt]))
 
     @property
+    def attempts_by_retry(self) -> list[tuple[Attempt, ...]]:
+        """The attempts, split wherever the job was retried."""
+        bounds = (-math.inf, *(each.after_attempt for each in self.retries or ()), math.inf)
+        return [tuple(each for each in self.attempts if low < each.number <= high) for low, high in pairwise(bounds)]
+
+    @property
+    def attempts_since_retry(self) -> tuple[Attempt, ...]:
+        """Those that count towards the job's limits."""
+        return self.attempts_by_retry[-1] if self.retries else self.attempts
+
+    @property
     def ran_on(self) -> str | None:
         """The cluster where its program may first have run."""
-        ran = (each.cluster for each in self.attempts if each.launched_at and not each.could_not_start)
+        ran = (each.cluster for each in self.attempts_since_retry if each.launched_at and not each.could_not_start)
         return self.first_ran_on or next(ran, None)
 
     def avoided(self, now: datetime) -> dict[str, AvoidedCluster]:

@@ -13,7 +13,12 @@ FURTHER_BY = timedelta(minutes=10)
 
 
 def suspicions_of(status: JobStatus) -> Iterator[Suspicion]:
-    attempts = status.attempts
+    """A retry may run other code, so how far that gets says nothing about an earlier error."""
+    for attempts in status.attempts_by_retry:
+        yield from _suspicions(attempts, status)
+
+
+def _suspicions(attempts: tuple[Attempt, ...], status: JobStatus) -> Iterator[Suspicion]:
     for index, attempt in enumerate(attempts):
         if not (attempt.node and attempt.ending_at) or attempt.node_at_fault:
             continue

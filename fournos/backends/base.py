@@ -163,6 +163,10 @@ class Backend(ABC):
         """What the attempt needs and its cluster lacks, in words. Creates nothing."""
         return None
 
+    async def find_missing_claims(self, request: Request) -> str | None:
+        """The same for its volume claims alone, which reads nothing from the hub."""
+        return None
+
     async def read_logs(self, request: Request) -> Mapping[str, LogEnd]:
         """By member, for those whose logs can be read at once."""
         return {}

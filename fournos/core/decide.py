@@ -11,7 +11,7 @@ from fournos.core.failover import fence
 from fournos.core.observation import Observation
 from fournos.core.queueing import admission, awaiting_proof, edits, intake, lock, restart_delay
 from fournos.core.snapshot import Decision, Snapshot, next_of
-from fournos.core.timing import recurring, start_time, suspension, sweeps, ttl
+from fournos.core.timing import recurring, retry, start_time, suspension, sweeps, ttl
 from fournos.core.workload import Workload
 
 
@@ -27,7 +27,9 @@ def decide_after_error(s: Snapshot) -> Decision:
 def _complete(s: Snapshot, decision: Decision) -> Decision:
     status, meta = decision.status, s.job.meta
     if status != s.status or (status.phase and not status.ended and decision.spec_checked):
-        status = replace(status, observed_generation=meta.generation)
+        # Only a job that has ended can be retried, so a number that any other job has asks for nothing.
+        observed_retry = status.observed_retry if s.status.ended else s.spec.retry or None
+        status = replace(status, observed_generation=meta.generation, observed_retry=observed_retry)
     awaits_booking = s.awaits_booking and FINALIZER in meta.finalizers
     is_guarded = status.open_attempt is not None or fence.is_marked(s) or awaits_booking
     mark = MarkJob(finalizer=is_guarded, holds=_held_cluster(s, status), record=restore.record_of(s.job, status))
@@ -63,7 +65,7 @@ def _by_stage(s: Snapshot) -> Decision:
     if s.spec.schedule and not s.status.ended:
         return recurring.follow(s)
     if s.status.ended or s.job.meta.deleting:
-        return ending.wind_up(s) or ttl.delete_when_due(s)
+        return ending.wind_up(s) or retry.begin(s) or ttl.delete_when_due(s)
     if s.awaits_schedule:
         return Decision(s.status)
     if s.spec.shutdown:

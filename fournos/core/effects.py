@@ -114,6 +114,13 @@ class FindMissing:
 
 
 @dataclass(frozen=True, slots=True)
+class FindMissingClaims:
+    """Look which of the job's volume claims each of these clusters lacks."""
+
+    clusters: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Inspect:
     """Read the attempt's members, with their nodes and Events, from the cluster itself."""
 
@@ -179,5 +186,6 @@ Effect = (
     | ReadFleet
     | Resolve
     | FindMissing
+    | FindMissingClaims
     | Discard
 )

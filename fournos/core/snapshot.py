@@ -100,6 +100,8 @@ class Snapshot(JobInFleet):
     resolution: Resolution | None
     # What a cluster was found to lack once that avoidance had run out. None if nothing, or if it did not tell.
     missing: Mapping[AvoidedCluster, str | None]
+    # The same by cluster, of its volume claims alone, for a job that is about to get a Workload.
+    missing_claims: Mapping[str, str | None]
     # Why the hub did not take our last write for this job.
     write_error: str | None
     # When the fleet was last read from the hub and not from a cache.

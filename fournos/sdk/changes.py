@@ -10,16 +10,32 @@ from hearth.objects import Json
 async def stop(hub: Hub, job: Job, now: bool = False) -> Job:
     """A job that has ended stays as it is, and one that is being terminated gets no grace period back."""
     _refuse_lock(job)
-    if job.status.ended or job.spec.shutdown is Shutdown.TERMINATE:
+    if job.has_ended or job.spec.shutdown is Shutdown.TERMINATE:
         return job
     return await _patch(hub, job, {"shutdown": Shutdown.TERMINATE if now else Shutdown.STOP})
 
 
 async def suspend(hub: Hub, job: Job, suspended: bool) -> Job:
     _refuse_lock(job)
-    if job.status.ended:
+    if job.has_ended:
         raise CommandError(f"job {job.meta.name} has already ended: {job.status.phase}")
     return job if job.spec.suspend == suspended else await _patch(hub, job, {"suspend": suspended})
+
+
+async def retry(hub: Hub, job: Job) -> Job:
+    """Two who retry the same end ask for the same number, so the job runs once."""
+    _refuse_lock(job)
+    if job.meta.deleting:
+        raise CommandError(f"job {job.meta.name} is being deleted")
+    if not job.has_ended:
+        raise CommandError(f"job {job.meta.name} has not ended: it is {job.shown_status.phase or 'new'}")
+    spec = {"retry": next_retry(job), "shutdown": None, "suspend": None}
+    patch = {"metadata": {"uid": job.meta.uid}, "spec": spec}
+    return Job.of(await hub.client.patch(JOBS, job.meta.name, job.meta.namespace, patch))
+
+
+def next_retry(job: Job) -> int:
+    return (job.status.observed_retry or 0) + 1
 
 
 async def delete(hub: Hub, job: Job) -> None:

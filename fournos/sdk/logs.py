@@ -62,7 +62,7 @@ async def read(hub: Hub, name: str, choice: Choice) -> AsyncGenerator[Line]:
 async def copy(hub: Hub, name: str, choice: Choice, emit: Emit) -> None:
     job = await hub.load(JOBS, name, Job.of)
     _check(job, choice)
-    if choice.follow and not job.status.ended:
+    if choice.follow and not job.has_ended:
         await Follower(hub, job, emit).run(choice)
     else:
         await _copy_once(hub, job, choice, emit)
@@ -172,7 +172,7 @@ class Follower:
         return found is not None and found.meta.uid == self._job.meta.uid
 
     def _is_over(self) -> bool:
-        return self._job.status.ended or not self._exists()
+        return self._job.has_ended or not self._exists()
 
 
 async def _follow_until(log: AttemptLog, finished: Callable[[], Awaitable[None]]) -> None:

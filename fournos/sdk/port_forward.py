@@ -71,7 +71,7 @@ class Forwarder:
         """Raises at once what no waiting would cure. `follow` must run meanwhile."""
         job = await hub.load(JOBS, name, Job.of)
         check_worker(job, worker)
-        if job.status.ended:
+        if job.has_ended:
             raise CommandError(f"job {name} has ended. {job.status.message}")
         forwarder = cls(hub, job, worker, notify)
         async with forwarder._watch, AsyncExitStack() as stack:
@@ -85,7 +85,7 @@ class Forwarder:
 
     async def follow(self) -> None:
         """Until the job has ended."""
-        while (job := self._current()) and not job.status.ended:
+        while (job := self._current()) and not job.has_ended:
             if self._pod:
                 await self._watch.until(partial(self._has_left, self._pod))
                 self._pod = None

@@ -95,7 +95,7 @@ def _size(jobs: Sequence[Json]) -> int:
 
 
 def _not_ended(stored: Iterable[Json]) -> list[Json]:
-    return [obj for obj in stored if isinstance(job := parse_or_explain(obj, Job.of), Job) and not job.status.ended]
+    return [obj for obj in stored if isinstance(job := parse_or_explain(obj, Job.of), Job) and not job.has_ended]
 
 
 def _digest(job: Json) -> str:

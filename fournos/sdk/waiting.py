@@ -35,8 +35,8 @@ async def wait_for(
         if key in uids:
             unchecked.add(uids[key])
         if new and new.meta.uid in latest:
-            before, latest[new.meta.uid] = latest[new.meta.uid].status, new
-            if (before.phase, before.message) != (new.status.phase, new.status.message):
+            before, latest[new.meta.uid] = latest[new.meta.uid].shown_status, new
+            if (before.phase, before.message) != (new.shown_status.phase, new.shown_status.message):
                 on_change(new)
 
     informers = {job.meta.namespace: Informer(hub.client, JOBS, Job.of, job.meta.namespace) for job in jobs}
@@ -45,7 +45,7 @@ async def wait_for(
 
     def is_settled(job: Job) -> bool:
         informer, key, uid = informers[job.meta.namespace], job.meta.key, job.meta.uid
-        if job.status.ended or job.is_in_force:
+        if job.has_ended or job.is_in_force:
             return True
         # The daemon leaves an unreadable job alone, so it would never end.
         if key in informer.unreadable:

@@ -14,6 +14,7 @@ from hearth.objects import Key
 _WAITING = Cell("Waiting", Tone.FAINT)
 # When it was resumed is not stored.
 _SUSPENDED = Cell("Suspended, then waiting", Tone.FAINT)
+_RETRIED = Cell("Ended, then retried", Tone.FAINT)
 _CAUSE_TONES = {
     Cause.SUCCEEDED: Tone.GOOD,
     Cause.STOPPED: Tone.FAINT,
@@ -64,7 +65,8 @@ def chart(job: Job, now: datetime) -> Chart:
         if waits_since < since:
             add(None, waits_since, since, waiting)
         waits_since = attempt.finished_at or end
-        waiting = _SUSPENDED if attempt.cause is Cause.SUSPENDED else _WAITING
+        is_retried = any(each.after_attempt == attempt.number for each in job.status.retries or ())
+        waiting = _RETRIED if is_retried else _SUSPENDED if attempt.cause is Cause.SUSPENDED else _WAITING
         add(attempt.cluster, since, waits_since, _label(attempt), (attempt.reason or "").partition("\n")[0])
     if waits_since < end or not attempts:
         add(None, waits_since, end, phase_cell(job.status.phase) if group_of(job) is Group.HELD else waiting)

@@ -19,8 +19,8 @@ _WHAT_HAPPENED = {
 
 
 def sentence(job: Job) -> str | None:
-    """Of the latest attempt that crashed, hung or was disrupted."""
-    failed = [each for each in job.status.attempts if is_fault(each) or each.cause is Cause.PROGRAM_FAILED]
+    """Of the latest attempt that crashed, hung or was disrupted, unless the job has been retried since."""
+    failed = [each for each in job.status.attempts_since_retry if is_fault(each) or each.cause is Cause.PROGRAM_FAILED]
     if not failed or (cause := (attempt := failed[-1]).cause) is None:
         return None
     places = (("pod", attempt.pod), ("node", attempt.node), ("cluster", attempt.cluster))

@@ -31,6 +31,8 @@ _PLACES = {Group.RUNNING: 0, Group.WAITING: 1, Group.HELD: 2}
 
 
 def group_of(job: Job) -> Group:
+    if job.awaits_retry:
+        return Group.WAITING
     if job.status.phase and job.status.ended:
         return _ENDS[job.status.phase]
     if job.status.holds_quota:
@@ -53,7 +55,7 @@ class Entry:
     def of(cls, stored: Job | Unreadable, priority: int = 0) -> "Entry":
         """Waiting jobs are in Kueue's order, and all others the newest first."""
         job = stored if isinstance(stored, Job) else Job(stored.meta, JobSpec(), JobStatus(phase=Phase.FAILED))
-        meta, spec, status, group = job.meta, job.spec, job.status, group_of(job)
+        meta, spec, status, group = job.meta, job.spec, job.shown_status, group_of(job)
         words = (meta.name, spec.display_name, spec.owner, status.phase, status.message, *job.traits.gpu_types)
         order: tuple[Any, ...]
         if group is Group.WAITING:

@@ -51,7 +51,7 @@ def job_row(job: Job | Unreadable, now: datetime) -> Row:
     if isinstance(job, Unreadable):
         blank = job_row(Job(job.meta, JobSpec(), JobStatus(message=job.reason)), now)
         return {**blank, "PHASE": cell("Unreadable", Tone.BAD), "REDIRECTS": cell(None)}
-    status, gpus = job.status, job.traits.gpus
+    status, gpus = job.shown_status, job.traits.gpus
     return {
         "NAME": cell(job.meta.name),
         "OWNER": cell(job.spec.owner, most=SHORT),
@@ -66,7 +66,7 @@ def job_row(job: Job | Unreadable, now: datetime) -> Row:
 
 
 def message_lines(job: Job) -> list[str]:
-    return lines(job.status.message or "Fournos has not seen this job yet; `fournos doctor` says why")
+    return lines(job.shown_status.message or "Fournos has not seen this job yet; `fournos doctor` says why")
 
 
 def failed_worker(job: Job, attempt: Attempt | None) -> int | None:
@@ -79,7 +79,7 @@ def failed_worker(job: Job, attempt: Attempt | None) -> int | None:
 
 def job_details(job: Job) -> Row:
     """Only the fields that have a value."""
-    spec, status, failover = job.spec, job.status, job.spec.failover
+    spec, status, failover = job.spec, job.shown_status, job.spec.failover
     only = f", only to {listing(failover.clusters)}" if failover.clusters else ""
     redirects = counted(status.redirect_count, "redirect")
     fields = {
@@ -102,6 +102,7 @@ def job_details(job: Job) -> Row:
         "Allowed on": spec.clusters and listing(spec.clusters),
         "Cluster": status.cluster,
         "Failover": not job.traits.locks and f"policy {failover.policy}{only}; {redirects} so far",
+        "Retried": status.retries and f"last at {timestamp(status.retries[-1].when)}",
         "Restarts": _spent(status.restarts, "backoffLimit", job.traits.backoff_limit or None),
         "Disruptions": _spent(status.disruptions, "disruptionLimit", job.traits.disruption_limit),
         "Workers": status.workers and f"{status.workers.ready} of {status.workers.desired} ready",

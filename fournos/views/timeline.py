@@ -1,7 +1,8 @@
-"""A job's redirects and attempts, in the order in which they happened."""
+"""A job's redirects, attempts and retries, in the order in which they happened."""
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import zip_longest
 
 from fournos.api import Attempt, Job, Redirect
 
@@ -10,10 +11,13 @@ def timeline(job: Job) -> list[tuple[datetime, str]]:
     # Times are whole seconds, so the events are first put in their logical order, which the sort keeps for ties.
     events: list[tuple[datetime | None, str]] = [(job.meta.created, "Submitted")]
     redirects = list(job.status.redirects or ())
-    for attempt in job.status.attempts:
-        while redirects and _led_to(redirects[0], attempt):
-            events.append(_redirect(redirects.pop(0)))
-        events += _attempt(attempt)
+    for attempts, retry in zip_longest(job.status.attempts_by_retry, job.status.retries or ()):
+        for attempt in attempts:
+            while redirects and _led_to(redirects[0], attempt):
+                events.append(_redirect(redirects.pop(0)))
+            events += _attempt(attempt)
+        if retry:
+            events += [(retry.completion_time, f"{retry.phase}: {retry.message}"), (retry.when, "Retried")]
     events += map(_redirect, redirects)
     events.append((job.status.completion_time, str(job.status.phase)))
     return sorted(((when, what) for when, what in events if when), key=lambda event: event[0])

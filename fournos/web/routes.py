@@ -70,9 +70,11 @@ async def act(request: web.Request) -> web.Response:
         raise CommandError(f"job {name} has been replaced by another of the same name since you were asked")
     if action is JobAction.STOP:
         found = await changes.stop(hub, found)
+    elif action is JobAction.RETRY:
+        found = await changes.retry(hub, found)
     else:
         found = await changes.suspend(hub, found, action is JobAction.SUSPEND)
-    if found.status.ended:
+    if found.has_ended:
         raise CommandError(f"job {name} had already ended: {found.status.phase}")
     return web.json_response({})
 

@@ -153,13 +153,14 @@ class Client:
         namespace: str | None = None,
         *,
         uid: str | None = None,
+        version: str | None = None,
         grace_seconds: int | None = None,
         propagation: str = "Background",
     ) -> None:
-        """Delete the object if it exists. With `uid`, a namesake that took its place raises Conflict."""
+        """Delete the object if it exists. Raises Conflict if it does not have this `uid` or `version`."""
         options = {
             "propagationPolicy": propagation,
-            "preconditions": {"uid": uid},
+            "preconditions": {"uid": uid, "resourceVersion": version},
             "gracePeriodSeconds": grace_seconds,
         }
         with suppress(NotFound):

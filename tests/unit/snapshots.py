@@ -24,6 +24,7 @@ UNEVENTFUL = {
     "leftovers": (),
     "resolution": None,
     "missing": {},
+    "missing_claims": {},
     "write_error": None,
     "fleet_read_at": NOW,
     "daemon_id": "",

@@ -33,9 +33,11 @@ spec:
         type: object
         x-kubernetes-validations:
         - {rule: 'oldSelf.?status.?phase.orValue(''Pending'') in [''Scheduled'', ''Recurring'', ''Resolving'', ''Pending'',
-            ''Suspended''] || ( (has(self.spec.cluster) ? has(oldSelf.spec.cluster) && self.spec.cluster == oldSelf.spec.cluster
-            : !has(oldSelf.spec.cluster)) && (has(self.spec.hardware) ? has(oldSelf.spec.hardware) && self.spec.hardware ==
-            oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) && (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive)
+            ''Suspended''] || (oldSelf.status.phase in [''Succeeded'', ''Failed'', ''Stopped''] && self.spec.?retry.orValue(0)
+            > oldSelf.status.?observedRetry.orValue(0) && (!has(oldSelf.status.attempt) || has(oldSelf.status.attempt.finishedAt))
+            && has(self.spec.run) && has(oldSelf.spec.run)) || ( (has(self.spec.cluster) ? has(oldSelf.spec.cluster) && self.spec.cluster
+            == oldSelf.spec.cluster : !has(oldSelf.spec.cluster)) && (has(self.spec.hardware) ? has(oldSelf.spec.hardware)
+            && self.spec.hardware == oldSelf.spec.hardware : !has(oldSelf.spec.hardware)) && (has(self.spec.exclusive) ? has(oldSelf.spec.exclusive)
             && self.spec.exclusive == oldSelf.spec.exclusive : !has(oldSelf.spec.exclusive)) && (has(self.spec.lockOnly) ?
             has(oldSelf.spec.lockOnly) && self.spec.lockOnly == oldSelf.spec.lockOnly : !has(oldSelf.spec.lockOnly)) && (has(self.spec.clusterless)
             ? has(oldSelf.spec.clusterless) && self.spec.clusterless == oldSelf.spec.clusterless : !has(oldSelf.spec.clusterless))
@@ -43,7 +45,8 @@ spec:
             && (has(self.spec.pipeline) ? has(oldSelf.spec.pipeline) && self.spec.pipeline == oldSelf.spec.pipeline : !has(oldSelf.spec.pipeline))
             && (self.spec.?lockOnly.orValue(false) || has(self.spec.lockUntil) == has(oldSelf.spec.lockUntil)) && has(self.spec.executionEngine)
             == has(oldSelf.spec.executionEngine))', message: 'a job''s shape (cluster, hardware, exclusive, lockOnly, clusterless,
-            run, pipeline, executionEngine) cannot change once it is admitted or has ended; delete the job and submit it again'}
+            run, pipeline, executionEngine) cannot change once it is admitted or has ended; use `fournos submit --replace`,
+            or delete it first'}
         - {rule: '(self.spec.?schedule.orValue('''') == '''') == (oldSelf.spec.?schedule.orValue('''') == '''')', message: 'a
             schedule can be changed, but not added or removed; delete the job and submit it again'}
         - {rule: '(has(self.spec.priority) ? has(oldSelf.spec.priority) && self.spec.priority == oldSelf.spec.priority : !has(oldSelf.spec.priority))
@@ -97,6 +100,8 @@ spec:
                 enum: [Stop, Terminate]
                 description: End the job. Stop is graceful, and can be raised to Terminate.
               suspend: {type: boolean, description: 'Stop its pods and free its quota, until this is false again.'}
+              retry: {type: integer, format: int32, maximum: 2147483647, minimum: 0, description: Raise it to run a job again
+                  that has ended. Its shape may change with it.}
               maxRunning: {type: integer, format: int32, maximum: 2147483647, minimum: 1, description: Queue only while fewer
                   jobs of its sweep queue or run.}
               notify:
@@ -230,6 +235,23 @@ spec:
               cluster: {type: string, description: The cluster that the job was admitted to.}
               message: {type: string, description: 'What the job waits for, does, or ended with.'}
               observedGeneration: {type: integer, description: The generation of the spec that this status answers.}
+              observedRetry: {type: integer, description: The spec.retry that this status answers.}
+              retries:
+                type: array
+                items:
+                  type: object
+                  required: [when, afterAttempt, phase]
+                  properties:
+                    when: {type: string, format: date-time}
+                    afterAttempt: {type: integer, description: 'The number of the last attempt that had launched, or 0.'}
+                    phase:
+                      type: string
+                      enum: [Scheduled, Recurring, Resolving, Pending, Admitted, Running, Stopping, Suspended, Succeeded,
+                        Failed, Stopped]
+                      description: How the job had ended.
+                    message: {type: string}
+                    completionTime: {type: string, format: date-time}
+                description: The last ten retries, each with the end before it.
               queuedAt: {type: string, format: date-time, description: 'When it joined the end of the queue, if not at its
                   creation.'}
               queueSequence: {type: integer, description: Orders the jobs that joined the queue in the same second.}
@@ -281,7 +303,7 @@ spec:
                 description: By type, the memory that its pin guarantees.
               redirectedFrom: {type: string, description: The cluster that the job is being kept away from.}
               redirectCount: {type: integer, description: All redirects so far. It never falls.}
-              redirectsUndone: {type: integer, description: 'Redirects after which the pin came back, which are free.'}
+              redirectsUndone: {type: integer, description: 'Redirects that are free: undone, or before a retry.'}
               redirects:
                 type: array
                 items:

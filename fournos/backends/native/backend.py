@@ -113,6 +113,12 @@ class NativeBackend(Backend):
     async def find_missing(self, request: Request) -> str | None:
         return (await self._look_for_needs(self._target(request), self._gang(request)))[1]
 
+    async def find_missing_claims(self, request: Request) -> str | None:
+        target, gang, on_hub = self._target(request), self._gang(request), needs.OnHub()
+        claims = {each: True for each in references(*gang.templates.values()) if each.kind == CLAIM}
+        missing = await needs.find_missing(target.client, gang.namespace, claims, on_hub)
+        return needs.describe_missing(target.name, gang.namespace, missing, on_hub) if missing else None
+
     async def launch(self, request: Request, roles: tuple[Role, ...]) -> None:
         target, gang = self._target(request), self._gang(request)
         made = {member.name for member in target.observe(request.job, request.attempt_uid).members}

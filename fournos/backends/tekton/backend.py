@@ -68,7 +68,7 @@ class TektonBackend(Backend):
 
     async def resolve(self, job: Job) -> Resolution:
         return await self._resolver.resolve(
-            self._runs[job.meta.namespace], job.meta, job.spec.pipeline, job.spec.secret_refs
+            self._runs[job.meta.namespace], job.meta, job.spec.pipeline, job.spec.secret_refs, job.spec.retry
         )
 
     async def inspect(self, request: Request) -> None:

@@ -26,8 +26,8 @@ def copy_name(job_name: str, ref: str) -> str:
     return shorten(f"{job_name}-{ref}", 253)
 
 
-def resolve_job_name(job_name: str) -> str:
-    return shorten(f"{job_name}-resolve")
+def resolve_job_name(job_name: str, retry: int) -> str:
+    return shorten(f"{job_name}-resolve-{retry}" if retry else f"{job_name}-resolve")
 
 
 def pipeline_run(request: Request, namespace: str, keys: Mapping[str, Sequence[str]], settings: TektonSettings) -> Json:
@@ -97,7 +97,7 @@ def resolve_template(settings: TektonSettings) -> Json:
 
 
 def resolve_job(
-    template: Json, job_name: str, job_uid: str, namespace: str, image: str, settings: TektonSettings
+    template: Json, name: str, job_name: str, job_uid: str, namespace: str, image: str, settings: TektonSettings
 ) -> Json:
     spec = copy.deepcopy(template["spec"]) | {"activeDeadlineSeconds": settings.resolve_deadline_sec}
     pod_metadata = spec["template"].get("metadata") or {}
@@ -108,4 +108,4 @@ def resolve_job(
     container = pod["containers"][0]
     theirs = [variable for variable in container.get("env") or () if variable.get("name") not in ours]
     container |= {"image": image, "env": [*({"name": name, "value": value} for name, value in ours.items()), *theirs]}
-    return {"metadata": child_metadata(resolve_job_name(job_name), namespace, job_name, job_uid), "spec": spec}
+    return {"metadata": child_metadata(name, namespace, job_name, job_uid), "spec": spec}

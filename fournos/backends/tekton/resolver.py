@@ -22,7 +22,9 @@ class Resolver:
         self._template = template
         self._settings = settings
 
-    async def resolve(self, runs: Runs, job: Meta, pipeline: str, secret_refs: tuple[str, ...]) -> Resolution:
+    async def resolve(
+        self, runs: Runs, job: Meta, pipeline: str, secret_refs: tuple[str, ...], retry: int
+    ) -> Resolution:
         if absence := await runs.look():
             return Resolution(False, "TektonUnavailable", absence)
         try:
@@ -30,11 +32,11 @@ class Resolver:
                 await runs.resolve_jobs.synced.wait()
         except TimeoutError:
             raise TransientError("the resolve Jobs have not been listed yet") from None
-        name = manifests.resolve_job_name(job.name)
+        name = manifests.resolve_job_name(job.name, retry)
         resolver = runs.resolve_jobs.get(Key(job.namespace, name))
         running = Resolution(None, "Resolving", f"Resolving the job's requirements in the Job {name}")
         if resolver is None:
-            return await self._start(runs, job, pipeline) or running
+            return await self._start(runs, name, job, pipeline) or running
         if resolver.meta.owners and job.uid not in resolver.meta.owners:
             if not (is_labelled_ours(resolver.meta) and resolver.job == job.key):
                 return Resolution(False, "Failed", f"Resolution failed: the Job {name} belongs to something else")
@@ -44,7 +46,7 @@ class Resolver:
             return Resolution(False, "Failed", f"Resolution failed in the Job {name}: {resolver.failure}")
         return await self._check(secret_refs) if resolver.complete else running
 
-    async def _start(self, runs: Runs, job: Meta, pipeline: str) -> Resolution | None:
+    async def _start(self, runs: Runs, name: str, job: Meta, pipeline: str) -> Resolution | None:
         found = await runs.hub.find(PIPELINES, pipeline, job.namespace) if OBJECT_NAME.fullmatch(pipeline) else None
         if found is None and (absence := await runs.look(afresh=True)):
             return Resolution(False, "TektonUnavailable", absence)
@@ -56,11 +58,11 @@ class Resolver:
         if not image:
             message = f"Pipeline '{pipeline}' is missing the annotation {RESOLVE_IMAGE_ANNOTATION}"
             return Resolution(False, "MissingResolveImage", message)
-        body = manifests.resolve_job(self._template, job.name, job.uid, job.namespace, image, self._settings)
+        body = manifests.resolve_job(self._template, name, job.name, job.uid, job.namespace, image, self._settings)
         try:
             await runs.resolve_jobs.create(body)
         except AlreadyExists:
-            await runs.resolve_jobs.refresh(Key(job.namespace, body["metadata"]["name"]))
+            await runs.resolve_jobs.refresh(Key(job.namespace, name))
         except Refused as error:
             return Resolution(False, "Failed", f"Resolution failed: the hub refused the resolve Job: {error}")
         return None

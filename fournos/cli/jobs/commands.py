@@ -48,6 +48,9 @@ async def jobs(
     sweep: OfSweep = None,
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="Only this owner's.")] = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Only those pinned to it or on it.")] = None,
+    phase: Annotated[
+        list[str] | None, typer.Option("--phase", metavar="PHASE", help="Only those in it, such as failed,stopped.")
+    ] = None,
     active: Annotated[bool, typer.Option("--active", help="Only those that have not ended.")] = False,
     all_teams: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Of all teams that you may see.")] = False,
     output: Output = None,
@@ -56,14 +59,18 @@ async def jobs(
     """List jobs: phase, pin, placement and redirects."""
     from fournos.api import JOBS, SWEEP_LABEL, Job
     from fournos.cli.listing import Listing
+    from fournos.sdk.phases import is_in, parse_phases
     from fournos.views.jobs import job_row
+
+    phases = parse_phases(name for each in phase or () for name in each.split(","))
 
     def wanted(job: Job) -> bool:
         is_there = cluster is None or cluster in (job.spec.cluster, job.status.cluster)
         is_member = sweep in (None, job.meta.labels.get(SWEEP_LABEL))
-        return is_there and is_member and owner in (None, job.spec.owner) and not (active and job.status.ended)
+        is_in_phase = (not phases or is_in(job, phases)) and not (active and job.has_ended)
+        return is_there and is_member and is_in_phase and owner in (None, job.spec.owner)
 
-    is_filtered = active or (owner, cluster, sweep) != (None, None, None)
+    is_filtered = active or phases or (owner, cluster, sweep) != (None, None, None)
     teams = {team.namespace: team.name for team in await hub.teams()} if all_teams else None
     table = Listing(hub, JOBS, Job.of, job_row, names or (), output, wanted if is_filtered else None, teams)
     await table.show(sorted(await table.fetch(), key=lambda obj: obj["metadata"]["creationTimestamp"]), watch=watch)
@@ -300,6 +307,22 @@ async def resume(hub: "Hub", names: JobNames = None, sweep: OfSweep = None) -> N
     from fournos.cli.jobs.selection import Selection
 
     await stop.suspend(Selection(hub, names, sweep), suspended=False)
+
+
+@on_hub()
+async def retry(
+    hub: "Hub",
+    names: JobNames = None,
+    sweep: OfSweep = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only those that have failed.")] = False,
+    wait: WaitForEnd = False,
+    timeout: Timeout = None,
+) -> None:
+    """Run ended jobs again. They keep their history and logs."""
+    from fournos.cli.jobs import retry
+    from fournos.cli.jobs.selection import Selection
+
+    await retry.retry(Selection(hub, names, sweep), only_failed=failed, wait=wait, timeout=timeout)
 
 
 @with_hub_flags

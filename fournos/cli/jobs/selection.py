@@ -43,9 +43,11 @@ class Selection:
                 self._report(f"job {name}: {error}")
         return jobs
 
-    async def change(self, how: Callable[[Job], Awaitable[Job]]) -> list[Job]:
+    async def change(
+        self, how: Callable[[Job], Awaitable[Job]], only: Callable[[Job], bool] | None = None
+    ) -> list[Job]:
         changed = []
-        for job in await self.jobs():
+        for job in filter(only, await self.jobs()):
             try:
                 changed.append(await how(job))
             except CommandError as error:

@@ -38,7 +38,7 @@ async def _delete(hub: Hub, job: Job) -> Job:
 
 async def _stop(hub: Hub, now: bool, job: Job) -> Job:
     job = await changes.stop(hub, job, now)
-    if job.status.ended:
+    if job.has_ended:
         say(f"job {job.meta.name} has already ended: {job.status.phase}")
     else:
         say(f"job {job.meta.name} is {'terminating' if job.spec.shutdown is Shutdown.TERMINATE else 'stopping'}")
@@ -46,7 +46,7 @@ async def _stop(hub: Hub, now: bool, job: Job) -> Job:
 
 
 async def _suspend(hub: Hub, suspended: bool, in_sweep: bool, job: Job) -> Job:
-    if in_sweep and job.status.ended:
+    if in_sweep and job.has_ended:
         return job
     changed = await changes.suspend(hub, job, suspended)
     if job.spec.suspend == suspended:

@@ -15,7 +15,7 @@ from fournos.views.jobs import phase_cell
 async def wait(chosen: Selection, timeout: str | None) -> None:
     jobs = await chosen.jobs()
     for job in jobs:
-        if job.status.phase and (job.status.ended or not chosen.sweep):
+        if job.status.phase and (job.has_ended or not chosen.sweep):
             _tell(job)
     succeeded = await wait_for(chosen.hub, jobs, timeout)
     chosen.raise_if_any_failed()
@@ -40,10 +40,11 @@ async def wait_for(hub: Hub, jobs: Sequence[Job], timeout: str | None) -> bool:
     if unreadable:
         raise CommandError
     if len(latest) > 1:
-        ends = Counter(job.status.phase if job.status.ended else "did not end" for job in latest)
+        ends = Counter(job.status.phase if job.has_ended else "did not end" for job in latest)
         say(f"{len(latest)} jobs: {', '.join(f'{count} {end}' for end, count in ends.most_common())}", stderr=True)
-    return all(job.status.phase is Phase.SUCCEEDED or job.is_in_force for job in latest)
+    return all(job.shown_status.phase is Phase.SUCCEEDED or job.is_in_force for job in latest)
 
 
 def _tell(job: Job) -> None:
-    say(f"{job.meta.name}: ", phase_cell(job.status.phase), ". ", job.status.message, stderr=True)
+    status = job.shown_status
+    say(f"{job.meta.name}: ", phase_cell(status.phase), ". ", status.message, stderr=True)

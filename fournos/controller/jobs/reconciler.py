@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -42,6 +42,7 @@ class Memory:
     # The answer of the resolve step, with the job's UID and generation that it is for.
     resolution: tuple[tuple[str, int], Resolution] | None = None
     missing: dict[AvoidedCluster, str | None] = field(default_factory=dict)
+    missing_claims: dict[str, str | None] = field(default_factory=dict)
     # The Workload that the job was last counted as waiting for.
     awaited_workload: str | None = None
     # When the policies, which have raised, are asked again.
@@ -167,6 +168,7 @@ class JobReconciler:
             leftovers=leftovers,
             resolution=resolution if resolved_for == (job.meta.uid, job.meta.generation) else None,
             missing=memory.missing,
+            missing_claims=memory.missing_claims,
             write_error=memory.write_error,
             fleet_read_at=self.caches.fleet_read_at,
             timeouts=self.timeouts,
@@ -211,6 +213,7 @@ class JobReconciler:
                 await self.writer.change_workload(s.workload, effect)
             case effects.CreateWorkload():
                 await self.writer.create_workload(job, effect)
+                memory.missing_claims = {}
             case effects.MarkJob():
                 await self.writer.mark(job, effect)
             case effects.DeleteJob():
@@ -225,7 +228,11 @@ class JobReconciler:
                 memory.resolution = (job.meta.uid, job.meta.generation), await self._backend(job).resolve(job)
             case effects.FindMissing(avoided):
                 known = {each: found for each, found in memory.missing.items() if each.name != avoided.name}
-                memory.missing = known | {avoided: await self._find_missing(s, avoided.name)}
+                memory.missing = known | {avoided: await self._ask(s, avoided.name, self._backend(job).find_missing)}
+            case effects.FindMissingClaims(clusters):
+                asked = (self._ask(s, each, self._backend(job).find_missing_claims) for each in clusters)
+                answers = zip(clusters, await asyncio.gather(*asked), strict=True)
+                memory.missing_claims = memory.missing_claims | dict(answers)
             case effects.ReadFleet():
                 await self.caches.read_fleet()
             case effects.CountConflict():
@@ -235,11 +242,11 @@ class JobReconciler:
             case _:
                 assert_never(effect)
 
-    async def _find_missing(self, s: Snapshot, cluster: str) -> str | None:
+    async def _ask(self, s: Snapshot, cluster: str, find: Callable[[Request], Awaitable[str | None]]) -> str | None:
         request = Request.of(s.job, Attempt(uid=s.fresh_uid, cluster=cluster), s.fleet.cluster(cluster))
-        if s.traits.backend and s.fleet.cluster(cluster).takes_work:
+        if s.fleet.cluster(cluster).takes_work:
             with suppress(KubeError, TimeoutError):
-                return await asyncio.wait_for(self._backend(s.job).find_missing(request), READ_TIMEOUT_SECONDS)
+                return await asyncio.wait_for(find(request), READ_TIMEOUT_SECONDS)
         return None
 
     async def _clean_up(self, key: Key, leftovers: Mapping[Observation, Backend]) -> datetime | None:

@@ -34,7 +34,7 @@ class SweepEnds:
         found = job or self._jobs.unreadable.get(key)
         if found and (sweep := ttl.sweep_of(found.meta)) and not (job and job.spec.schedule):
             self._sweep_of[key] = sweep
-            self._ends.setdefault(sweep, {})[key] = ttl.ended_at(job) if job and job.status.ended else None
+            self._ends.setdefault(sweep, {})[key] = ttl.ended_at(job) if job and job.has_ended else None
         if old_sweep and not self._ends[old_sweep]:
             del self._ends[old_sweep]
         elif old_sweep and was_open and self._last_end(old_sweep):

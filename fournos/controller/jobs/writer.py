@@ -44,7 +44,9 @@ class Writer:
                 await self._jobs.patch(meta.key, {"metadata": marks}, version=meta.version)
 
     async def delete_job(self, job: Job) -> None:
-        await self._hub.delete(JOBS, job.meta.name, job.meta.namespace, uid=job.meta.uid)
+        """Only as we saw it: it may have been retried since."""
+        meta = job.meta
+        await self._hub.delete(JOBS, meta.name, meta.namespace, uid=meta.uid, version=meta.version)
 
     async def reset_trigger(self, job: Job) -> None:
         metadata = {"uid": job.meta.uid, "annotations": {TRIGGER_ANNOTATION: "false"}}

@@ -118,7 +118,8 @@ def _gpu_seconds(gpus: int, start: datetime, end: datetime | None, now: datetime
 def charges(job: Job) -> Iterator[Charge]:
     def gpus_of(attempt: Attempt) -> tuple[str, int]:
         # The spec can be edited between attempts. It speaks only for those of a release that stored no GPUs.
-        gpus = attempt.gpus or job.traits.gpus
+        # With a retry, a job that had none may have been replaced by one that has.
+        gpus = attempt.gpus or (None if job.spec.retry else job.traits.gpus)
         return (gpus.gpu_type, gpus.gpu_count) if gpus else ("", 0)
 
     owner, lost = shorten(job.spec.owner, MAX_OWNER), list(losses(job.status))

@@ -32,10 +32,15 @@ def node_of(fault: Attempt) -> str:
 
 
 def losses(status: JobStatus) -> Iterator[Loss]:
-    """In order, and none overlaps another."""
+    """In order, and none overlaps another. What a fault has cost ends with the job, even if that is retried."""
+    for attempts in status.attempts_by_retry:
+        yield from _losses(attempts)
+
+
+def _losses(attempts: tuple[Attempt, ...]) -> Iterator[Loss]:
     fault: Attempt | None = None
     since: datetime | None = None
-    for attempt in status.attempts:
+    for attempt in attempts:
         if attempt.launched_at:
             if fault and since:
                 yield Loss(fault, attempt, since, running_since(attempt) or attempt.finished_at)

@@ -105,7 +105,8 @@ def _summary(attempt: Attempt, status: JobStatus) -> _LastAttempt:
     assert attempt.launched_at
     summary = _LastAttempt(attempt.uid, attempt.number, attempt.cluster, attempt.launched_at)
     if (finished_at := status.completion_time or attempt.finished_at) and not status.awaits_proof:
-        return replace(summary, finished_at=finished_at, cause=attempt.cause)
+        doubt = attempt.fence if attempt.fence and attempt.fence.awaits_proof else None  # A retry has to wait for it.
+        return replace(summary, finished_at=finished_at, cause=attempt.cause, fence=doubt and _in_doubt(doubt))
     return replace(summary, fence=attempt.fence and _as_launched(attempt.fence))
 
 
@@ -113,6 +114,10 @@ def _as_launched(fence: Fence) -> Fence:
     """Since the backup, any pod may have been created and any lease renewed. So the whole wait starts afresh."""
     lasting = fence.lease_seconds, fence.grace_seconds, fence.mode
     return Fence(*lasting, clock_lag_seconds=fence.clock_lag_seconds, requested=tuple(Role), hosts=fence.hosts)
+
+
+def _in_doubt(fence: Fence) -> Fence:
+    return replace(_as_launched(fence), unconfirmed_nodes=fence.unconfirmed_nodes, awaits_proof=fence.awaits_proof)
 
 
 def _status(s: Snapshot, record: _Record) -> JobStatus:
@@ -128,7 +133,7 @@ def _status(s: Snapshot, record: _Record) -> JobStatus:
             launched_at=past(last.launched_at),
             finished_at=past(last.finished_at or (s.stamp if record.phase else None)),
             cause=last.cause,
-            fence=last.fence and _as_launched(last.fence),
+            fence=last.fence and (_in_doubt if record.phase else _as_launched)(last.fence),
             gpus=AdmittedGpus("", 0),  # Its hours were booked when it ran.
         )
     return replace(

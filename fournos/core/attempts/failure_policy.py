@@ -149,7 +149,8 @@ def _retry(s: Snapshot, failure: Failure, advice: str = "") -> Decision:
     restarts, limit = s.status.restarts or 0, s.traits.backoff_limit
     if restarts < limit:
         return _restart(s.with_status(replace(s.status, restarts=restarts + 1)), failure)
-    spent = f"Gave up after {s.attempt.number} attempts (backoffLimit is {limit}). " if limit else ""
+    attempts = s.attempt.number - (s.status.retries[-1].after_attempt if s.status.retries else 0)
+    spent = f"Gave up after {attempts} attempts (backoffLimit is {limit}). " if limit else ""
     return _give_up(s, failure, spent + advice)
 
 

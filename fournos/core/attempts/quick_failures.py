@@ -14,7 +14,7 @@ CRASHES = (Cause.PROGRAM_FAILED, Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR, Caus
 
 def in_a_row(s: Snapshot, causes: Collection[Cause]) -> list[Attempt]:
     """The latest attempts that made their last progress soon after their start, and ended of these causes."""
-    begun = (each for each in reversed(s.status.attempts) if not each.could_not_start)
+    begun = (each for each in reversed(s.status.attempts_since_retry) if not each.could_not_start)
     return list(takewhile(lambda each: each.cause in causes and each.is_quick(s.now), begun))
 
 

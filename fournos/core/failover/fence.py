@@ -170,9 +170,7 @@ def _without_guard(s: Snapshot, decision: Decision, fence: Fence) -> Decision:
     if decision.status.open_attempt:
         is_held = s.cluster.lost and s.spec.failover.policy is Policy.ALWAYS and not decision.status.ended
         return _storing(decision, replace(fence, awaits_proof=f"cluster {s.attempt.cluster}" if is_held else None))
-    if decision.status.ended:
-        return _storing(decision, replace(fence, awaits_proof=None))
-    return _storing(decision, in_doubt(s, fence))
+    return _storing(decision, in_doubt(s, fence))  # Also for a job that has ended, since it may be retried.
 
 
 def _with_guard(s: Snapshot, decision: Decision, fence: Fence) -> Decision:
@@ -248,7 +246,7 @@ def _why_no_default_guard(s: Snapshot) -> str | None:
     assert s.traits.pods
     if not s.timeouts.default_guard:
         return "FOURNOS_DEFAULT_GUARD is off"
-    tried = (each.fence for each in s.status.attempts if each.cluster == s.cluster.name and each.fence)
+    tried = (each.fence for each in s.status.attempts_since_retry if each.cluster == s.cluster.name and each.fence)
     failure = next((each.guard_failure for each in tried if each.guard_failure), None)
     why = s.cluster.why_no_guard
     return (

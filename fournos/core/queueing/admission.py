@@ -3,13 +3,12 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Attempt, Cause, Phase, is_labelled_ours
-from fournos.core.attempts import ending, failure_policy, launch
+from fournos.api import CLUSTERLESS, FINALIZER, WORKLOAD_ADMITTED, Phase, is_labelled_ours
+from fournos.core.attempts import ending, launch
 from fournos.core.effects import (
     CountConflict,
     CreateWorkload,
     Effect,
-    FindMissing,
     PauseWorkload,
     ReleaseReservation,
     ReshapeWorkload,
@@ -17,8 +16,7 @@ from fournos.core.effects import (
     SetPriority,
 )
 from fournos.core.failover import fence, redirect
-from fournos.core.observation import Failure
-from fournos.core.queueing import exclusions, lock, permissions, slots, waiting
+from fournos.core.queueing import exclusions, lock, needs, permissions, slots, waiting
 from fournos.core.snapshot import Decision, Snapshot, next_of
 from fournos.core.workload import HELD_LOCK_PRIORITY, Demand, Priority, Workload, demand_of, priority_of
 from hearth.kueue import CLUSTER_LABEL
@@ -30,7 +28,7 @@ EARLIER_JOBS_TIMEOUT, EARLIER_JOBS_RECHECK = timedelta(seconds=5), timedelta(sec
 
 
 def queue(s: Snapshot) -> Decision:
-    if decision := _look_again(s):
+    if decision := needs.look(s):
         return decision
     if s.spec.clusterless:
         # It may have queued before it was edited.
@@ -50,21 +48,6 @@ def queue(s: Snapshot) -> Decision:
     retries = (each.until for each in status.avoided_clusters or ())
     requeue_at = next_of(s.now, decision.requeue_at, redirect.crowded_out_time(s, s.spec.cluster), *retries)
     return replace(decision, events=events + decision.events, requeue_at=requeue_at)
-
-
-def _look_again(s: Snapshot) -> Decision | None:
-    """A job asks for a cluster again only once that has what it lacked, or it would preempt others in vain."""
-    if s.own_workload and s.own_workload.flavor:
-        return None
-    for each in s.status.avoided_clusters or ():
-        if each.cause is not Cause.MOUNT or s.now < each.until:
-            continue
-        if each not in s.missing:
-            return Decision(s.status, (FindMissing(each),), requeue_at=s.now)
-        if answer := s.missing[each]:
-            tried = failure_policy.avoiding(s.with_attempt(Attempt(cluster=each.name)), Failure(Cause.MOUNT, answer))
-            return Decision(replace(s.status, avoided_clusters=tried.avoided_clusters), requeue_at=s.now)
-    return None
 
 
 def _with_queue_position(s: Snapshot) -> Snapshot:

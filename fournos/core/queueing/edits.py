@@ -13,13 +13,15 @@ SPEC_VALID = "SpecValid"
 REASON = "InvalidSpec"
 # Of a job whose GPU type can be checked only once a new cluster has been counted.
 UNCHECKED = "AwaitingDiscovery"
+# Of a job that has just been retried, and is checked as a new one is.
+RETRIED = "Retried"
 # Of a job on which a policy has raised.
 INTERNAL_ERROR = "InternalError"
 
 
 def was_accepted(s: Snapshot) -> bool:
     queued = s.status.condition(WORKLOAD_ADMITTED)
-    if s.status.phase in (None, Phase.RESOLVING) or (queued and queued.reason == UNCHECKED):
+    if s.status.phase in (None, Phase.RESOLVING) or (queued and queued.reason in (UNCHECKED, RETRIED)):
         return False
     return s.job.meta.generation > 1 or queued is not None
 

@@ -6,14 +6,14 @@ from datetime import timedelta
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Phase
 from fournos.core.attempts import ending
 from fournos.core.effects import ReadFleet, Resolve
-from fournos.core.queueing import edits, permissions, validation
+from fournos.core.queueing import awaiting_proof, edits, permissions, validation
 from fournos.core.queueing.validation import Problem
 from fournos.core.snapshot import Decision, Snapshot
 from fournos.core.workload import demand_of
 
 # A job that is applied together with its cluster or priority class may reach us first.
 SETTLING_TIME = timedelta(seconds=2)
-_HELD_BACK = (edits.UNCHECKED, edits.REASON, edits.INTERNAL_ERROR)
+_HELD_BACK = (edits.UNCHECKED, edits.RETRIED, edits.REASON, edits.INTERNAL_ERROR, awaiting_proof.REASON)
 
 
 def hold_back(s: Snapshot) -> Decision | None:

@@ -21,7 +21,7 @@ class Wait(NamedTuple):
 def explain(s: Snapshot, demand: Demand) -> Wait:
     if wait := _on_the_hub(s):
         return wait
-    status, last = s.status, s.status.attempt
+    status, last = s.status, next(reversed(s.status.attempts_since_retry), None)
     reason, message = _pinned(s, demand, s.fleet.cluster(demand.pin)) if demand.pin else _unpinned(s, demand)
     if status.avoided(s.now):
         retry = min(each.until for each in status.avoided(s.now).values())

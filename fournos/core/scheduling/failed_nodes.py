@@ -13,8 +13,10 @@ _AMBIGUOUS = (Cause.DEVICE_ERROR, Cause.HUNG)
 
 
 def on(status: JobStatus, cluster: str, causes: Collection[Cause] = tuple(Cause)) -> tuple[str, ...]:
-    """The latest first."""
-    ended = (each for each in reversed(status.attempts) if each.cluster == cluster and each.cause in causes)
+    """The latest first. A retry forgives all nodes but those with a bad GPU."""
+    recent = status.attempts_since_retry
+    counted = (each for each in reversed(status.attempts) if each.cause in OF_THE_GPU or each in recent)
+    ended = (each for each in counted if each.cluster == cluster and each.cause in causes)
     return tuple(dict.fromkeys(each.node for each in ended if each.node))
 
 

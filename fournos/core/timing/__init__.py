@@ -1,1 +1,1 @@
-"""When a job runs and how long it is kept: start times, schedules, suspension, sweeps and TTL."""
+"""When a job runs and how long it is kept: start times, schedules, suspension, retries, sweeps and TTL."""

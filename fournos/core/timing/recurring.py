@@ -21,7 +21,7 @@ CATCH_UP = timedelta(minutes=5)
 # While this many of its runs wait or run, a schedule skips its times.
 MAX_OPEN_RUNS = 10
 _RECOUNT = timedelta(minutes=1)
-_NOT_INHERITED = ("schedule", "suspend", "shutdown")
+_NOT_INHERITED = ("schedule", "suspend", "shutdown", "retry")
 
 
 def follow(s: Snapshot) -> Decision:

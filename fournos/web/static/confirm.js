@@ -4,7 +4,12 @@ import { Refusal, request } from "./api.js";
 import { capital } from "./parts.js";
 
 const PATIENCE_MS = 30_000;
-const TAKEN = { stop: "has been told to stop", suspend: "has been suspended", resume: "has been resumed" };
+const TAKEN = {
+  stop: "has been told to stop",
+  suspend: "has been suspended",
+  resume: "has been resumed",
+  retry: "will run again",
+};
 
 const find = (id) => document.getElementById(id);
 // The question that the dialog holds.

@@ -212,7 +212,8 @@ def test_failovers_leave_out_a_programs_own_failure():
         waiting=(job(), "suspend stop"),
         suspended=(job(suspend=True), "resume stop"),
         told_to_stop=(job(phase="Stopping", shutdown="Stop"), ""),
-        ended=(job(phase="Failed"), ""),
+        ended=(job(phase="Failed"), "retry"),
+        retried=(job(phase="Failed", retry=1), "suspend stop"),
         a_clusters_lock=(replace(job(), meta=Meta("lock", labels={LOCK_LABEL: "east"})), ""),
     ),
 )
