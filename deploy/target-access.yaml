@@ -79,6 +79,7 @@ rules:
   - {apiGroups: [""], resources: [services, secrets], verbs: [get, create, deletecollection]}
   - {apiGroups: [""], resources: [events], verbs: [list]} # optional: a job cannot say why a mount fails
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]} # optional: a missing claim is noticed late
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]} # optional: `fournos volumes` shows none of its claims
   # A RoleBinding limits the first to its own namespace.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]} # optional: `kubectl drain` refuses the jobs' pods
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]} # optional: `kubectl drain` refuses the jobs' pods

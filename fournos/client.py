@@ -14,9 +14,10 @@ from typing import Any, Self, TypeVar, Unpack
 from anyio.from_thread import start_blocking_portal
 
 from fournos import api, convert
+from fournos.api.volumes import VolumeClaim
 from fournos.config.environment import StartupError
 from fournos.convert.sweeps import Sweep
-from fournos.sdk import changes, launch_keywords, phases, submission, sweeps, waiting
+from fournos.sdk import changes, launch_keywords, phases, submission, sweeps, volumes, waiting
 from fournos.sdk.connection import Hub, cannot_read, connect
 from fournos.sdk.exec import capture
 from fournos.sdk.failure import Absent, CommandError
@@ -116,6 +117,7 @@ class Client:
         image: str,
         command: str | Sequence[str] = (),
         *,
+        replace: bool = False,
         check: bool = True,
         dry_run: bool = False,
         **options: Unpack[LaunchKeywords],
@@ -123,7 +125,7 @@ class Client:
         """Runs a command in an image. The options are the flags of `fournos launch`."""
         with _typed_errors(Invalid):
             job, uploads = launch_keywords.prepare(image, command, options, _log.warning)
-        return self._submit(job, None, None, uploads, check, dry_run)[0]
+        return self._submit(job, None, None, uploads, replace, check, dry_run)[0]
 
     def launch_sweep(
         self,
@@ -132,6 +134,7 @@ class Client:
         values: Mapping[str, Iterable[object]],
         *,
         max_running: int | None = None,
+        replace: bool = False,
         check: bool = True,
         dry_run: bool = False,
         **options: Unpack[LaunchKeywords],
@@ -140,20 +143,27 @@ class Client:
         with _typed_errors(Invalid):
             sweep = Sweep.of(values, max_running)
             job, uploads = launch_keywords.prepare(image, command, options, _log.warning)
-        return self._submit(job, None, sweep, uploads, check, dry_run)
+        return self._submit(job, None, sweep, uploads, replace, check, dry_run)
 
     def submit(
-        self, manifest: Manifest, *, gpu_type: str | None = None, workdir: StrPath | None = None, check: bool = True
+        self,
+        manifest: Manifest,
+        *,
+        gpu_type: str | None = None,
+        workdir: StrPath | None = None,
+        replace: bool = False,
+        check: bool = True,
     ) -> Job:
         """A FournosJob, PyTorchJob, MPIJob or batch Job. `gpu_type` is for one that names none.
 
         With `check`, a job that could not run raises Invalid and is not created.
+        With `replace`, a job of the same name is stopped, and runs again from this manifest.
         """
         with _typed_errors(Invalid):
             document = _document(manifest)
             if convert.to_jobs(document, gpu_type).sweep:
                 raise Invalid("the manifest makes several jobs; use submit_sweep")
-        return self._submit(document, gpu_type, None, _packed(workdir), check)[0]
+        return self._submit(document, gpu_type, None, _packed(workdir), replace, check)[0]
 
     def submit_sweep(
         self,
@@ -163,12 +173,13 @@ class Client:
         max_running: int | None = None,
         gpu_type: str | None = None,
         workdir: StrPath | None = None,
+        replace: bool = False,
         check: bool = True,
     ) -> list[Job]:
         """A job for each combination of the variables' values. Those that exist already are returned as they are."""
         with _typed_errors(Invalid):
             document, sweep = _document(manifest), Sweep.of(values or {}, max_running)
-        return self._submit(document, gpu_type, sweep, _packed(workdir), check)
+        return self._submit(document, gpu_type, sweep, _packed(workdir), replace, check)
 
     def stale_since(self) -> datetime | None:
         """None while the daemon runs. Otherwise when it last did, which is how old every job's status is."""
@@ -253,6 +264,10 @@ class Client:
                 with _typed_errors(Error):
                     following.result()
 
+    def volumes(self) -> list[VolumeClaim]:
+        """The team's volume claims on each cluster. A cluster that does not tell gets a warning."""
+        return list(self._run(lambda: volumes.read(self._hub)).items)
+
     def stop(self, name: str) -> Job:
         """Asks for a graceful stop, which `wait` sees to its end."""
         job = self._load(name)
@@ -292,6 +307,7 @@ class Client:
         gpu_type: str | None,
         sweep: Sweep | None,
         uploads: Sequence[Upload],
+        replace: bool,
         check: bool,
         dry_run: bool = False,
     ) -> list[Job]:
@@ -303,6 +319,7 @@ class Client:
                 gpu_type=gpu_type,
                 sweep=sweep,
                 uploads=uploads,
+                replacing=replace,
                 check=check,
                 dry_run=dry_run,
                 on_progress=_log.info,

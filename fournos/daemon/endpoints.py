@@ -22,6 +22,7 @@ from fournos.logs.reviews import Reviews
 from fournos.logs.server import LogsServer
 from fournos.logs.sessions import Sessions
 from fournos.logs.uploads import UploadsApi
+from fournos.logs.volume_claims import ClaimLister
 from hearth.kube.informer_group import InformerGroup
 
 # Returns what is wrong, or nothing.
@@ -49,6 +50,7 @@ async def serving_logs(
     reviews: Reviews,
     sessions: Sessions,
     uploads: UploadStore,
+    claims: ClaimLister,
     archive: ObjectStore | None,
 ) -> AsyncIterator[None]:
     """On every replica, leader or not."""
@@ -61,7 +63,7 @@ async def serving_logs(
         await certificate.publish()  # Before the replica is ready, and so before the hub sends it anyone.
         tasks.append(asyncio.create_task(certificate.keep_published()))
         app = LogsServer(
-            jobs, log_clients, reviews, sessions, UploadsApi(uploads, front_proxy), archive, front_proxy
+            jobs, log_clients, reviews, sessions, UploadsApi(uploads, front_proxy), claims, archive, front_proxy
         ).app
         async with _listening(app, host, port, "FOURNOS_LOGS_PORT", front_proxy.context, **_LIMITS):
             yield

@@ -34,6 +34,7 @@ from fournos.logs.progress_watcher import ProgressWatcher
 from fournos.logs.reviews import Reviews
 from fournos.logs.sessions import Sessions
 from fournos.logs.tail_keeper import TailKeeper
+from fournos.logs.volume_claims import ClaimLister
 from fournos.notifications.addresses import Addresses
 from fournos.notifications.notifier import Notifier
 from fournos.notifications.outbox import Outbox
@@ -172,6 +173,7 @@ class Daemon:
                     reviews,
                     sessions,
                     uploads,
+                    ClaimLister(fleet.clusters, log_clients, settings.fournos),
                     self._archive,
                 )
             )

@@ -57,5 +57,10 @@ def served_uploads(workload_namespace: str) -> Resource:
     return Resource(served_jobs(workload_namespace).api_version, "Upload", "uploads")
 
 
+def served_claims(workload_namespace: str) -> Resource:
+    """A list of it has a team's PersistentVolumeClaims on all clusters."""
+    return Resource(served_jobs(workload_namespace).api_version, "VolumeClaim", "volumeclaims")
+
+
 def api_service(workload_namespace: str) -> str:
     return f"v1.{served_jobs(workload_namespace).group}"

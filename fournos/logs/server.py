@@ -13,7 +13,7 @@ from obstore.store import ObjectStore
 
 from fournos.api import JOBS, Attempt, Job, Role
 from fournos.logs import tails
-from fournos.logs.api import LOG_OPTIONS, SessionKind, Subresource, job_reviews, served_jobs
+from fournos.logs.api import LOG_OPTIONS, SessionKind, Subresource, job_reviews, served_claims, served_jobs
 from fournos.logs.archive import reader
 from fournos.logs.archive.store import AttemptArchive
 from fournos.logs.front_proxy import FrontProxy
@@ -23,6 +23,7 @@ from fournos.logs.session_policy import NotRunning
 from fournos.logs.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER, Sessions
 from fournos.logs.timestamps import NEVER
 from fournos.logs.uploads import UploadsApi
+from fournos.logs.volume_claims import ClaimLister
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key, dig
@@ -41,6 +42,7 @@ class LogsServer:
         reviews: Reviews,
         sessions: Sessions,
         uploads: UploadsApi,
+        claims: ClaimLister,
         archive: ObjectStore | None,
         front_proxy: FrontProxy,
     ) -> None:
@@ -49,6 +51,7 @@ class LogsServer:
         self._served = served_jobs(jobs.main_namespace)
         self._reviews, self._job_reviews = reviews, job_reviews(jobs.main_namespace)
         self._sessions, self._uploads = sessions, uploads.resource
+        self._claims, self._served_claims = claims, served_claims(jobs.main_namespace)
         self._open_logs = _Limit("logs", MOST_STREAMS_PER_USER, MOST_STREAMS)
         self._open_sessions = _Limit("sessions", MOST_SESSIONS_PER_USER, MOST_SESSIONS)
         self.app = web.Application(middlewares=[_errors_as_status])
@@ -59,6 +62,8 @@ class LogsServer:
         self.app.router.add_get(f"{job}/{{subresource:{'|'.join(SessionKind)}}}", self._session, allow_head=False)
         self.app.router.add_post(f"{root}/namespaces/{{namespace}}/{self._job_reviews.plural}", self._review)
         self.app.router.add_post(f"{root}/namespaces/{{namespace}}/{self._uploads.plural}", uploads.create)
+        # Discovery leaves it out, or the hub would list it whenever a namespace is deleted.
+        self.app.router.add_get(f"{root}/namespaces/{{namespace}}/{self._served_claims.plural}", self._list_claims)
 
     async def _discovery(self, request: web.Request) -> web.Response:
         self._front_proxy.user(request)
@@ -86,6 +91,13 @@ class LogsServer:
             review = await self._reviews.review(namespace, dig(body, "spec", "job"))
         answer = {"apiVersion": served.api_version, "kind": served.kind, "status": review.to_json()}
         return web.json_response(answer, status=201)
+
+    async def _list_claims(self, request: web.Request) -> web.Response:
+        user, namespace, served = self._front_proxy.user(request), request.match_info["namespace"], self._served_claims
+        attributes = {"verb": "list", "group": served.group, "resource": served.plural, "namespace": namespace}
+        await self._front_proxy.authorize(user, attributes)
+        with self._open_logs.counted(user["user"]):
+            return web.json_response((await self._claims.of_team(namespace)).to_json())
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
         user, path, query = self._front_proxy.user(request), request.match_info, request.query

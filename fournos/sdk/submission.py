@@ -2,9 +2,10 @@
 
 import re
 import secrets
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fournos import convert
 from fournos.api import JOBS, RECORD_ANNOTATION, Job
@@ -12,7 +13,7 @@ from fournos.convert.sweeps import Sweep
 from fournos.core.accounting.ledger import MAX_OWNER
 from fournos.core.failover import fence
 from fournos.core.queueing import permissions, validation
-from fournos.sdk import sweeps, uploader
+from fournos.sdk import replacement, sweeps, uploader
 from fournos.sdk.connection import Hub, parse_or_fail
 from fournos.sdk.failure import CommandError
 from fournos.sdk.review import review
@@ -46,6 +47,7 @@ async def submit(
     gpu_type: str | None = None,
     sweep: Sweep | None = None,
     uploads: Sequence[Upload] = (),
+    replacing: bool = False,
     dry_run: bool = False,
     check: bool = True,
     on_created: Callable[[Json], None] = lambda stored: None,
@@ -57,6 +59,7 @@ async def submit(
     the hub's refusals keep their type.
     `hub.warn` hears of each field that is not carried over. A sweep stops at the first job that cannot be created,
     and a second call goes on from there. The uploads are sent after the checks, once for all of the jobs.
+    With `replacing`, jobs that have the same names are then stopped, and run again with the new spec.
     """
     conversion = _convert(await _in_known_namespace(hub, document), gpu_type, sweep)
     for warning in conversion.warnings:
@@ -65,19 +68,56 @@ async def submit(
     for upload in uploads:
         jobs = list(map(upload.attach, jobs))
 
-    def uploaded(job: Json) -> AbstractAsyncContextManager[None]:
-        manifest = with_namespace(job, hub.namespaces.jobs, insist=bool(hub.options.namespace))
-        return uploader.holding(hub, manifest, uploads, dry_run=dry_run, on_progress=on_progress)
+    submitter = await _submitter(hub)
+    jobs = [with_namespace(job, hub.namespaces.jobs, insist=bool(hub.options.namespace)) for job in jobs]
+    hub = hub.in_namespace(jobs[0]["metadata"]["namespace"])
+
+    @asynccontextmanager
+    async def prepared(wanted: Sequence[Json], namesakes: Mapping[str, Job]) -> AsyncIterator[None]:
+        """No job is stopped before its replacement has passed the checks, and has its uploads on the hub."""
+        # The jobs of a sweep differ only in their values, so the first stands for all.
+        first, name = wanted[0], _given_name(wanted[0])
+        for job in (each for each in wanted if _given_name(each) in namesakes):
+            replacement.refuse_unless_replaceable(namesakes[_given_name(job)], job)
+        trial = replacement.stand_in(first) if namesakes else first
+        if check:
+            subject = "every job of the sweep" if conversion.sweep else f"job {name}" if namesakes else ""
+            with suppress(AlreadyExists) if conversion.sweep else nullcontext():
+                await _check(hub, trial, subject, dry_run)
+        elif namesakes:
+            await _create(hub, trial, dry_run=True)
+        uploaded = partial(uploader.holding, hub, first, uploads, dry_run=dry_run, on_progress=on_progress)
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(uploaded())
+            if namesakes and not dry_run:
+                await replacement.stop(hub, list(namesakes.values()), on_progress)
+                await stack.enter_async_context(uploaded())  # A grace period may have outlasted the first hold.
+            yield
 
     if conversion.sweep:
-        return await _submit_sweep(hub, conversion.sweep, jobs, uploaded, dry_run, check, on_created)
-    job = _owned(jobs[0], await _submitter(hub))
-    if check:
-        await _check(hub, job, "", dry_run)
-    async with uploaded(job):
-        stored = await _create(hub, job, dry_run=dry_run)
+        return await _submit_sweep(hub, conversion.sweep, jobs, submitter, prepared, replacing, dry_run, on_created)
+    job, name = _owned(jobs[0], submitter), jobs[0]["metadata"].get("name")
+    found = await hub.find(JOBS, name) if replacing and name and isinstance(name, str) else None
+    namesakes = _by_name([found] if found else [])
+    async with prepared([job], namesakes):
+        stored = await _store(hub, job, namesakes, dry_run)
     on_created(stored)
     return Submitted(None, [stored], [])
+
+
+def _by_name(stored: Iterable[Json]) -> dict[str, Job]:
+    return {obj["metadata"]["name"]: parse_or_fail(JOBS, obj, Job.of) for obj in stored}
+
+
+async def _store(hub: Hub, job: Json, namesakes: Collection[str], dry_run: bool) -> Json:
+    if (name := _given_name(job)) not in namesakes:
+        return await _create(hub, job, dry_run=dry_run)
+    if not dry_run:
+        return await replacement.replace(hub, job)
+    stored = await _create(hub, replacement.stand_in(job), dry_run=True)
+    del stored["metadata"]["generateName"]
+    stored["metadata"]["name"] = name
+    return stored
 
 
 async def _create(hub: Hub, document: Json, *, dry_run: bool = False) -> Json:
@@ -86,6 +126,9 @@ async def _create(hub: Hub, document: Json, *, dry_run: bool = False) -> Json:
     try:
         # One try only: a create that is repeated under a generateName makes a second job.
         stored = await hub.client.create(JOBS, body, dry_run=dry_run, strict=True, retry=False)
+    except AlreadyExists:
+        way = "--replace (replace=True in Python) stops it and runs this one, and keeps its history and logs"
+        raise AlreadyExists(f"job {_given_name(body)} already exists; {way}") from None
     except (Refused, Conflict, ServerError) as error:
         raise type(error)(_NOISE.sub("", str(error))) from None
     except NotFound as error:
@@ -138,27 +181,23 @@ async def _submit_sweep(
     hub: Hub,
     name: str,
     jobs: list[Json],
-    uploaded: Callable[[Json], AbstractAsyncContextManager[None]],
+    submitter: str | None,
+    prepared: Callable[[Sequence[Json], Mapping[str, Job]], AbstractAsyncContextManager[None]],
+    replacing: bool,
     dry_run: bool,
-    check: bool,
     on_created: Callable[[Json], None],
 ) -> Submitted:
-    first = with_namespace(jobs[0], hub.namespaces.jobs, insist=bool(hub.options.namespace))
-    hub = hub.in_namespace(first["metadata"]["namespace"])
     stored = await sweeps.stored_jobs(hub, name)
-    missing, existing = sweeps.compare(name, jobs, stored)
-    if missing and check:
-        # The jobs differ only in their values, so the first stands for all.
-        with suppress(AlreadyExists):
-            await _check(hub, missing[0], "every job of the sweep", dry_run)
-    submitter = await _submitter(hub)
+    missing, existing = sweeps.compare(name, jobs, stored, replacing=replacing)
+    wanted = {job["metadata"]["name"]: _owned(job, submitter) for job in missing}
+    namesakes = _by_name(obj for obj in stored if obj["metadata"]["name"] in wanted)
     submitted = Submitted(name, [], existing)
-    async with uploaded(missing[0]) if missing else nullcontext():
+    async with prepared(list(wanted.values()), namesakes) if missing else nullcontext():
         if not dry_run:
             await sweeps.update(hub, jobs, stored)
         for job in missing:
             try:
-                submitted.created.append(await _create(hub, _owned(job, submitter), dry_run=dry_run))
+                submitted.created.append(await _store(hub, wanted[job["metadata"]["name"]], namesakes, dry_run))
             except AlreadyExists:  # Someone else may be submitting the same sweep.
                 namesake = await hub.get(JOBS, job["metadata"]["name"])
                 submitted.existing.extend(sweeps.compare(name, [job], [namesake])[1])
@@ -191,7 +230,7 @@ async def _check(hub: Hub, document: Json, subject: str, dry_run: bool) -> None:
 
 
 def _given_name(manifest: Json) -> str:
-    return str(manifest["metadata"].get("name") or f"{manifest['metadata']['generateName']}*")
+    return str(manifest["metadata"].get("name") or f"{manifest['metadata'].get('generateName')}*")
 
 
 async def _submitter(hub: Hub) -> str | None:

@@ -47,8 +47,10 @@ async def members(hub: Hub, sweep: str) -> Members:
     return Members(jobs, missing if size > len(jobs) else None)
 
 
-def compare(sweep: str, wanted: Sequence[Json], stored: Sequence[Json]) -> tuple[list[Json], list[Json]]:
-    """The jobs that are still to be created, and the stored ones that stand for the rest."""
+def compare(
+    sweep: str, wanted: Sequence[Json], stored: Sequence[Json], *, replacing: bool = False
+) -> tuple[list[Json], list[Json]]:
+    """The jobs that are still to be created or replaced, and the stored ones that stand for the rest."""
     by_name = {obj["metadata"]["name"]: obj for obj in stored}
     # Jobs that are added to a sweep keep to its bound, unless they bring one.
     limit = min(filter(None, (dig(obj, "spec", "maxRunning") for obj in _not_ended(stored) or stored)), default=None)
@@ -56,15 +58,15 @@ def compare(sweep: str, wanted: Sequence[Json], stored: Sequence[Json]) -> tuple
     missing, existing = [], []
     for job in wanted:
         name, digest = job["metadata"]["name"], _digest(job)
-        if name not in by_name:
+        if name not in by_name or replacing:
             spec = ({"maxRunning": limit} if limit else {}) | job["spec"]
             missing.append(annotated(job, size | {_DIGEST_ANNOTATION: digest}) | {"spec": spec})
         elif "deletionTimestamp" in by_name[name]["metadata"]:
             raise CommandError(f"job {name} of sweep {sweep} is still being deleted; submit again once it is gone")
         elif dig(by_name[name], "metadata", "annotations", _DIGEST_ANNOTATION) not in (digest, None):
             raise CommandError(
-                f"job {name} was made from another manifest; change metadata.name, "
-                f"or first run: fournos delete --sweep {sweep}"
+                f"job {name} was made from another manifest; change the name, "
+                "or run the whole sweep again with --replace, which keeps its history and logs"
             )
         elif dig(by_name[name], "metadata", "labels", SWEEP_LABEL) != sweep:
             raise CommandError(f"job {name} exists and is not of sweep {sweep}; change metadata.name")

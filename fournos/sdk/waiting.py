@@ -22,6 +22,7 @@ async def wait_for(
     jobs: Sequence[Job],
     timeout: str | None = None,
     *,
+    until: Callable[[Job], bool] = lambda job: job.has_ended or job.is_in_force,
     on_change: Callable[[Job], None] = lambda job: None,
     on_lost: Callable[[Lost], None] = lambda lost: None,
 ) -> list[Job]:
@@ -45,7 +46,7 @@ async def wait_for(
 
     def is_settled(job: Job) -> bool:
         informer, key, uid = informers[job.meta.namespace], job.meta.key, job.meta.uid
-        if job.has_ended or job.is_in_force:
+        if until(job):
             return True
         # The daemon leaves an unreadable job alone, so it would never end.
         if key in informer.unreadable:

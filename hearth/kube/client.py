@@ -139,6 +139,12 @@ class Client:
         path = resource.path(namespace, name, subresource)
         return await self.request("PATCH", path, patch, content_type="application/merge-patch+json")
 
+    async def overwrite(self, resource: Resource, name: str, namespace: str | None, values: Json) -> Json:
+        """Sets these JSON pointers to whole values, nulls included, with only the right to patch. One try only."""
+        steps = [{"op": "add", "path": pointer, "value": value} for pointer, value in values.items()]
+        path = resource.path(namespace, name)
+        return await self.request("PATCH", path, steps, content_type="application/json-patch+json", retry=False)
+
     async def apply(self, resource: Resource, body: Json) -> Json:
         """Create or update by server-side apply."""
         path = resource.path(body["metadata"].get("namespace"), body["metadata"]["name"])
@@ -173,7 +179,7 @@ class Client:
         self,
         method: str,
         path: str,
-        body: Json | None = None,
+        body: Json | Sequence[Json] | None = None,
         *,
         query: Json | None = None,
         content_type: str = "application/json",
@@ -268,7 +274,7 @@ class Client:
         method: str,
         path: str,
         query: Json | None,
-        body: Json | None = None,
+        body: Json | Sequence[Json] | None = None,
         content_type: str = "application/json",
         accept: str = "*/*",
     ) -> aiohttp.ClientResponse:

@@ -3,6 +3,7 @@
 {{- define "fournos.rules.viewer" }}
 - {apiGroups: [fournos.dev], resources: [fournosjobs], verbs: [get, list, watch]}
 - {apiGroups: [{{ include "fournos.logsGroup" . }}], resources: [fournosjobs/log, fournosjobs/pods, fournosjobs/tail], verbs: [get]}
+- {apiGroups: [{{ include "fournos.logsGroup" . }}], resources: [volumeclaims], verbs: [list]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads, localqueues], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 {{- end }}

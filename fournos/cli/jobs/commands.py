@@ -32,6 +32,9 @@ MaxRunning = Annotated[
 Workdir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Start in a copy of this folder, less what .gitignore names.")
 ]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Stop a job of the same name, and keep its history and logs in this one.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say whether each would be accepted.")]
 Check = Annotated[bool, typer.Option(help="First see whether it could run, and refuse it if not.")]
 WaitForEnd = Annotated[bool, typer.Option("--wait", help="Wait, and exit with 3 unless every job succeeds.")]
@@ -98,6 +101,7 @@ def submit(
     workdir: Workdir = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
+    replace: Replace = False,
     dry_run: DryRun = False,
     check: Check = True,
     wait: WaitForEnd = False,
@@ -120,7 +124,7 @@ def submit(
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    options = submit.Options(gpu_type, values, dry_run, check, wait, timeout, output, uploads)
+    options = submit.Options(gpu_type, values, dry_run, check, wait, timeout, output, uploads, replace)
     session.run(flags, lambda hub: submit.submit(hub, documents, options, all_read=all_read))
 
 
@@ -183,6 +187,7 @@ def launch(
     grace: Annotated[str | None, _duration("How long it has from SIGTERM to SIGKILL; else 30s.")] = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
+    replace: Replace = False,
     dry_run: DryRun = False,
     check: Check = True,
     wait: WaitForEnd = False,
@@ -225,7 +230,7 @@ def launch(
     from fournos.cli import session
     from fournos.cli.jobs import submit
 
-    options = submit.Options(None, values, dry_run, check, wait, timeout, output, uploads)
+    options = submit.Options(None, values, dry_run, check, wait, timeout, output, uploads, replace)
     session.run(flags, lambda hub: submit.submit(hub, [("launch", job)], options))
 
 

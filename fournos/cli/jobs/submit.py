@@ -28,6 +28,7 @@ class Options:
     timeout: str | None
     output: Format | None
     uploads: Sequence[Upload] = ()
+    replace: bool = False
 
 
 async def submit(hub: Hub, documents: Sequence[tuple[str, Json]], options: Options, *, all_read: bool = True) -> None:
@@ -71,6 +72,7 @@ class Batch:
             dry_run=options.dry_run,
             check=options.check,
             uploads=options.uploads,
+            replacing=options.replace,
             on_created=self._announce,
             on_progress=lambda news: say(news, stderr=True),
         )
@@ -83,7 +85,8 @@ class Batch:
     def _announce(self, stored: Json) -> None:
         self.jobs.append(job := _parse(stored))
         if self._is_for_people:
-            say(f"job {job.meta.name} {'is valid (dry run)' if self._options.dry_run else 'submitted'}")
+            done = "replaced" if job.awaits_retry else "submitted"
+            say(f"job {job.meta.name} {'is valid (dry run)' if self._options.dry_run else done}")
         elif self._options.output:
             print_object(stored, self._options.output)
 

@@ -1,4 +1,4 @@
-"""The arguments and help of `teams`, `usage` and `faults`. The work is imported late, so that `--help` is quick."""
+"""The arguments and help of the commands for teams. The work is imported late, so that `--help` is quick."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,3 +47,11 @@ async def faults(
     from fournos.cli.teams import usage
 
     await usage.faults(hub, since, by, output)
+
+
+@on_hub()
+async def volumes(hub: "Hub", output: Output = None) -> None:
+    """List your team's volume claims on each cluster."""
+    from fournos.cli.teams import volumes
+
+    await volumes.volumes(hub, output)

@@ -25,7 +25,7 @@ def in_doubt(status: JobStatus, cluster: str, now: datetime) -> tuple[str, ...]:
 
     Only an attempt on other nodes can tell a bad node from a bad program. One such failure alone moves no gang.
     """
-    match [each for each in status.attempts if each.cause and not each.could_not_start]:
+    match [each for each in status.attempts_since_retry if each.cause and not each.could_not_start]:
         case [*_, before, last] if before.cause in _AMBIGUOUS and last.cause in _AMBIGUOUS:
             if last.cluster == cluster and last.fence and not last.node and last.is_quick(now):
                 return tuple(dict.fromkeys(each.node for each in last.fence.hosts or ()))
