@@ -24,6 +24,7 @@ from benchmarks import (
     returning,
     saturation,
     teams,
+    uploads,
 )
 from benchmarks.rig import rig
 from fournos.daemon.main import collect_garbage_rarely
@@ -44,6 +45,7 @@ PARTS = {
         nodes.heartbeats,
         followers.followers,
         archive.archive,
+        uploads.uploads,
         placement.placement,
         teams.shares,
         teams.twenty_teams,

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -75,7 +75,7 @@ class Job(api.JobStatus):
     name: str
     namespace: str
     # Its `spec.env`, which has the values of a job of a sweep.
-    env: Mapping[str, str]
+    env: Mapping[str, str] = field(hash=False)
 
     def __repr__(self) -> str:
         return f"Job({self.name!r}, phase={self.phase}, cluster={self.cluster}, message={self.message!r})"

@@ -90,7 +90,7 @@ class UploadStore:
 
     async def _admit(self, namespace: str, hold: Hold, now: datetime) -> None:
         if not hold.size:
-            raise Refused("it is not on the hub, where it stays only while a job names it")
+            raise Refused("it is not on the hub; upload it again with --workdir or --secret")
         if not is_workdir(hold.name) and await self._hub.find(SECRETS, hold.name, namespace):
             raise Refused(f"the name {hold.name} belongs to something else")
         async with self._admitting:

@@ -14,6 +14,7 @@ _SAMPLES = (".example", ".sample", ".template", ".dist")
 _PRIVATE_KEY = re.compile(
     rb'(^(\xef\xbb\xbf)?|"private_key": *")-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\r?\n|\\n)', re.MULTILINE
 )
+_KUBECONFIG_WITH_KEY = re.compile(rb"^ +client-key-data: \S{40}", re.MULTILINE)
 _SEARCHED_BYTES = 16 * 2**10
 
 
@@ -21,4 +22,5 @@ def looks_like_credential(file: Path) -> bool:
     if _BY_PATH.search(file.as_posix()) and file.suffix.lower() not in _SAMPLES:
         return True
     with file.open("rb") as content:
-        return bool(_PRIVATE_KEY.search(content.read(_SEARCHED_BYTES)))
+        start = content.read(_SEARCHED_BYTES)
+    return bool(_PRIVATE_KEY.search(start) or _KUBECONFIG_WITH_KEY.search(start))

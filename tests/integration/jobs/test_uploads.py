@@ -11,6 +11,7 @@ from fournos import client
 from fournos.api.uploads import UPLOAD_LABEL, Hold, Part, Release, UploadRequest
 from fournos.logs.api import served_uploads
 from fournos.sandbox.control_plane import logs_api
+from fournos.sdk import uploader
 from fournos.sdk.upload import Upload
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Refused
@@ -46,8 +47,12 @@ async def stored(server, namespace):
     }
 
 
-async def test_from_a_folder_to_the_targets_and_away(served, world, cli, tmp_path):
-    vision, folder = served["vision"], write_files(tmp_path, {"data.bin": random.randbytes(700_000), ".env": "A=1"})
+async def test_from_a_folder_to_the_targets_and_away(served, world, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(uploader, "_PROGRESS_SECONDS", 0)
+    vision, folder = (
+        served["vision"],
+        write_files(tmp_path / "code", {"data.bin": random.randbytes(700_000), ".env": "A=1"}),
+    )
     workdir = Upload.of_folder(folder, print)
     env = {"KUBECONFIG": str(vision.kubeconfig), "HEARTH_NAMESPACE": "", "FOURNOS_SECRETS_NAMESPACE": "", "HF": TOKEN}
 
@@ -62,8 +67,9 @@ async def test_from_a_folder_to_the_targets_and_away(served, world, cli, tmp_pat
     assert "is not on the hub" in (await cli("submit", "-", stdin=exported, code=1, **env)).stderr
     assert await stored(world.hub, "vision") == {}
 
-    sweep = ("--name=lr", "--gpus=h100:1", "--cluster=east")
-    assert "stay behind: .env" in (await launch(*sweep, "--sweep=LR=1,2")).stderr
+    sweep = ("--name=lr", "--gpus=h100:1", "--cluster=east", "--grace=1s")
+    told = (await launch(*sweep, "--sweep=LR=1,2")).stderr
+    assert "stay behind: .env" in told and "uploading the workdir: 0.5 of 0.7 MiB" in told
     assert len(await stored(world.hub, "vision")) == 5  # Two parts, the Secret, and a record for each upload.
     assert "1 job submitted, 2 already there" in (await launch(*sweep, "--sweep=LR=1..3")).stdout
     for number in (1, 2, 3):
@@ -83,9 +89,13 @@ async def test_from_a_folder_to_the_targets_and_away(served, world, cli, tmp_pat
     manifest = {"apiVersion": "fournos.dev/v1", "kind": "FournosJob", "metadata": {"name": "mover"}, "spec": mover}
     with await asyncio.to_thread(client.Client, vision.kubeconfig) as python:
         await asyncio.to_thread(python.submit, manifest, workdir=folder)
-        options = {"name": "python", "gpus": "h100:1", "env": {"SEED": 1}, "secrets": {"HF": TOKEN}, "time": "1h"}
+        options = {"name": "python", "gpus": "h100:1", "env": {"SEED": 1}, "secrets": {"HF": TOKEN}, "grace": "1s"}
         job = await asyncio.to_thread(python.launch, "a", "python train.py", workdir=folder, **options)
         assert job.env == {"SEED": "1"}
+        changed = write_files(tmp_path / "changed", {"train.py": ""})
+        await asyncio.to_thread(python.launch, "a", "python train.py", workdir=changed, replace=True, **options)
+    await vision.job("python", observedRetry=1, attempt=bool)
+    assert Upload.of_folder(changed, print).name in await stored(world.hub, "vision")
     await cli("delete", "--sweep=lr", **env)
     await cli("delete", "python", **env)
     await eventually(lambda: stored(world.hub, "vision"), lambda left: len(left) == 3)

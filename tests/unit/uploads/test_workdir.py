@@ -96,6 +96,7 @@ def test_ignore_files(tmp_path, files, taken):
 def test_credentials_stay_behind_unless_they_are_asked_for(tmp_path):
     left = {".env": "", "conf/.ENV.local": "", "conf/id_rsa": "", "deploy key": KEY.replace("\n", "\r\n")}
     left |= {"gcp.json": '{"private_key": "-----BEGIN PRIVATE KEY-----\\nAAAA"}', ".aws/credentials": ""}
+    left["admin.conf"] = "users:\n- user:\n    client-key-data: " + "A" * 99
     taken = {".env.example": "", "id_rsa.pub": "", "env.py": f"HEAD = {KEY!r}", "test.pem": KEY}
     taken |= {".gitignore": "!.env", ".fournosignore": "!test.pem\n!conf/"}
     os.mkfifo(write_files(tmp_path, left | taken) / "pipe")
