@@ -12,7 +12,7 @@ from fournos.api.labels import (
     TRIGGER_ANNOTATION,
 )
 from fournos.api.spec import JobSpec
-from fournos.api.status import JobStatus, Phase
+from fournos.api.status import Attempt, JobStatus, Phase
 from fournos.api.suspicions import suspicions_of
 from fournos.api.traits import JobTraits, traits_of
 from hearth.api import JobSummary, NodeIncident
@@ -69,6 +69,9 @@ class Job:
             return self.status
         message = "Waiting to run again" + ", once its last attempt has stopped" * bool(self.status.open_attempt)
         return replace(self.status, phase=Phase.PENDING, message=message, cluster=None, completion_time=None)
+
+    def workers_of(self, attempt: Attempt | None) -> int:
+        return self.traits.workers if attempt is None or attempt.workers is None else attempt.workers
 
     @property
     def due(self) -> datetime:

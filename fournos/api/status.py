@@ -148,6 +148,7 @@ class Attempt(Model):
     closed_at: Annotated[datetime | None, Doc("When finishedAt was stored, if that was later.")] = None
     resumed_at: Annotated[datetime | None, Doc("When the job was last resumed, before the next attempt.")] = None
     abandoned: Annotated[bool | None, Doc("Given up without seeing its pods go.")] = None
+    workers: Annotated[int | None, Doc("How many it had. The job may have another number by now.")] = None
     gpus: Annotated[AdmittedGpus | None, Doc("What it was admitted with, and its GPU-hours are counted from.")] = None
 
     @property

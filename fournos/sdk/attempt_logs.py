@@ -77,7 +77,7 @@ class AttemptLog:
     ) -> None:
         self._log_source, self._choice, self._emit = log_source, choice, emit
         self._is_pipeline, self._where = is_on_hub(job), whereabouts(job, attempt)
-        self._gang_size = job.traits.workers + 1 if choice.all_pods else 1
+        self._gang_size = job.workers_of(attempt) + 1 if choice.all_pods else 1
         self._member = Role.LAUNCHER if choice.worker is None else f"{Role.WORKER}-{choice.worker}"
         self._logs: dict[LoggedContainer, ContainerLog] = {}
         # The members of which only the kept end was shown, and those for whose end the hub had no room.

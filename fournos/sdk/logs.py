@@ -198,7 +198,8 @@ def _launched(job: Job) -> list[Attempt]:
 
 
 def _check(job: Job, choice: Choice) -> None:
-    name, workers = job.meta.name, job.traits.workers
+    chosen = next((each for each in _launched(job) if each.number == choice.attempt), None)
+    name, workers = job.meta.name, job.workers_of(chosen)
     if job.traits.locks:
         raise CommandError(f"job {name} is a lock, and runs nothing")
     if job.spec.schedule:

@@ -74,7 +74,7 @@ def failed_worker(job: Job, attempt: Attempt | None) -> int | None:
     if attempt is None or attempt.cause not in (Cause.PROGRAM_FAILED, *CRASHES):
         return None
     found = _WORKER_NAME.search(attempt.pod or "")
-    return int(found[1]) if found and int(found[1]) < job.traits.workers else None
+    return int(found[1]) if found and int(found[1]) < job.workers_of(attempt) else None
 
 
 def job_details(job: Job) -> Row:

@@ -119,7 +119,7 @@ def _log_choices(job: Job) -> Json | None:
     ]
     if not (launched and job.traits.backend):
         return None
-    workers = job.traits.workers
+    workers = max(map(job.workers_of, job.status.attempts))
     return {"attempts": launched, "workers": workers, "canMerge": workers < MOST_FOLLOWED_PODS}
 
 

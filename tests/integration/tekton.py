@@ -69,7 +69,7 @@ class SimulatedTekton:
     async def resolve(self, job, phase="Succeeded"):
         """End the resolve Job's pod. The real Job controller does the rest."""
         labels = f"fournos.dev/job-name={job}"
-        [pod] = await eventually(lambda: self.hub.list(r.PODS, WORKLOAD, labels=labels))
+        [pod] = await eventually(lambda: self.hub.list(r.PODS, WORKLOAD, labels=labels, fields="status.phase=Pending"))
         await self.hub.patch(
             r.PODS, pod["metadata"]["name"], WORKLOAD, {"status": {"phase": phase}}, subresource="status"
         )

@@ -408,6 +408,7 @@ spec:
                   resumedAt: {type: string, format: date-time, description: 'When the job was last resumed, before the next
                       attempt.'}
                   abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                  workers: {type: integer, description: How many it had. The job may have another number by now.}
                   gpus:
                     type: object
                     required: [gpuType, gpuCount]
@@ -512,6 +513,7 @@ spec:
                     resumedAt: {type: string, format: date-time, description: 'When the job was last resumed, before the next
                         attempt.'}
                     abandoned: {type: boolean, description: Given up without seeing its pods go.}
+                    workers: {type: integer, description: How many it had. The job may have another number by now.}
                     gpus:
                       type: object
                       required: [gpuType, gpuCount]

@@ -30,6 +30,7 @@ def begin(s: Snapshot, cluster: str) -> Decision:
         workload_uid=s.own_workload.meta.uid if s.own_workload else None,
         admitted_at=s.stamp,
         active_since=last.active_since if last and restarts_in_place else None,
+        workers=s.traits.workers,
         gpus=AdmittedGpus(s.traits.gpus.gpu_type, s.traits.gpus.gpu_count) if s.traits.gpus else None,
     )
     message = f"Admitted to cluster {cluster}"

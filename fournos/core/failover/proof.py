@@ -45,7 +45,7 @@ def unconfirmed(s: Snapshot, fence: Fence) -> list[Unconfirmed]:
     seen = s.observation
     members = {_position(each): each for each in seen.members}
     found = []
-    for position in sorted({*range(max(s.traits.workers + 1, len(fence.hosts or ()))), *members}):
+    for position in sorted({*range(max(s.job.workers_of(s.attempt) + 1, len(fence.hosts or ()))), *members}):
         role, member = Role.WORKER if position else Role.LAUNCHER, members.get(position)
         host = fence.hosts[position] if fence.hosts and position < len(fence.hosts) else PodHost(ANY_NODE)
         if member and not member.stopped:

@@ -136,6 +136,10 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await vision.submit("gang", clusters=["east"], run=run(workers=1, worker=template(0, 1)))
     await browser.open(address.replace("/?", "/jobs/vision/gang?"))
     await browser.says(".log", "worker-0 has started", "exit code 1")
+    await browser.click("[data-action=retry]")
+    await browser.click("#proceed")
+    await vision.job("gang", "Failed", observedRetry=1)
+    await browser.says(".chart", "#2 ProgramFailed")
 
     # The focus moves with its row, and a resumed job that has to wait still shows its log.
     await vision.submit("paused", clusters=["east"])

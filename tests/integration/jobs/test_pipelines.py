@@ -117,6 +117,14 @@ async def test_each_way_that_a_pipeline_job_cannot_start(fleet, tekton):
     assert await fleet.hub.find(r.BATCH_JOBS, "crashes-resolve", WORKLOAD)
     assert (await fleet.hub.get(r.SECRETS, "taken-kubeconfig", WORKLOAD))["data"] == {"a": "Yg=="}
 
+    # A retry resolves again only what was not resolved.
+    await fleet.hub.delete(r.SECRETS, "taken-kubeconfig", WORKLOAD)
+    for name in ("crashes", "taken"):
+        await fleet.edit_job(name, retry=1)
+    await tekton.resolve("crashes")
+    for name in ("crashes", "taken"):
+        await fleet.job(name, "Running")
+
 
 async def test_stop_runs_finally_and_can_be_raised(fleet, tekton):
     await tekton.submit("bench")

@@ -105,8 +105,11 @@ async def changed_code_under_the_same_name(fournos, stranger, vision):
     assert (status["attempt"]["number"], status["attempt"]["gpus"]["gpuCount"]) == (2, 2)
     assert "old code" in (await fournos("logs train --attempt 1")).stdout
     assert "new code" in (await fournos("logs train")).stdout
-    await fournos("launch --name train --image new --replace")
+    await fournos("launch --name train --image new --nodes 2 --replace")
     await vision.job("train", "Running", observedRetry=2)
+    await fournos("launch --name train --image new --replace")
+    await vision.job("train", "Running", observedRetry=3)
+    assert "worker-0" in (await fournos("logs train --attempt 3 --worker 0")).stdout
     await fournos("stop train")
 
 
