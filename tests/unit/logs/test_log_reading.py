@@ -154,7 +154,7 @@ async def test_a_new_leader_serves_a_user_of_many_groups_behind_an_intermediate_
     path = served_jobs("fournos").path("fournos", "train", "tail")
     uploads = SimpleNamespace(run=asyncio.Event().wait, records=jobs)
     async with (
-        serving_logs(LOOPBACK, port, jobs, SimpleNamespace(hub=hub), None, None, uploads, None),
+        serving_logs(LOOPBACK, port, jobs, SimpleNamespace(hub=hub), None, None, uploads, None, None),
         httpx.AsyncClient(verify=context, trust_env=False) as http,
     ):
         answer = await http.get(
