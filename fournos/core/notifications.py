@@ -69,7 +69,7 @@ def of_job(job: Job) -> list[Notification]:
 def of_sweep(sweep: Key, jobs: Sequence[Job], kind: Notify) -> Notification | None:
     news = {job.meta.key: unannounced(job) for job in jobs}
     names = sorted(key.name for key, marks in news.items() if kind in marks)
-    has_ended = all(job.status.ended for job in jobs)
+    has_ended = all(job.has_ended for job in jobs)
     is_superseded = has_ended and any(Notify.END in marks for marks in news.values())
     if not names or (not has_ended if kind is Notify.END else is_superseded):
         return None
@@ -98,7 +98,7 @@ def whole_at(jobs: Sequence[Job]) -> datetime:
 def _last_restarted(job: Job) -> Attempt | None:
     """The last attempt that was cut short after its launch, with another to follow."""
     again = (NextAction.RESTART, NextAction.RELOCATE, NextAction.REQUEUE)
-    for each in reversed(job.status.attempts):
+    for each in reversed(job.status.attempts_since_retry):
         if each.launched_at and each.ending in again and each.cause is not Cause.SUSPENDED and not each.could_not_start:
             return each
     return None
