@@ -16,6 +16,11 @@ class Subresource(StrEnum):
     TAIL = "tail"
 
 
+# Kubernetes's protocols. The second can close stdin, but an API server translates it, and then reports success
+# if its connection to the node breaks.
+CHANNELS, CLOSABLE_CHANNELS = "v4.channel.k8s.io", "v5.channel.k8s.io"
+
+
 class SessionKind(StrEnum):
     """Subresources that upgrade to a WebSocket. Each takes `attempt` and `pod`, and `dryRun` to make only the checks.
 
@@ -28,9 +33,8 @@ class SessionKind(StrEnum):
     PORT_FORWARD = "portforward"
 
     @property
-    def protocol(self) -> str:
-        """Kubernetes's own. Only version 5 can close stdin, and only version 4 forwards a port without SPDY."""
-        return "v5.channel.k8s.io" if self is SessionKind.EXEC else "v4.channel.k8s.io"
+    def protocols(self) -> tuple[str, ...]:
+        return (CHANNELS, CLOSABLE_CHANNELS) if self is SessionKind.EXEC else (CHANNELS,)
 
     @property
     def command(self) -> str:

@@ -24,10 +24,10 @@ class Relay:
 
     async def run(self, user: Socket, pod: Socket, until: Awaitable[None]) -> None:
         """Returns when either side has closed and all that it sent is passed on, or else after `until`."""
-        await first_of(self._copy(user, pod), self._copy(pod, user), _keep_alive(user), _keep_alive(pod), until)
+        await first_of(self._copy(messages(user), pod), self._copy(_with_keepalives(pod, user), user), until)
 
-    async def _copy(self, source: Socket, sink: Socket) -> None:
-        async for message in messages(source):
+    async def _copy(self, source: AsyncIterator[WSMessage], sink: Socket) -> None:
+        async for message in source:
             if message.type is WSMsgType.BINARY:
                 # A side that has closed may have last words, such as an exit code, which the other copy still reads.
                 with suppress(ConnectionError):
@@ -62,9 +62,16 @@ async def first_of(*work: Awaitable[None]) -> None:
     await asyncio.gather(*done)
 
 
-async def _keep_alive(socket: Socket) -> None:
-    """Load balancers drop idle connections. A pong awaits no answer, which would be stuck behind unread stdin."""
+async def _with_keepalives(pod: Socket, user: Socket) -> AsyncIterator[WSMessage]:
+    """The pod's messages. Load balancers drop idle connections, so both sides get a pong while there are none.
+
+    Only then, because a node that has closed would answer it with a reset, and drop the output that it still holds.
+    """
     while True:
-        await asyncio.sleep(KEEPALIVE_SECONDS)
-        with suppress(ConnectionError):
-            await socket.pong()
+        with suppress(TimeoutError):
+            async for message in messages(pod, KEEPALIVE_SECONDS):
+                yield message
+            return
+        for socket in (pod, user):
+            with suppress(ConnectionError, TimeoutError):  # It may be stuck behind unread stdin.
+                await asyncio.wait_for(socket.pong(), 1)

@@ -59,18 +59,18 @@ class Sessions:
             return web.json_response({"kind": "Status", "apiVersion": "v1", "status": "Success"})
 
         socket = web.WebSocketResponse(
-            protocols=[kind.protocol],
+            protocols=kind.protocols,
             autoping=False,
             compress=False,
             max_msg_size=_MOST_MESSAGE_BYTES,
             timeout=_CLOSE_SECONDS,
         )
         # Before the cluster is asked, which starts a command at once.
-        if socket.can_prepare(request).protocol is None:
-            raise Refused(f"{kind} takes a WebSocket with the protocol {kind.protocol}")
+        if not (protocol := socket.can_prepare(request).protocol):
+            raise Refused(f"{kind} takes a WebSocket with the protocol {' or '.join(kind.protocols)}")
         await self._record(job, kind, user, f"pod {pod_name} on {attempt.cluster}", options)
         try:
-            async with target.websocket(PODS.path(source.namespace, pod_name, kind), options, kind.protocol) as pod:
+            async with target.websocket(PODS.path(source.namespace, pod_name, kind), options, protocol) as pod:
                 with suppress(ConnectionError):
                     await socket.prepare(request)
                     await self._relay.run(socket, pod, self._attempt_closed(job, attempt))

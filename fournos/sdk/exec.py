@@ -12,7 +12,7 @@ from subprocess import CompletedProcess
 from aiohttp import ClientWebSocketResponse
 
 from fournos.api import JOBS, Job
-from fournos.logs.api import MOST_COMMAND_BYTES, SessionKind
+from fournos.logs.api import CHANNELS, CLOSABLE_CHANNELS, MOST_COMMAND_BYTES, SessionKind
 from fournos.logs.relay import first_of
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
@@ -47,8 +47,9 @@ async def execute(
     pod = await Pod.find(hub, await hub.load(JOBS, name, Job.of), worker)
     options = {"command": list(command), "container": container}
     options |= {"stdin": "true" if streams.stdin else None, "tty": "true" if streams.sizes else None}
-    status = bytearray()
-    async with pod.connect(SessionKind.EXEC, options) as socket:
+    # A terminal has Ctrl-D to end its input.
+    protocol, status = CLOSABLE_CHANNELS if streams.stdin and not streams.sizes else CHANNELS, bytearray()
+    async with pod.connect(SessionKind.EXEC, options, protocol) as socket:
         sinks = {Channel.STDOUT: streams.stdout, Channel.STDERR: streams.stderr, Channel.STATUS: status.extend}
 
         async def receive() -> None:
@@ -58,7 +59,9 @@ async def execute(
 
         await first_of(receive(), _send_stdin(socket, streams.stdin), _send_sizes(socket, streams.sizes))
     if not status:
-        raise Unreachable(f"the connection to pod {pod.name} was lost, and the command may still run there")
+        raise Unreachable(
+            f"the connection to pod {pod.name} was lost; output may be missing, and the command may still run"
+        )
     return exit_code(bytes(status))
 
 

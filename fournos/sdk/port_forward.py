@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from aiohttp import ClientWebSocketResponse
+from aiohttp import ClientWebSocketResponse, WSMsgType
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from fournos.api import JOBS, Job
@@ -167,6 +167,9 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, sock
         while before != received or writer.transport.get_write_buffer_size():
             before = received
             await asyncio.sleep(_LINGER_SECONDS)
+        # The hub answers once it has passed everything on. To hang up now would lose the end of an upload.
+        await socket.send_frame(b"", WSMsgType.CLOSE)
+        await asyncio.Future()
 
     async def from_pod() -> None:
         nonlocal received

@@ -9,7 +9,7 @@ from aiohttp import ClientWebSocketResponse, WSMsgType
 
 from fournos.api import Attempt, Job, Role
 from fournos.logs import relay, session_policy
-from fournos.logs.api import SessionKind, Subresource, served_jobs
+from fournos.logs.api import CHANNELS, SessionKind, Subresource, served_jobs
 from fournos.logs.session_policy import NotRunning
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
@@ -60,9 +60,11 @@ class Pod:
             await self.client.request("GET", f"{self.job_path}/{kind}", query=query)
 
     @asynccontextmanager
-    async def connect(self, kind: SessionKind, options: Json) -> AsyncIterator[ClientWebSocketResponse]:
+    async def connect(
+        self, kind: SessionKind, options: Json, protocol: str = CHANNELS
+    ) -> AsyncIterator[ClientWebSocketResponse]:
         with _explained(kind):
-            async with self.client.websocket(f"{self.job_path}/{kind}", self._query(options), kind.protocol) as socket:
+            async with self.client.websocket(f"{self.job_path}/{kind}", self._query(options), protocol) as socket:
                 yield socket
 
     def _query(self, options: Json) -> Json:

@@ -109,8 +109,11 @@ def test_a_shell_and_a_port(hub, submitter, jobs, fence, uid):
     answer = execute("--worker=0", "--", "sh", "-c", script, "-", "a b&c=+%41", "", "Größe")
     assert answer == (42, f"{uid}\n[a b&c=+%41][][Größe]".encode(), b"1\n")
     blob = os.urandom(12 * 2**20)
-    assert execute("--worker=0", "-i", "--", "tee", "/tmp/site/blob", stdin=blob) == (0, blob, b"")
-    assert execute("-i", "--", "head", "-c5", stdin=blob) == (0, blob[:5], b"")
+    stored = execute("--worker=0", "-i", "--", "sh", "-c", "cat > /tmp/site/blob; wc -c < /tmp/site/blob", stdin=blob)
+    assert stored == (0, b"%d\n" % len(blob), b"")
+    # More than the connections hold, so that the command ends long before its output has arrived.
+    code, copies, _ = execute("--worker=0", "--", "cat", *["/tmp/site/blob"] * 5)
+    assert (code, len(copies), copies == blob * 5) == (0, 5 * len(blob), True)
     code, _, said = execute("--", "no-such-program")
     assert (code, b"executable file not found" in said) == (1, True)
     assert b"belongs to the guard" in execute("-c", "fournos-guard", "--", "true")[2]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from fournos.logs.api import SessionKind
+from fournos.logs.api import CHANNELS
 
 
 def routes() -> list[web.RouteDef]:
@@ -12,7 +12,7 @@ def routes() -> list[web.RouteDef]:
 
 
 async def _port_forward(request: web.Request) -> web.WebSocketResponse:
-    port, socket = int(request.query["port"]), web.WebSocketResponse(protocols=[SessionKind.PORT_FORWARD.protocol])
+    port, socket = int(request.query["port"]), web.WebSocketResponse(protocols=[CHANNELS])
     with suppress(ConnectionError):
         await socket.prepare(request)
         for channel in (b"\0", b"\1"):
@@ -24,4 +24,4 @@ async def _port_forward(request: web.Request) -> web.WebSocketResponse:
 
 
 async def _exec(_: web.Request) -> web.Response:
-    raise web.HTTPBadRequest(text="a simulated pod runs no command")
+    return web.json_response({"kind": "Status", "message": "a simulated pod runs no command"}, status=400)

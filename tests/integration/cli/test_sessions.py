@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from fournos import client
-from fournos.logs.api import SessionKind
+from fournos.logs.api import CHANNELS, SessionKind
 from fournos.logs.sessions import MOST_SESSIONS_PER_USER
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.ports import LOOPBACK
@@ -56,7 +56,7 @@ async def account(world, name, rules):
 
 
 async def upgrade(caller, kind, query, job=JOB):
-    async with caller.websocket(f"{job}/{kind}", {"command": ["true"], "port": 80} | query, kind.protocol):
+    async with caller.websocket(f"{job}/{kind}", {"command": ["true"], "port": 80} | query, CHANNELS):
         pass
 
 
@@ -128,9 +128,7 @@ async def test_only_a_submitter_reaches_only_the_jobs_own_containers(vision, tea
         kind = SessionKind.PORT_FORWARD
         with pytest.raises(Throttled):
             for _ in range(MOST_SESSIONS_PER_USER + 1):
-                await stack.enter_async_context(
-                    vision.client.websocket(f"{JOB}/{kind}", own | {"port": 80}, kind.protocol)
-                )
+                await stack.enter_async_context(vision.client.websocket(f"{JOB}/{kind}", own | {"port": 80}, CHANNELS))
         await vision.client.request("GET", f"{JOB}/pods", query=own)  # Logs have a limit of their own.
     assert len(await session_events(world)) in (2, 3)  # One for all connections, unless its period has just turned.
 
