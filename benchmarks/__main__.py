@@ -23,6 +23,7 @@ from benchmarks import (
     reaction,
     returning,
     saturation,
+    sessions,
     teams,
     uploads,
 )
@@ -44,6 +45,7 @@ PARTS = {
         fence.renewals,
         nodes.heartbeats,
         followers.followers,
+        sessions.sessions,
         archive.archive,
         uploads.uploads,
         placement.placement,
