@@ -11,6 +11,7 @@ from fournos.sdk.attempt_logs import AttemptLog, Choice, Emit, Line, notice
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
 from fournos.sdk.pods import log_source_of, whereabouts
+from fournos.sdk.sessions import check_worker
 from fournos.views.jobs import failed_worker
 from hearth.kube.errors import TransientError
 from hearth.kube.informer import NameInformer
@@ -208,10 +209,7 @@ def _check(job: Job, choice: Choice) -> None:
         raise CommandError("worker and tail cannot be negative", Exit.USAGE)
     if choice.worker is not None and choice.all_pods:
         raise CommandError("choose one of --worker and --all", Exit.USAGE)
-    if choice.worker is not None and choice.worker >= workers:
-        raise CommandError(
-            f"job {name} has {f'the workers 0 to {workers - 1}' if workers else 'no workers'}", Exit.USAGE
-        )
+    check_worker(job, choice.worker)
     if choice.follow and choice.all_pods and workers >= MOST_FOLLOWED_PODS:
         raise CommandError(
             f"--all follows at most {MOST_FOLLOWED_PODS} pods; drop --follow, or use --worker", Exit.USAGE
