@@ -185,3 +185,7 @@ async def test_the_guards_and_the_bounds(served, world, cli, tmp_path):
     lost = small.attach({"spec": job_spec(hardware=gpus(1), run=run())})["spec"]
     await vision.submit("lost", **lost)
     await vision.job("lost", "Failed", says="is not on the hub")
+
+    await world.daemon.stop()
+    assert "The daemon did not take it" in await launch(vision, "unheard", code=1, flags=["--name=unheard"])
+    assert await world.hub.find(r.JOBS, "unheard", "vision") is None
