@@ -83,6 +83,8 @@ class Server:
             f"--service-account-key-file={self._folder}/tls.key",
             f"--service-account-signing-key-file={self._folder}/tls.key",
             "--service-cluster-ip-range=10.96.0.0/16",
+            # With it, a watch without a resourceVersion fails, because conda-forge's etcd is too old for that feature.
+            "--feature-gates=WatchList=false",
             # A loopback address may not be a Service's endpoint.
             "--endpoint-reconciler-type=none",
             # Both wait for controllers that simulated nodes do without.
