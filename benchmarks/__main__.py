@@ -27,6 +27,7 @@ from benchmarks import (
     teams,
     uploads,
 )
+from benchmarks.multikueue.compare import multikueue
 from benchmarks.rig import rig
 from fournos.daemon.main import collect_garbage_rarely
 
@@ -55,6 +56,7 @@ PARTS = {
         queueing.thousand,
         queueing.ten_thousand,
         page.page,
+        multikueue,
         saturation.saturation,
         backlog.backlog,
     )

@@ -1,0 +1,1 @@
+"""Fournos beside MultiKueue, on the same control planes. `compare.py` is the part."""
