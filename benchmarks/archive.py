@@ -32,7 +32,7 @@ async def archive(rig):
     await rig.cluster("west", gpuSummary=f"{PODS + 8}x H100")
     pod = template("forever")
     pod["metadata"]["annotations"][LINES_PER_SECOND] = str(RATE)
-    await rig.submit("talkative", cluster="west", hardware=gpus(PODS), run=run(pod, PODS - 1, pod))
+    await rig.submit("talkative", cluster="west", hardware=gpus(PODS), run=run(pod, PODS - 1, pod, framework="Torch"))
     status = await rig.job("talkative", "Running", attempt=lambda attempt: attempt and "startedAt" in attempt)
 
     daemon, began, mebibytes = psutil.Process(rig.daemon.process.pid), time.monotonic(), 0

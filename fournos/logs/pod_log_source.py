@@ -47,7 +47,8 @@ def _without_spec(pod: Json) -> Json:
     """What a cluster injects into a pod, such as a credential in `env`, is not for every reader of the job."""
     spec = pod["spec"]
     names = {
-        field: [{"name": each["name"]} for each in spec.get(field, ())] for field in ("containers", "initContainers")
+        field: [{key: each[key] for key in ("name", "restartPolicy") if key in each} for each in spec.get(field, ())]
+        for field in ("containers", "initContainers")
     }
     metadata = {key: value for key, value in pod["metadata"].items() if key != "managedFields"}
     return {"metadata": metadata, "spec": names | {"nodeName": spec.get("nodeName")}, "status": pod.get("status", {})}

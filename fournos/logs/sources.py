@@ -74,6 +74,14 @@ def states(pod: Json) -> dict[str, Json]:
     return {each["name"]: each["state"] for field in fields for each in dig(pod, "status", field) or ()}
 
 
+def lasting_state(pod: Json, container: str) -> Json:
+    """A sidecar that has ended is only waiting, while its pod goes on."""
+    state = states(pod).get(container) or {"waiting": {}}
+    sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always"]
+    will_restart = container in sidecars and dig(pod, "status", "phase") not in ("Succeeded", "Failed")
+    return {"waiting": {}} if will_restart and "terminated" in state else state
+
+
 def _default_container(pod: Json) -> str:
     notes = dig(pod, "metadata", "annotations") or {}
     deciding = notes.get(CONTAINERS_ANNOTATION, "").partition(",")[0]

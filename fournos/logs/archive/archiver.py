@@ -155,13 +155,13 @@ class AttemptArchiver:
         size, on_hub = self.job.traits.workers + 1, is_on_hub(self.job)
         # The server's cache is cheap to ask, but may lag, and answers in one piece.
         pods = await self._pods().pods(cached=size <= PAGE_SIZE and not is_ending)
-        states = {pod["metadata"]["name"]: sources.states(pod) for pod in pods}
+        by_name = {pod["metadata"]["name"]: pod for pod in pods}
         started = sources.to_archive(pods, on_hub)
         if new := [each for each in started if each not in self._followers]:
             for each in new:
                 logged = LoggedContainer(each.pod, each.container)
                 self._followers[each] = ContainerFollower(logged, self._pods, self._readers, self._finished)
-                group.create_task(self._copy(group, each, states[each.pod][each.container]))
+                group.create_task(self._copy(group, each, sources.lasting_state(by_name[each.pod], each.container)))
             group.create_task(self._write_index())
         return not on_hub and len(pods) >= size and len(started) == sum(len(sources.container_names(p)) for p in pods)
 

@@ -75,7 +75,7 @@ class ContainerFollower:
             before = state
             with suppress(KubeError):
                 found = await self._pods().pods(name=self._logged.pod)
-                state = sources.states(found[0]).get(self._logged.container, state) if found else None
+                state = sources.lasting_state(found[0], self._logged.container) if found else None
             has_read = writer.cursor != cursor_before
             tries = 0 if has_read else tries + self._finished.is_set()
             if state == before:

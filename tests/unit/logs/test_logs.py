@@ -51,6 +51,23 @@ def test_a_pipeline_logs_each_started_step_in_order():
     assert sources.of_pipeline(pods) == [LoggedContainer("prepare", "one"), LoggedContainer("test", "one")]
 
 
+@pytest.mark.parametrize(("is_pipeline", "shown"), [(False, ["one"]), (True, ["one", "two"])])
+def test_every_started_container_is_archived(is_pipeline, shown):
+    logs = sources.to_archive([pod("a", one=exited(0), two=RUNNING, three=WAITING)], is_pipeline)
+    assert [each.container for each in logs] == ["one", "two"]
+    assert [each.container for each in logs if each.is_default] == shown
+
+
+@pytest.mark.parametrize(
+    ("policy", "phase", "state"),
+    [("Always", "Running", "waiting"), ("Always", "Failed", "terminated"), (None, "Running", "terminated")],
+)
+def test_a_sidecars_log_ends_only_with_its_pod(policy, phase, state):
+    status = {"phase": phase, "initContainerStatuses": [{"name": "init", "state": exited(0)}]}
+    subject = {"spec": {"initContainers": [{"name": "init", "restartPolicy": policy}]}, "status": status}
+    assert list(sources.lasting_state(subject, "init")) == [state]
+
+
 def test_the_first_failure_is_the_one_that_is_kept():
     pods = [pod("a", main=exited(0, "12:00")), pod("b", main=exited(1, "12:02")), pod("c", main=exited(9, "12:01"))]
     assert (sources.first_failed(pods), sources.first_failed(pods[:1])) == (LoggedContainer("c", "main"), None)
