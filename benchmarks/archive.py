@@ -18,6 +18,7 @@ from tests.integration.hub import ROOT, WORKLOAD
 from tests.integration.world import eventually
 
 PODS, RATE, SECONDS = 200, 100, 150
+_TICK = 0.05
 
 
 async def archive(rig):
@@ -37,9 +38,10 @@ async def archive(rig):
 
     daemon, began, mebibytes = psutil.Process(rig.daemon.process.pid), time.monotonic(), 0
     daemon.cpu_percent()
-    for _ in range(SECONDS):
-        await asyncio.sleep(1)
-        mebibytes = max(mebibytes, rig.mebibytes)
+    own_delay = 0  # This process plays the kubelets and also clocks the probes, so its own delays count as theirs.
+    while (before := time.monotonic()) < began + SECONDS:
+        await asyncio.sleep(_TICK)
+        own_delay, mebibytes = max(own_delay, time.monotonic() - before - _TICK), max(mebibytes, rig.mebibytes)
     percent, late = daemon.cpu_percent(), lateness([rig.links[name] for name in others], began)
     await rig.hub.patch(r.JOBS, "talkative", WORKLOAD, {"spec": {"shutdown": "Stop"}})
     await rig.job("talkative", "Stopped")
@@ -50,7 +52,8 @@ async def archive(rig):
     whole = [lines for lines in logs if lines]
     what = f"{PODS} pods print {RATE} lines a second for {SECONDS} s: logs archived without a gap"
     report(what, f"{len(whole)}, with {sum(whole):,} lines", PODS, len(whole) == PODS)
-    report("the latest probe meanwhile", f"{late:.0f} ms late ({percent:.0f}% of a core)", "100 ms", late <= 100)
+    measured = f"{late:.0f} ms late ({percent:.0f}% of a core)"
+    report("the latest probe meanwhile", measured, "100 ms", late <= 100, f"{own_delay * 1000:.0f} ms")
     limit = yaml.safe_load((ROOT / "charts/fournos/values.yaml").read_text())["resources"]["limits"]["memory"]
     report("the daemon's memory", f"{mebibytes:.0f} MiB", limit, mebibytes <= int(limit.removesuffix("Mi")))
     for name in others:

@@ -18,8 +18,8 @@ from fournos.logs.timestamps import NEVER
 from hearth.kube.errors import KubeError, TransientError
 from hearth.objects import Json, timestamp
 
-# Each open stream costs about 0.5 MiB. The logs of further containers are polled.
-MOST_FOLLOWED, MOST_POLLED = 500, 32
+# Each open stream costs over half a MiB. The logs of further containers are polled.
+MOST_FOLLOWED, MOST_POLLED = 400, 32
 # A kubelet looks at the size of a log this often, and so rotates it no more often.
 _ROTATION = timedelta(seconds=10)
 _IDLE_SECONDS = {True: 300, False: 10}
