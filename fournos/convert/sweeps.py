@@ -10,6 +10,7 @@ from typing import Any
 
 from fournos.api import SWEEP_LABEL, SWEEP_SIZE_ANNOTATION
 from fournos.api.limits import MAX_SWEEP_JOBS
+from fournos.api.uploads import named_in
 from fournos.convert.source import ConversionError, Source
 from hearth.objects import OBJECT_NAME, Json, dig, shorten
 
@@ -122,6 +123,9 @@ def _without_variables(part: Any, values: Mapping[str, str]) -> Any:
     if not isinstance(part, dict):
         return part
     if isinstance(part.get("env"), list):
+        for each in part["env"]:
+            if (name := str(dig(each, "name"))) in values and named_in(dig(each, "valueFrom")):
+                raise ConversionError(f"--sweep and --secret both set {name}; drop one. A sweep's values are no secret")
         return part | {"env": [each for each in part["env"] if str(dig(each, "name")) not in values]}
     return {key: _without_variables(each, values) for key, each in part.items()}
 

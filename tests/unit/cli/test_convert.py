@@ -575,6 +575,13 @@ def test_wrong_usage_is_refused_without_a_hub(command, says):
     assert (result.exit_code, says in result.stderr) == (2, True)
 
 
+def test_a_secret_cannot_be_swept():
+    job = LaunchOptions("a", ["true"], name="lr", secrets={"TOKEN": f"fournos-secret-{'0' * 32}"}).to_job()
+    assert len(to_jobs(job, None, Sweep({"LR": ["1", "2"]})).jobs) == 2
+    with pytest.raises(ConversionError, match="--sweep and --secret both set TOKEN"):
+        to_jobs(job, None, Sweep({"TOKEN": ["1", "2"]}))
+
+
 def test_convert_prints_jobs_and_warns_apart():
     text = yaml.safe_dump_all([{"kind": "Service"}, batch(successPolicy={})])
     result = CliRunner().invoke(app, ["convert", "-", "--gpu-type", "h100", "--sweep", "LR=1e-3,y"], text)
