@@ -90,7 +90,8 @@ class UploadStore:
 
     async def _admit(self, namespace: str, hold: Hold, now: datetime) -> None:
         if not hold.size:
-            raise Refused("it is not on the hub; upload it again with --workdir or --secret")
+            way = "add --workdir" if is_workdir(hold.name) else "only `fournos launch --secret` makes one"
+            raise Refused(f"it is not on the hub, and a file holds only its name; {way}")
         if not is_workdir(hold.name) and await self._hub.find(SECRETS, hold.name, namespace):
             raise Refused(f"the name {hold.name} belongs to something else")
         async with self._admitting:
