@@ -87,7 +87,7 @@ def two_clusters(directory):
             for archive in archives:
                 cluster.load(archive)
             _register(name, cluster, fleet.hub)
-            _share(shared, cluster)
+            share(shared, cluster)
         fleet.start_daemon()
         stack.callback(fleet.kill_daemon)
         yield fleet
@@ -105,7 +105,7 @@ def _register(name, cluster, hub):
     hub.create("Secret", metadata, stringData={"kubeconfig": json.dumps(kubeconfig)})
 
 
-def _share(folder, cluster):
+def share(folder, cluster):
     size, use = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     cluster.create(
         "PersistentVolume", {"name": CLAIM}, spec=use | {"capacity": size, "hostPath": {"path": str(folder)}}
