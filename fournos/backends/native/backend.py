@@ -12,7 +12,7 @@ import structlog
 from fournos.api import LEASE_ANNOTATION, Cause, Fence, Role
 from fournos.backends import needs
 from fournos.backends.base import Backend, Request, TargetUnavailable
-from fournos.backends.native import drains, events, log_ends, pods, shared_objects, workdir_copies
+from fournos.backends.native import drains, events, log_ends, pods, secret_values, shared_objects, workdir_copies
 from fournos.backends.native.creations import Creations, create_or_adopt
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.refusals import classify_errors
@@ -45,6 +45,8 @@ class NativeBackend(Backend):
         self._hub_objects = hub_objects
         self._targets = targets
         self._creations = Creations()
+        # By job: an attempt's UID and the values of its Secrets, once it has crashed.
+        self._secret_values: dict[Key, tuple[str, list[str]]] = {}
         self._cluster_domain = cluster_domain
         self._guard_image = guard_image
 
@@ -56,6 +58,10 @@ class NativeBackend(Backend):
             seen = self._target(request).observe(request.job, request.attempt_uid)
         except KubeError as error:
             return Observation(request.attempt_uid, request.cluster, reachable=False, cut_off=True, error=str(error))
+        if any(map(secret_values.quotes_output, seen.members)) and secret_values.secret_names(self._gang(request)):
+            uid, values = self._secret_values.get(request.job, ("", []))
+            known = values if uid == request.attempt_uid else None
+            seen = replace(seen, members=tuple(secret_values.hide_in(each, known) for each in seen.members))
         sent = self._creations.sent(request)
         return replace(seen, unanswered=True) if sent and sent - {each.name for each in seen.members} else seen
 
@@ -64,6 +70,7 @@ class NativeBackend(Backend):
 
     def forget(self, job: Key) -> None:
         self._creations.forget(job)
+        self._secret_values.pop(job, None)
         for target in self._targets.of(job):
             target.forget(job)
 
@@ -161,8 +168,14 @@ class NativeBackend(Backend):
         target.told_by_events[job] = {name: answer for name, answer in told.items() if answer}
 
     async def read_logs(self, request: Request) -> Mapping[str, LogEnd]:
-        assert request.run
-        return await log_ends.read(self._target(request), self.observe(request).members, request.run)
+        target, gang = self._target(request), self._gang(request)
+        try:
+            async with asyncio.timeout(log_ends.SECONDS):
+                values = await secret_values.read(target, gang)
+        except (KubeError, TimeoutError):  # The verdict must come, and is then made without the program's words.
+            return {}
+        self._secret_values[request.job] = request.attempt_uid, values
+        return await log_ends.read(target, self.observe(request).members, gang.run, values)
 
     async def stop(self, request: Request, mode: StopMode) -> bool:
         target, job, uid = self._target(request), request.job, request.attempt_uid

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime
 
 import structlog
 
 from fournos.api import Run
+from fournos.backends.native.secret_values import hide
 from fournos.backends.native.target import Target
 from fournos.core.diagnosis.log_ends import LINES, LogEnd, summarize
 from fournos.core.observation import Member
@@ -23,7 +24,7 @@ LOGS_AT_ONCE = 16
 _HALF_LINE = 2048
 
 
-async def read(target: Target, members: Sequence[Member], run: Run) -> dict[str, LogEnd]:
+async def read(target: Target, members: Sequence[Member], run: Run, secrets: Collection[str] = ()) -> dict[str, LogEnd]:
     ends: dict[str, LogEnd] = {}
     reachable = (each for each in members if each.began and not each.node_down_since)
     pending, turn = iter(sorted(reachable, key=lambda each: not each.exit_code)), asyncio.Lock()
@@ -34,6 +35,9 @@ async def read(target: Target, members: Sequence[Member], run: Run) -> dict[str,
                 lines = await _tail(target, member)
                 async with turn:  # One log in each turn of the event loop, or the probes would wait for all.
                     await asyncio.sleep(0)
+                    text = "\n".join(line for _, line in lines)
+                    if printed := [each for each in secrets if each in text]:
+                        lines = [(time, hide(line, printed)) for time, line in lines]
                     ends[member.name] = summarize(lines, run, member.finished_at)
             except Exception as error:  # The verdict must come, whatever a log holds.
                 is_bug = not isinstance(error, KubeError | ValueError)

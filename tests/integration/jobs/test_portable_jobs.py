@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from fournos.core.pods.references import references
+from fournos.sandbox.pod_script import OUTPUT
 from hearth.objects import Resource
 from tests import kinds as r
 from tests.builders import gpus, run, template
@@ -172,3 +173,14 @@ async def test_an_administrators_mistake_in_a_pod_patch_fails_no_job(fleet):
     status = await fleet.job("train", "Pending", avoidedClusters=lambda avoided: len(avoided or ()) == 2)
     assert "podPatch.spec.tolerations" in status["message"]
     assert re.search("podPatch is at fault.*runtimeClasName", status["message"])
+
+
+async def test_a_secret_that_a_failing_program_prints_stays_out_of_the_status(fleet):
+    await on_hub(fleet, r.SECRETS, "hf-token", stringData={"token": "plain-words-here"})
+    container = {"name": "main", "image": "busybox", "envFrom": [{"secretRef": {"name": "hf-token"}}]}
+    pod = template(0, 1, containers=[container])
+    pod["metadata"]["annotations"][OUTPUT] = "Traceback (most recent call last):\nValueError: 401 for plain-words-here"
+    job = await fleet.submit("careless", run=run(pod))
+    status = await fleet.job("careless", "Failed", says="ValueError: 401 for [redacted]")
+    events = await eventually(lambda: fleet.events(job), lambda events: "Failed" in events)
+    assert "plain-words" not in f"{status} {events} {fleet.daemon.log}"
