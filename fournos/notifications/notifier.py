@@ -42,6 +42,8 @@ class Notifier:
         self._jobs, self._team_of, self._outbox, self._recorder, self._clock = jobs, team_of, outbox, recorder, clock
         self._members: dict[Subject, dict[Key, Job]] = {}
         self._paused_until: dict[tuple[Subject, Notify], datetime] = {}
+        # What is in the outbox already, and not yet in each job's status.
+        self._unmarked: dict[Subject, dict[Key, dict[str, str]]] = {}
         self._controller: Controller[Subject] = Controller("notifications", self._reconcile, metrics, workers=4)
 
     async def run(self) -> None:
@@ -59,10 +61,11 @@ class Notifier:
                 del self._members[subject]
 
     async def _reconcile(self, subject: Subject) -> float | None:
+        await self._mark(subject)
         jobs, now = list(self._members.get(subject, {}).values()), self._clock()
         if not (jobs and subject.is_sweep):
             for each in notifications.of_job(jobs[0]) if jobs else ():
-                await self._announce(each)
+                await self._announce(subject, each)
             return None
         self._paused_until = {key: until for key, until in self._paused_until.items() if until > now}
         waits = []
@@ -72,19 +75,26 @@ class Notifier:
                 if due and due > now:
                     waits.append((due - now).total_seconds())
                 else:
-                    await self._announce(notification)
+                    await self._announce(subject, notification)
                     self._paused_until[subject, kind] = now + notifications.SWEEP_PAUSE
         return min(waits, default=None)
 
-    async def _announce(self, notification: Notification) -> None:
+    async def _announce(self, subject: Subject, notification: Notification) -> None:
         first = next(iter(notification.marks))
         team, job = self._team_of(first.namespace), self._jobs.get(first)
         if team and not await self._outbox.add(team.name, notification) and job:
             message = f"{notification.title}. Nobody was told, because team {team.name} has no address"
             self._recorder.emit(JOBS, job.meta, Event("NotNotified", message, warning=True))
-        for key, marks in notification.marks.items():
+        self._unmarked[subject] = dict(notification.marks)
+        await self._mark(subject)
+
+    async def _mark(self, subject: Subject) -> None:
+        """Nothing more is said of it until this is done, or each failed write would bring the same news again."""
+        for key, marks in list(self._unmarked.get(subject, {}).items()):
             with suppress(NotFound):
                 await self._jobs.patch(key, {"status": {"notified": marks}}, subresource="status")
+            del self._unmarked[subject][key]
+        self._unmarked.pop(subject, None)
 
 
 def _subject(job: Job) -> Subject:
