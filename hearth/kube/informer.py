@@ -167,6 +167,11 @@ class BaseInformer(Mapping[K, T]):
         self.synced.clear()
         self._interrupt()
 
+    def catch_up(self) -> None:
+        """Distrust the copy until a new watch has brought what it may have missed. Nothing is listed for that."""
+        self.synced.clear()
+        self._set_state(self.error, always=True)
+
     def _interrupt(self) -> None:
         self._listed.clear()
         if self._session and not self._session.expired():
@@ -193,9 +198,10 @@ class BaseInformer(Mapping[K, T]):
                 if not listed:
                     await self._list()
                     listed = True
-                elif self.error:
+                elif self.error or not self.synced.is_set():
                     await self._watch(seconds=1)  # The copy is sound again once it has caught up.
-                    self._set_state(None)
+                    self.synced.set()
+                    self._set_state(None, always=True)
                 began = time.monotonic()
                 await self._watch(self._watch_seconds)
                 self._failures = 0

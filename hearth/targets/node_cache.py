@@ -134,6 +134,9 @@ class NodeCache:
             self._close(name)
         if is_suspect != (name in self._suspect):
             self._suspect ^= {name}
+            if name in self._watches and not is_suspect:
+                # The fence takes a Ready node for proof, so it must not get one from before the outage.
+                self._watches[name].nodes.catch_up()
             self._notify(name, None)
         if connection and wanted and name not in self._watches and not is_suspect:
             self._started_with[name] = wanted
