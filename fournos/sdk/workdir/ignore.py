@@ -37,7 +37,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Rules:
-    """Those that hold in one folder. The last that matches decides."""
+    """Those that hold in one folder. The last that matches decides, and ours come after all of Git's."""
 
     rules: tuple[Rule, ...] = ()
 
@@ -54,7 +54,8 @@ class Rules:
         return rules
 
     def entering(self, folder: Path) -> Self:
-        return type(self)((*self.rules, *(rule for name in _FILES for rule in _read(folder / name))))
+        added = (rule for name in _FILES for rule in _read(folder / name))
+        return type(self)(tuple(sorted((*self.rules, *added), key=lambda rule: rule.is_own)))
 
     def deciding(self, path: Path, is_folder: bool) -> Rule | None:
         return next((rule for rule in reversed(self.rules) if rule.matches(path, is_folder)), None)

@@ -82,6 +82,10 @@ def test_it_leaves_out_what_git_does(tmp_path, seed):
         as_windows_saves_it=({"src/.gitignore": codecs.BOM_UTF8 + b"*.log\r\nb.py\r\n"}, {"a.py"}),
         as_powershell_does=({"src/.fournosignore": "*.log\r\n".encode("utf-16")}, {"a.py", "b.py"}),
         ours_has_the_last_word=({"src/.gitignore": "*.log", "src/.fournosignore": "!c.log\na.py"}, {"b.py", "c.log"}),
+        also_over_a_deeper_one=(
+            {".git/HEAD": "", ".fournosignore": "*.py\n!c.log", "src/.gitignore": "!a.py\n*.log"},
+            {"c.log"},
+        ),
         of_the_repository=({".git/HEAD": "", ".gitignore": "*.log\n/src/a.py"}, {"b.py"}),
         of_no_repository=({".gitignore": "*.log"}, {"a.py", "b.py", "c.log"}),
         the_folder_itself=({".git/HEAD": "", ".gitignore": "*"}, {"a.py", "b.py", "c.log"}),
