@@ -9,7 +9,7 @@ from fournos.sdk import changes, waiting
 from fournos.sdk.connection import Hub, parse_or_fail
 from fournos.sdk.failure import CommandError
 from fournos.views.cells import counted
-from hearth.kube.errors import Conflict
+from hearth.kube.errors import Conflict, NotFound
 from hearth.objects import Json, dig
 
 
@@ -44,10 +44,13 @@ async def stop(hub: Hub, jobs: Sequence[Job], on_progress: Callable[[str], None]
 
 @retry(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(5), reraise=True)
 async def replace(hub: Hub, manifest: Json) -> Json:
-    """Returns the stored job. It keeps the labels and annotations that the manifest does not name."""
+    """Returns the stored job, or raises NotFound. It keeps the labels and annotations that the manifest lacks."""
     wanted = manifest["metadata"]
     stored = await hub.client.get(JOBS, wanted["name"], wanted["namespace"])
-    if not _is_at_rest(old := parse_or_fail(JOBS, stored, Job.of)):
+    if (old := parse_or_fail(JOBS, stored, Job.of)).meta.deleting:
+        await waiting.wait_until_gone(hub, [old])
+        raise NotFound(f"job {old.meta.name} has been deleted")
+    if not _is_at_rest(old):
         raise CommandError(f"job {old.meta.name} has been started again meanwhile, and is not replaced")
     values = {
         "/metadata/resourceVersion": old.meta.version,

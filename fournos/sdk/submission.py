@@ -113,7 +113,10 @@ async def _store(hub: Hub, job: Json, namesakes: Collection[str], dry_run: bool)
     if (name := _given_name(job)) not in namesakes:
         return await _create(hub, job, dry_run=dry_run)
     if not dry_run:
-        return await replacement.replace(hub, job)
+        try:
+            return await replacement.replace(hub, job)
+        except NotFound:  # A short TTL deletes a job as soon as it has been stopped.
+            return await _create(hub, job)
     stored = await _create(hub, replacement.stand_in(job), dry_run=True)
     del stored["metadata"]["generateName"]
     stored["metadata"]["name"] = name

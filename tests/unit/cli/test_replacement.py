@@ -1,42 +1,26 @@
-"""What `--replace` refuses to touch."""
+"""`--replace`, against a stand-in for the hub."""
 
-from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
-from fournos.api import JobStatus, Phase
-from fournos.sdk.failure import CommandError
-from fournos.sdk.replacement import refuse_unless_replaceable, stand_in
-from hearth.objects import OBJECT_NAME
-from tests.builders import job_spec
-from tests.unit.snapshots import cases, snapshot
+from fournos.sdk import submission, waiting
+from hearth.kube.errors import NotFound
 
-FAILED = JobStatus(phase=Phase.FAILED)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "says"),
-    cases(
-        being_deleted=(snapshot(deleting=True), {}, "being deleted"),
-        a_lock=(snapshot(lockOnly=True), {}, "no pipeline, lock or schedule"),
-        by_a_pipeline=(snapshot(), {"executionEngine": {}}, "no pipeline, lock or schedule"),
-        a_schedule=(snapshot(schedule="0 2 * * *"), {}, "no pipeline, lock or schedule"),
-        anothers_that_runs=(snapshot(owner="ann"), {"owner": "bob"}, "belongs to ann"),
-        anothers_that_is_retried=(snapshot(owner="ann", status=FAILED, retry=1), {"owner": "bob"}, "belongs to ann"),
-    ),
-)
-def test_refusals(old, new, says):
-    with pytest.raises(CommandError, match=says):
-        refuse_unless_replaceable(old.job, {"spec": job_spec(**new)})
+MANIFEST = {"metadata": {"name": "train", "namespace": "fournos"}, "spec": {}}
+TIME = "2026-01-01T00:00:00Z"
+DELETING = MANIFEST | {"status": {"phase": "Stopped"}}
+DELETING["metadata"] = MANIFEST["metadata"] | {"uid": "old", "creationTimestamp": TIME, "deletionTimestamp": TIME}
+DELETING["metadata"]["resourceVersion"] = "1"
 
 
-def test_anothers_job_may_be_replaced_once_it_has_ended():
-    job = replace(snapshot(owner="ann").job, status=FAILED)
-    assert refuse_unless_replaceable(job, {"spec": job_spec(owner="bob")}) is None
-
-
-@pytest.mark.parametrize("name", ["a", "a" * 55 + ".b", "a" * 253])
-def test_a_stand_in_gets_a_valid_name(name):
-    metadata = stand_in({"metadata": {"name": name}})["metadata"]
-    assert "name" not in metadata
-    assert OBJECT_NAME.fullmatch(metadata["generateName"] + "x1y2z")
+@pytest.mark.parametrize("found", [NotFound("train"), DELETING], ids=["gone", "going"])
+async def test_a_job_that_its_ttl_deletes_once_it_has_stopped_is_made_anew(found, monkeypatch):
+    monkeypatch.setattr(waiting, "wait_until_gone", AsyncMock())
+    created = {"metadata": {"uid": "new"}}
+    client = SimpleNamespace(get=AsyncMock(side_effect=[found]), create=AsyncMock(return_value=created))
+    client.overwrite = AsyncMock(return_value=DELETING)
+    hub = SimpleNamespace(client=client, namespaces=SimpleNamespace(jobs=""), options=SimpleNamespace(namespace=""))
+    assert await submission._store(hub, MANIFEST, ["train"], dry_run=False) is created
+    assert waiting.wait_until_gone.await_count == (found is DELETING)
