@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -42,6 +42,8 @@ class Chunk:
     end: int
     cursor: LogCursor
     is_last: bool = False
+    # Of its object, once it has been listed.
+    size: int = field(default=0, compare=False)
 
     @property
     def name(self) -> str:
@@ -49,11 +51,12 @@ class Chunk:
         return f"{self.first:012}-{self.end:012}-{stamp}-{self.cursor.lines}{'-last' * self.is_last}.log.gz"
 
     @classmethod
-    def parse(cls, key: str) -> Self | None:
+    def parse(cls, key: str, size: int) -> Self | None:
         if not (match := _CHUNK_NAME.search(key)):
             return None
         first, end, stamp, lines = map(int, match.groups()[:4])
-        return cls(first, end, LogCursor(_EPOCH + stamp * _MICROSECOND if stamp else NEVER, lines), bool(match[5]))
+        cursor = LogCursor(_EPOCH + stamp * _MICROSECOND if stamp else NEVER, lines)
+        return cls(first, end, cursor, bool(match[5]), size)
 
 
 def connect(url: str) -> ObjectStore | None:
@@ -82,8 +85,8 @@ class AttemptArchive:
         """In the order of their lines. Two overlap if a leader's last write arrived after its successor had begun."""
         async with _asking(_LIST_SECONDS):
             pages = obstore.list(self._store, self._folder(of), chunk_size=1000)
-            found = [chunk async for page in pages for each in page if (chunk := Chunk.parse(each["path"]))]
-        return sorted(found, key=lambda chunk: (chunk.end, chunk.is_last))
+            found = [Chunk.parse(each["path"], each["size"]) async for page in pages for each in page]
+        return sorted(filter(None, found), key=lambda chunk: (chunk.end, chunk.is_last))
 
     async def last_chunk(self, of: ArchivedLog) -> Chunk | None:
         return next(reversed(await self.chunks(of)), None)

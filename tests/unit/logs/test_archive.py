@@ -2,9 +2,11 @@
 
 import asyncio
 import gzip
+import random
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import obstore
 import pytest
@@ -211,3 +213,13 @@ async def test_keys_are_as_the_reference_says():
     name = "000000000000-000000000070-1772442000000000-1-last.log.gz"
     [stored] = await obstore.list(store).collect_async()
     assert stored["path"] == f"{JOB.meta.namespace}/{JOB.meta.uid}/000001-attempt-uid/train-launcher/main/{name}"
+
+
+@pytest.mark.parametrize(("line_bytes", "fetched"), [(10, 16), (400_000, 1)])
+async def test_a_reader_fetches_many_small_chunks_at_once_but_few_large_ones(archive, line_bytes, fetched):
+    for number in range(20):
+        text = f"{at(number).isoformat()} {random.randbytes(line_bytes).hex()}\n".encode()
+        await archive.put(LOG, Chunk(number, number + 1, LogCursor(at(number), 1)), gzip.compress(text, 1))
+    archive.get = AsyncMock(wraps=archive.get)
+    await anext(reader.read(archive, LOG, NEVER, None))
+    assert archive.get.await_count == fetched
