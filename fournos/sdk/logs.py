@@ -209,7 +209,7 @@ def _check(job: Job, choice: Choice) -> None:
         raise CommandError("worker and tail cannot be negative", Exit.USAGE)
     if choice.worker is not None and choice.all_pods:
         raise CommandError("choose one of --worker and --all", Exit.USAGE)
-    check_worker(job, choice.worker)
+    check_worker(job, choice.worker, chosen)
     if choice.follow and choice.all_pods and workers >= MOST_FOLLOWED_PODS:
         raise CommandError(
             f"--all follows at most {MOST_FOLLOWED_PODS} pods; drop --follow, or use --worker", Exit.USAGE

@@ -75,8 +75,8 @@ def member(worker: int | None) -> str:
     return Role.LAUNCHER if worker is None else f"{Role.WORKER}-{worker}"
 
 
-def check_worker(job: Job, worker: int | None) -> None:
-    if worker is not None and worker not in range(workers := job.traits.workers):
+def check_worker(job: Job, worker: int | None, attempt: Attempt | None = None) -> None:
+    if worker is not None and worker not in range(workers := job.workers_of(attempt)):
         has = f"the workers 0 to {workers - 1}" if workers else "no workers"
         raise CommandError(f"job {job.meta.name} has {has}", Exit.USAGE)
 

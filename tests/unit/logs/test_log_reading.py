@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from dataclasses import replace
 from types import SimpleNamespace
 
 import httpx
@@ -163,3 +164,11 @@ async def test_a_new_leader_serves_a_user_of_many_groups_behind_an_intermediate_
         )
     assert (answer.status_code, answer.json()) == (200, {"items": []})
     assert hub.reviewed[0]["groups"] == groups
+
+
+def test_an_attempt_keeps_its_workers_when_the_job_is_replaced_by_a_smaller_one():
+    s = launched()
+    job = s.with_attempt(replace(s.attempt, workers=s.traits.workers + 1)).job
+    logs._check(job, Choice(worker=s.traits.workers, attempt=s.attempt.number))
+    with pytest.raises(CommandError, match="workers"):
+        logs._check(job, Choice(worker=s.traits.workers + 1, attempt=s.attempt.number))
