@@ -226,7 +226,7 @@ async def _check(hub: Hub, document: Json, subject: str, dry_run: bool) -> None:
     # What such a job lacks today may exist by the time that it starts.
     starts_later = job.spec.suspend or job.spec.schedule or job.due > job.meta.created
     if found.problem and (dry_run or not starts_later):
-        hint = "" if dry_run else " (none is made; --no-check, or check=False in Python, skips this)"
+        hint = "" if dry_run else " (no job is made; --no-check, or check=False in Python, skips this)"
         raise CommandError(f"{subject} {found.problem}{hint}")
     for warning in filter(None, (found.problem, *found.warnings)):
         hub.warn(f"{subject} {warning}")
