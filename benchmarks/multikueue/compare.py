@@ -20,7 +20,7 @@ from tests.integration.world import eventually
 
 SAMPLES = 15
 OUTAGES = {"refuse": "refuses connections", "silence": "goes silent"}
-# MultiKueue looks at a running job once in each such period. With 0 it never looks, and the job stays.
+# This is also how often MultiKueue looks at each running job, and its source takes 0 to mean never.
 SHORTEST_TIMEOUT = "--worker-lost-timeout=1s"
 FAILOVERS = {
     "unfenced": {"failover": {"policy": "Always", "fence": False, "lostAfterSeconds": 0}},
