@@ -89,7 +89,7 @@ async def a_sweep(fournos, names, member):
     def file(**spec):
         return manifest({"name": "train"}, job_spec(**{"hardware": gpus(1), "run": run()} | spec))
 
-    assert "none is made" in (await fournos("submit - --sweep A=1,2", file(hardware=gpus(1, "h10")), code=1)).stderr
+    assert "no job is made" in (await fournos("submit - --sweep A=1,2", file(hardware=gpus(1, "h10")), code=1)).stderr
     assert "2 jobs to submit" in (await fournos("submit - --sweep A=1,2 --dry-run", file())).stdout
     assert await names() == []
 
