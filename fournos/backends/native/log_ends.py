@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from datetime import datetime
 
 import structlog
@@ -38,7 +39,8 @@ async def read(target: Target, members: Sequence[Member], run: Run, secrets: Col
                     text = "\n".join(line for _, line in lines)
                     if printed := [each for each in secrets if each in text]:
                         lines = [(time, hide(line, printed)) for time, line in lines]
-                    ends[member.name] = summarize(lines, run, member.finished_at)
+                    end = summarize(lines, run, member.finished_at)
+                    ends[member.name] = replace(end, was_running=member.exit_code is None)
             except Exception as error:  # The verdict must come, whatever a log holds.
                 is_bug = not isinstance(error, KubeError | ValueError)
                 log.warning("a log cannot be read", pod=member.name, error=type(error).__name__, exc_info=is_bug)

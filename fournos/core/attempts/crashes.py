@@ -73,6 +73,13 @@ def _summary(logs: LogEnds, member: Member) -> LogSummary | None:
     return scan((member.finished_at, line) for line in member.detail.splitlines()) if any(of_gpu) else summary
 
 
+def _ended_at(logs: LogEnds, member: Member) -> datetime | None:
+    """A peer that died after its log was read must not look like a rank that died first, and without a word."""
+    end = logs.by_pod.get(member.name)
+    is_unheard = end is not None and end.was_running and not end.summary.errors
+    return None if member.exit_code is None or is_unheard else member.finished_at
+
+
 def _first_fault(s: Snapshot, run: Run, logs: LogEnds) -> tuple[FirstFault, Member] | None:
     members = {each.name: each for each in s.observation.members}
     ends = [
@@ -81,7 +88,7 @@ def _first_fault(s: Snapshot, run: Run, logs: LogEnds) -> tuple[FirstFault, Memb
             each.node,
             _summary(logs, each),
             each.exit_code,
-            each.finished_at if each.exit_code is not None else None,
+            _ended_at(logs, each),
             each.oom_killed,
         )
         for name, each in members.items()

@@ -22,6 +22,8 @@ class LogEnd:
     matches: Mapping[str, str]
     # The last line that counts as progress and came before the errors.
     progressed_at: datetime | None
+    # The program had not been seen to end when this was read, so its last words may be missing.
+    was_running: bool = False
 
 
 @dataclass(frozen=True)

@@ -188,6 +188,16 @@ def test_a_gang_restarts_off_the_node_of_the_rank_that_failed_first(world):
     assert [each.node for each in world.running] == [peer.node] * 2
 
 
+def test_a_peer_whose_last_words_were_missed_does_not_come_first_in_the_same_second():
+    s = crashed([".", "."], disruptionLimit=1)
+    ends = {
+        "launcher": summarize([(ago(-0.6), ILLEGAL)], s.spec.run),
+        "worker": replace(s.observation.logs.by_pod["worker"], was_running=True),
+    }
+    s = replace(s, observation=replace(s.observation, logs=LogEnds(NOW, ends)))
+    assert outcome(s) == ("DeviceError", "n0", "disruption")
+
+
 def test_a_log_that_never_comes_delays_the_verdict_by_seconds(world):
     world.submit(cluster="east", hardware=gpus(4), run=run(workers=1))
     one, other = world.running
