@@ -219,8 +219,10 @@ class NativeBackend(Backend):
 
     async def discard(self, job: Key, leftover: Observation) -> None:
         target, uid = self._targets.get(leftover.cluster, job), leftover.attempt_uid
-        if leftover.live and not any(pod.needs_delete(None) for pod in target.pods_of(job, uid).values()):
-            return  # They are on their way out, and each one that goes wakes the job.
+        if leftover.live:
+            # Each pod that goes wakes the job. The rest takes lists, which must not hold up other attempts' pods.
+            await _delete_pods(target, target.pods_of(job, uid), None)
+            return
         await self._refresh(target, job, uid)
         await _delete_pods(target, target.pods_of(job, uid), None)
         await self._delete_shared(target, uid)

@@ -1,4 +1,4 @@
-"""Tells Hearth when a returning cluster is free of abandoned attempts. The jobs' own passes remove them."""
+"""Tells Hearth when a returning cluster runs no abandoned attempt any more. The jobs' own passes remove them."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -32,7 +32,7 @@ class RecoveryGate:
     async def reconcile(self, _: str) -> float | None:
         for name in self.due():
             if (cluster := self._clusters.get(name)) and all(self._is_clean(each, name) for each in self._backends):
-                message = "No abandoned attempt is left on the cluster"
+                message = "No abandoned attempt runs on the cluster"
                 conditions = with_condition(cluster.status.conditions, SWEPT, True, "Swept", message, datetime.now(UTC))
                 patch = {"status": {"conditions": [condition.to_json() for condition in conditions]}}
                 await self._clusters.patch(name, patch, version=cluster.meta.version, subresource="status")
@@ -44,6 +44,7 @@ class RecoveryGate:
         return jobs is not None and not any(self._has_leftovers(backend, job, cluster) for job in jobs)
 
     def _has_leftovers(self, backend: Backend, job: Key, cluster: str) -> bool:
-        attempts = (each for each in backend.list_attempts(job) if each.cluster == cluster)
+        """What has stopped takes no room, so the quota does not wait for its removal."""
+        attempts = (each for each in backend.list_attempts(job) if each.cluster == cluster and each.live)
         is_readable = self._jobs.is_listed(job.namespace) and job not in self._jobs.unreadable
         return is_readable and not all(is_current(self._jobs.get(job), each.attempt_uid) for each in attempts)

@@ -1,8 +1,11 @@
 """Jobs that have launched on a cluster that then stops answering."""
 
+from functools import partial
+
+from fournos.sandbox.pod_script import RUN_SECONDS
 from hearth.objects import true_condition
 from tests import kinds as r
-from tests.builders import gpus, run
+from tests.builders import gpus, run, template
 from tests.integration.hub import TARGET_NS, WORKLOAD
 from tests.integration.world import condition, eventually
 
@@ -31,7 +34,8 @@ async def test_always_restarts_elsewhere_and_the_old_attempt_is_ignored_and_swep
     east = fleet.server("east").client
     # With the fence, the old pods would have stopped by the time that the cluster returns.
     failover = {"policy": "Always", "lostAfterSeconds": 1, "fence": False}
-    await fleet.submit("train", cluster="east", run=run(workers=1), failover=failover)
+    slow = template(sigterm_seconds="forever", terminationGracePeriodSeconds=600)
+    await fleet.submit("train", cluster="east", run=run(workers=1, worker=slow), failover=failover)
     await fleet.job("train", "Running")
     [worker] = await fleet.pods("east", "train", 1, "worker")
     await fleet.hold(r.PODS, worker["metadata"]["name"], TARGET_NS, client=east)
@@ -48,10 +52,12 @@ async def test_always_restarts_elsewhere_and_the_old_attempt_is_ignored_and_swep
     assert condition(await fleet.cluster("east", health="Recovering"), "Swept")["status"] == "False"
     assert set((await fleet.quota("east")).values()) == {"0"}
 
-    await fleet.hold(r.PODS, worker["metadata"]["name"], TARGET_NS, client=east, held=False)
+    # Once its program has stopped, a pod that lingers holds nothing up.
+    await fleet.patch_pod("east", worker, {"metadata": {"annotations": {RUN_SECONDS: "0"}}})
     await fleet.label("east", "true")
+    await fleet.hold(r.PODS, worker["metadata"]["name"], TARGET_NS, client=east, held=False)
     for resource in (r.PODS, r.SERVICES, r.SECRETS, r.CONFIG_MAPS):
-        assert await fleet.on_target("east", resource, "train") == []
+        await eventually(partial(fleet.on_target, "east", resource, "train"), lambda left: not left)
     assert await fleet.daemon.metric("fournos_stale_observations_total") == stale + 1
     await fleet.job("train", "Running", cluster="west")
 
