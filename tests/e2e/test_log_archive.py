@@ -34,13 +34,15 @@ def test_a_log_is_whole_although_the_node_has_rotated_it_and_its_pod_is_gone(arc
     script = (
         f"trap 'sleep 1; printf saved; exit' TERM; seq -f %090.0f {LINES}; sleep 15; echo rested; sleep infinity & wait"
     )
-    name = jobs.submit(hello(script))
+    job = hello(script)
+    job["spec"]["failover"] = {"fence": False}  # This node does not have the guard's image.
+    name = jobs.submit(job)
     jobs.reaches(name, "Running")
     launcher = jobs.pods(name)["launcher"]
     eventually(lambda: jobs.log(launcher, "--limit-bytes=100"), lambda seen: seen == "rested\n")
     jobs.fournos("stop", name)
     jobs.reaches(name, "Stopped")
-    assert jobs.pods(name) == {}
+    eventually(lambda: not jobs.pods(name))
     eventually(lambda: jobs.fournos("logs", name, "--tail=2"), lambda seen: seen == "rested\nsaved\n")
     is_whole = jobs.fournos("logs", name).split() == [
         *(f"{each:090}" for each in range(1, LINES + 1)),
