@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fournos.api import CONTAINERS_ANNOTATION, Role
+from fournos.core.pods import guard
 from hearth.objects import Json, Model, dig
 
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
@@ -49,9 +50,9 @@ def of_attempt(pods: Iterable[Json], is_pipeline: bool, container: str | None = 
 
 
 def to_archive(pods: list[Json], is_pipeline: bool) -> list[ArchivedLog]:
-    """Every container that has started, sidecars and set-up steps included."""
+    """Those that have started, sidecars and set-up steps included."""
     shown = dict.fromkeys(of_attempt(pods, is_pipeline))
-    started = _started([(pod, name) for pod in pods for name in container_names(pod)])
+    started = _started([(pod, name) for pod in pods for name in archived_names(pod)])
     return [ArchivedLog(each.pod, each.container, each in shown) for each in shown | dict.fromkeys(started)]
 
 
@@ -67,6 +68,11 @@ def first_failed(pods: Iterable[Json]) -> LoggedContainer | None:
 
 def container_names(pod: Json) -> list[str]:
     return [each["name"] for field in ("containers", "initContainers") for each in pod["spec"].get(field, ())]
+
+
+def archived_names(pod: Json) -> list[str]:
+    """The guards would triple the open streams, and all that they say is in the pod's status."""
+    return [name for name in container_names(pod) if name not in guard.NAMES]
 
 
 def states(pod: Json) -> dict[str, Json]:

@@ -163,7 +163,7 @@ class AttemptArchiver:
                 self._followers[each] = ContainerFollower(logged, self._pods, self._readers, self._finished)
                 group.create_task(self._copy(group, each, sources.lasting_state(by_name[each.pod], each.container)))
             group.create_task(self._write_index())
-        return not on_hub and len(pods) >= size and len(started) == sum(len(sources.container_names(p)) for p in pods)
+        return not on_hub and len(pods) >= size and len(started) == sum(len(sources.archived_names(p)) for p in pods)
 
     async def _allow_removal(self) -> None:
         for follower in self._followers.values():

@@ -52,8 +52,11 @@ def test_a_pipeline_logs_each_started_step_in_order():
 
 
 @pytest.mark.parametrize(("is_pipeline", "shown"), [(False, ["one"]), (True, ["one", "two"])])
-def test_every_started_container_is_archived(is_pipeline, shown):
-    logs = sources.to_archive([pod("a", one=exited(0), two=RUNNING, three=WAITING)], is_pipeline)
+def test_every_started_container_but_a_guard_is_archived(is_pipeline, shown):
+    subject = pod("a", one=exited(0), two=RUNNING, three=WAITING)
+    subject["spec"]["initContainers"] = [{"name": "fournos-guard"}]
+    subject["status"]["initContainerStatuses"] = [{"name": "fournos-guard", "state": RUNNING}]
+    logs = sources.to_archive([subject], is_pipeline)
     assert [each.container for each in logs] == ["one", "two"]
     assert [each.container for each in logs if each.is_default] == shown
 
