@@ -74,4 +74,5 @@ async def _with_keepalives(pod: Socket, user: Socket) -> AsyncIterator[WSMessage
             return
         for socket in (pod, user):
             with suppress(ConnectionError, TimeoutError):  # It may be stuck behind unread stdin.
-                await asyncio.wait_for(socket.pong(), 1)
+                async with asyncio.timeout(1):  # Python 3.11's wait_for can swallow the session's cancellation.
+                    await socket.pong()
