@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e import host, images, node
 from tests.e2e.cluster import contained, eventually
-from tests.e2e.fleet import two_clusters
+from tests.e2e.fleet import GUARD_IMAGE, two_clusters
 from tests.e2e.jobs import HUB_NS, Jobs
 
 # Not the image's own, and in no passwd file.
@@ -27,9 +27,12 @@ def hub(cluster):
     archive = cluster.directory / "fournos.tar"
     cluster.load(images.build("fournos:e2e", images.ROOT / "Dockerfile", images.ROOT, "bookworm", archive))
     archive.unlink()
+    cluster.load(images.cached(GUARD_IMAGE, images.ROOT / "tests/e2e/guard.Dockerfile", "bookworm"))
     cluster.kubectl("create", "namespace", HUB_NS)
     cluster.kubectl("label", "namespace", HUB_NS, "pod-security.kubernetes.io/enforce=restricted")
-    values = f"--set=image.tag=e2e,podSecurityContext.runAsUser={ARBITRARY_UID}"
+    values = (
+        f"--set=image.tag=e2e,podSecurityContext.runAsUser={ARBITRARY_UID},settings.FOURNOS_GUARD_IMAGE={GUARD_IMAGE}"
+    )
     cluster.run("helm", "install", "fournos", "charts/fournos", "--namespace", HUB_NS, values, "--wait")
 
     cluster.kubectl("config", "set-context", "east-admin", "--cluster=hub", "--user=hub")

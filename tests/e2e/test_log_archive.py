@@ -35,7 +35,6 @@ def test_a_log_is_whole_although_the_node_has_rotated_it_and_its_pod_is_gone(arc
         f"trap 'sleep 1; printf saved; exit' TERM; seq -f %090.0f {LINES}; sleep 15; echo rested; sleep infinity & wait"
     )
     job = hello(script)
-    job["spec"]["failover"] = {"fence": False}  # This node does not have the guard's image.
     name = jobs.submit(job)
     jobs.reaches(name, "Running")
     launcher = jobs.pods(name)["launcher"]

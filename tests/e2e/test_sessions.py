@@ -14,9 +14,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.e2e import images
 from tests.e2e.cluster import eventually
-from tests.e2e.fleet import GUARD_IMAGE
 from tests.e2e.jobs import FOURNOS, HUB_NS, TARGET_NS, container, example
 from tests.e2e.node import PAUSE_IMAGE
 
@@ -36,11 +34,9 @@ sys.stdout.buffer.write(opener.open(sys.argv[1], timeout=30).read())
 @pytest.fixture(scope="module")
 def submitter(hub):
     """The environment of a ServiceAccount in `access.submitters`, on a hub that can fence."""
-    hub.load(images.cached(GUARD_IMAGE, images.ROOT / "tests/e2e/guard.Dockerfile", "bookworm"))
     hub.kubectl("create", "serviceaccount", "ada")
     values = {
         "access": {"submitters": [{"kind": "ServiceAccount", "name": "ada", "namespace": HUB_NS}]},
-        "settings": {"FOURNOS_GUARD_IMAGE": GUARD_IMAGE},
     }
     upgrade = ("upgrade", "fournos", "charts/fournos", "--reset-then-reuse-values", "--values=-", "--wait")
     hub.run("helm", *upgrade, stdin=json.dumps(values))

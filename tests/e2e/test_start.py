@@ -16,7 +16,7 @@ import pytest
 from tests.builders import write_files
 from tests.e2e import images, node
 from tests.e2e.cluster import eventually
-from tests.e2e.fleet import CLAIM, GUARD_IMAGE, share
+from tests.e2e.fleet import CLAIM, share
 from tests.e2e.jobs import HUB_NS
 
 IMAGE, TOKEN = "python:3.11", "hf_0nlyInItsSecret"
@@ -90,14 +90,12 @@ def messages(hub):
 @pytest.fixture
 def ada(hub, messages):
     """The environment of a researcher's shell, after the administrator has done their part."""
-    hub.load(images.cached(GUARD_IMAGE, images.ROOT / "tests/e2e/guard.Dockerfile", "bookworm"))
     hub.load(images.cached(IMAGE, images.ROOT / "tests/e2e/python.Dockerfile", "bookworm"))
     (hub.directory / "data").mkdir()
     share(hub.directory / "data", hub)
     hub.kubectl("create", "serviceaccount", "researcher")
     values = {
         "access": {"submitters": [{"kind": "ServiceAccount", "name": "researcher", "namespace": HUB_NS}]},
-        "settings": {"FOURNOS_GUARD_IMAGE": GUARD_IMAGE},
         # New pods have the Secret with the addresses at once.
         "podAnnotations": {"test": "start"},
     }

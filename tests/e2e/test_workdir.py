@@ -7,14 +7,13 @@ import random
 import pytest
 
 from tests.builders import write_files
-from tests.e2e import images
 from tests.e2e.cluster import eventually
 from tests.e2e.conftest import ARBITRARY_UID
 from tests.e2e.fleet import GUARD_IMAGE
 from tests.e2e.jobs import FOURNOS, HUB_NS, TARGET_NS
 from tests.e2e.node import PAUSE_IMAGE
 
-# Two kinds of sh and tar. The second name is also the default for the guard.
+# Two kinds of sh and tar.
 DEBIAN, BUSYBOX = "debian:12", "busybox:1.37"
 TOKEN = "pa$$word $(HOME)\nGröße"
 FILES = {"my notes.txt": b"a\r\nb", "データ/größe.bin": random.randbytes(1_200_000)}
@@ -35,7 +34,6 @@ SETUP = 'site=$(python3 -m site --user-site); mkdir -p "$site"; echo NODE = $FOU
 
 @pytest.fixture(scope="module")
 def member(hub):
-    hub.load(images.cached(GUARD_IMAGE, images.ROOT / "tests/e2e/guard.Dockerfile", "bookworm"))
     for names in ((PAUSE_IMAGE, DEBIAN), (GUARD_IMAGE, BUSYBOX)):
         hub.run(
             "ctr", "--namespace=k8s.io", "images", "tag", "--force", *(f"docker.io/library/{each}" for each in names)
