@@ -40,7 +40,8 @@ async def holding(
             namespace = job["metadata"].get("namespace") or hub.namespaces.jobs
             uploader = _Uploader(client, served_uploads(default_team.namespace), namespace)
             missing = {}
-            for upload in wanted.values():
+            # Those that must be there already go first, so that their absence leaves nothing behind.
+            for upload in sorted(wanted.values(), key=lambda each: bool(each.parts)):
                 if not dry_run:
                     stack.push_async_callback(uploader.release, upload, hub.client)
                 missing[upload] = await uploader.hold(upload, dry_run)

@@ -304,8 +304,8 @@ async def test_without_the_logs_api_logs_come_straight_from_the_cluster(world, c
         first, rest = (await cli("logs", "train", **own)).stdout_bytes.split(b"\n", 1)
         assert first.endswith(b"-launcher container=main timestamps=true")
         assert rest == OUTPUT + b"[redacted]"
-        worker = await cli("logs", "train", "--worker", 1, "--tail", 0, **own)
-        assert "-worker-1 container=main tailLines=0" in worker.stdout
+        worker = await cli("logs", "train", "--worker", 1, "--tail", 9, **own)
+        assert "-worker-1 container=main tailLines=9" in worker.stdout
         assert "it has: main" in (await cli("logs", "train", "-c", "side", code=1, **own)).stderr
         assert "has the workers 0 to 1" in (await cli("logs", "train", "--worker", 2, code=2, **own)).stderr
         assert "no attempt 5" in (await cli("logs", "train", "--attempt", 5, code=1, **own)).stderr

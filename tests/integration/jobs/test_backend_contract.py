@@ -166,8 +166,14 @@ async def test_another_attempt_is_neither_seen_nor_stopped_but_can_be_discarded(
     assert await subject.backend.stop(successor, StopMode.AT_ONCE)
     [leftover] = subject.backend.list_attempts(attempt.job)
     assert (leftover.attempt_uid, leftover.live) == (attempt.attempt_uid, True)
-    await subject.backend.discard(attempt.job, leftover)
-    await eventually(lambda: subject.backend.list_attempts(attempt.job) == [])
+
+    async def discard_what_is_left():
+        """As the reconciler does, which each pod's end wakes."""
+        for each in (left := subject.backend.list_attempts(attempt.job)):
+            await subject.backend.discard(attempt.job, each)
+        return left
+
+    await eventually(discard_what_is_left, lambda left: not left)
 
 
 async def test_somebody_elses_namesake_is_never_adopted(subject, attempt):

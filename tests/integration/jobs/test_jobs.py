@@ -2,6 +2,7 @@
 
 import pytest
 
+from fournos.sandbox.pod_script import SIGTERM_SECONDS
 from hearth.kube.errors import Refused
 from hearth.objects import dig, true_condition
 from tests import kinds as r
@@ -130,12 +131,12 @@ async def test_shutdown(fleet):
 
 
 @pytest.mark.parametrize("deleted", [r.JOBS, r.WORKLOADS], ids=["job", "workload"])
-async def test_quota_is_held_until_the_pods_are_gone(fleet, deleted):
+async def test_quota_is_held_until_the_pods_have_stopped(fleet, deleted):
     east = fleet.server("east").client
-    await fleet.submit("first", cluster="east")
+    slow = template("forever", sigterm_seconds="forever", terminationGracePeriodSeconds=600)
+    await fleet.submit("first", cluster="east", run=run(slow))
     await fleet.job("first", "Running")
     [pod] = await fleet.pods("east", "first", 1)
-    await fleet.hold(r.PODS, pod["metadata"]["name"], "fournos-jobs", client=east)
     await fleet.submit("second", cluster="east")
     await fleet.job("second", "Pending")
 
@@ -144,7 +145,7 @@ async def test_quota_is_held_until_the_pods_are_gone(fleet, deleted):
     await fleet.probes("east", 3)
     await fleet.job("second", "Pending")
 
-    await fleet.hold(r.PODS, pod["metadata"]["name"], "fournos-jobs", client=east, held=False)
+    await fleet.patch_pod("east", pod, {"metadata": {"annotations": {SIGTERM_SECONDS: "0"}}})
     if deleted is r.JOBS:
         await fleet.gone(r.JOBS, "first")
     else:
@@ -155,7 +156,7 @@ async def test_quota_is_held_until_the_pods_are_gone(fleet, deleted):
         return sorted(job["status"]["phase"] for job in await fleet.hub.list(r.JOBS, WORKLOAD))
 
     await eventually(phases, lambda seen: seen == (["Running"] if deleted is r.JOBS else ["Pending", "Running"]))
-    [running] = await east.list(r.PODS, "fournos-jobs")
+    [running] = await eventually(lambda: east.list(r.PODS, "fournos-jobs"), lambda pods: len(pods) == 1)
     assert running["metadata"]["uid"] != pod["metadata"]["uid"]
 
 
