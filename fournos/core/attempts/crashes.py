@@ -65,12 +65,14 @@ def _meaning(line: str) -> Meaning | None:
 
 
 def _summary(logs: LogEnds, member: Member) -> LogSummary | None:
-    """Where the log shows no error, a GPU's may still be in the few lines that the pod's status has."""
+    """Where the log shows no error, a GPU's or its echo may still be in the few lines that the pod's status has."""
     summary = logs.by_pod[member.name].summary if member.name in logs.by_pod else None
     if (summary and summary.errors) or not (member.exit_code and member.finished_at):
         return summary
-    of_gpu = (line for line in member.detail.splitlines() if _meaning(line) in (Meaning.HARDWARE, Meaning.DEVICE))
-    return scan((member.finished_at, line) for line in member.detail.splitlines()) if any(of_gpu) else summary
+    tells = any(
+        _meaning(line) in (Meaning.HARDWARE, Meaning.DEVICE, Meaning.ECHO) for line in member.detail.splitlines()
+    )
+    return scan((member.finished_at, line) for line in member.detail.splitlines()) if tells else summary
 
 
 def _ended_at(logs: LogEnds, member: Member) -> datetime | None:

@@ -92,6 +92,12 @@ def test_without_a_log_the_pods_status_may_have_the_line():
     assert outcome(replace(s, observation=replace(s.observation, members=members)))[:2] == ("HardwareFailed", "n1")
 
 
+def test_without_any_log_an_echo_in_a_pods_status_does_not_outrank_a_device_error():
+    s = crashed([None, None], disruptionLimit=1)
+    members = tuple(replace(pod, detail=line) for pod, line in zip(s.observation.members, (ILLEGAL, ECHO), strict=True))
+    assert outcome(replace(s, observation=replace(s.observation, members=members)))[:2] == ("DeviceError", "n0")
+
+
 def test_a_rule_does_not_see_a_line_that_the_program_has_long_outlived():
     gang = crashed([None, None], **FAIL_ECC).spec.run
     assert [bool(summarize([(ago(age), ECC)], gang, NOW).matches) for age in (120, 121)] == [True, False]
