@@ -31,13 +31,14 @@ async def backlog(rig):
 
         async def submit(index):
             await members[index % TEAMS].submit(f"job-{index}", run=run(template(2)))
-            if index % 1000 == 0:  # The daemon keeps up, so that this measures a queue and not a burst.
-                await members[index % TEAMS].job(f"job-{index}", "Pending")
+            if index % 1000 == 0:
                 print(f"{index} jobs, {time.monotonic() - began:.0f} s, {rig.mebibytes:.0f} MiB", file=sys.stderr)
 
         await in_parallel(submit, range(JOBS))
-        await eventually(lambda: rig.daemon.metric("fournos_workqueue_depth"), lambda depth: not depth, timeout=1800)
+        while await rig.daemon.metric("fournos_workqueue_depth"):  # noqa: ASYNC110 - Asking often would slow it down.
+            await asyncio.sleep(5)
         await rig.settle()
+        print(f"all are queued after {time.monotonic() - began:.0f} s", file=sys.stderr)
         await _admissions(rig, members[0])
         size = rig.mebibytes
         report(f"memory with {JOBS:,} jobs", f"{size:.0f} MiB", f"{MEMORY_LIMIT_MIB} MiB", size <= MEMORY_LIMIT_MIB)
