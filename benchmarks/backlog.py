@@ -13,7 +13,6 @@ from hearth.kube.informer import NameInformer
 from hearth.objects import dig
 from tests import kinds as r
 from tests.builders import run, template
-from tests.integration.commands import environment
 from tests.integration.hub import WORKLOAD
 from tests.integration.world import eventually
 
@@ -69,7 +68,7 @@ async def _admissions(rig, member):
 
 
 async def _views(rig, member):
-    env = environment(rig) | {"KUBECONFIG": str(member.kubeconfig), "FOURNOS_WORKLOAD_NAMESPACE": WORKLOAD}
+    env = {"KUBECONFIG": str(member.kubeconfig)}
     for command, last_words in ((["jobs"], "job-0"), (["ui", "--no-browser"], "http://")):
         began = time.monotonic()
         process = rig.sandbox.spawn(command[0], [sys.executable, "-m", "fournos", *command], env)
