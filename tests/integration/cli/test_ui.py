@@ -129,7 +129,8 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
         await vision.job("train", phase)
         await browser.says(".heading .pill", phase)
         await browser.texts("dialog", lambda shown: not shown)
-    await browser.says(".chart", "#1 Suspended", "#2 Stopped")
+    for label in ("#1 Suspended", "#2 Stopped"):  # A short attempt's bar is too narrow to show its words.
+        await browser.texts(f'.chart [aria-label^="{label}"]')
     await browser.says(".log", "Attempt 2 starts on east", "End of the log")
 
     # A failed worker's log comes first.
@@ -139,7 +140,7 @@ async def test_a_members_day(vision, teams, fleet, browser, start_ui):
     await browser.click("[data-action=retry]")
     await browser.click("#proceed")
     await vision.job("gang", "Failed", observedRetry=1)
-    await browser.says(".chart", "#2 ProgramFailed")
+    await browser.texts('.chart [aria-label^="#2 ProgramFailed"]')
 
     # The focus moves with its row, and a resumed job that has to wait still shows its log.
     await vision.submit("paused", clusters=["east"])
