@@ -1,4 +1,4 @@
-"""How the readers of logs keep out of the way of the rest of the daemon."""
+"""How the readers of logs, and sessions, keep out of the way of the rest of the daemon."""
 
 import asyncio
 from contextlib import suppress
@@ -17,9 +17,13 @@ class Pacer:
 
     async def pace(self, size: int) -> None:
         """For each piece of a log."""
+        await asyncio.sleep(max(self.reserve(size), _LEAST_PAUSE_SECONDS))
+
+    def reserve(self, size: int) -> float:
+        """Returns the seconds until these bytes have had their turn."""
         now = asyncio.get_running_loop().time()
         self._busy_until = max(self._busy_until, now) + size / _BYTES_PER_SECOND
-        await asyncio.sleep(max(self._busy_until - now, _LEAST_PAUSE_SECONDS))
+        return self._busy_until - now
 
 
 async def within(seconds: float | None, event: asyncio.Event) -> bool:

@@ -6,10 +6,11 @@ from contextlib import suppress
 
 from aiohttp import ClientWebSocketResponse, WSMessage, WSMsgType, web
 
+from fournos.logs.pacing import Pacer
+
 Socket = web.WebSocketResponse | ClientWebSocketResponse
 
 KEEPALIVE_SECONDS = 15
-_BYTES_PER_SECOND = 8 * 2**20
 # What a message costs the event loop, however short it is.
 _LEAST_BYTES = 2**10
 # Timers are coarser than a short message's turn.
@@ -20,7 +21,7 @@ class Relay:
     """All sessions together get only a bounded share of the event loop, which probes and renewals need on time."""
 
     def __init__(self) -> None:
-        self._busy_until = 0.0
+        self._pacer = Pacer()
 
     async def run(self, user: Socket, pod: Socket, until: Awaitable[None]) -> None:
         """Returns when either side has closed and all that it sent is passed on, or else after `until`."""
@@ -32,12 +33,7 @@ class Relay:
                 # A side that has closed may have last words, such as an exit code, which the other copy still reads.
                 with suppress(ConnectionError):
                     await sink.send_bytes(message.data)
-            await self._pace(len(message.data))
-
-    async def _pace(self, size: int) -> None:
-        now = asyncio.get_running_loop().time()
-        self._busy_until = max(self._busy_until, now) + max(size, _LEAST_BYTES) / _BYTES_PER_SECOND
-        await asyncio.sleep(self._busy_until - now - _BURST_SECONDS)
+            await asyncio.sleep(self._pacer.reserve(max(len(message.data), _LEAST_BYTES)) - _BURST_SECONDS)
 
 
 async def messages(socket: Socket, idle: float | None = None) -> AsyncIterator[WSMessage]:

@@ -49,10 +49,8 @@ class Reviews:
             job = Job.of(stored)
         except ValueError:
             raise Refused("the job cannot be read") from None
-        review, team = (
-            await self._reviewer.review(job, self._caches.fleet(namespace)),
-            self._settings.team_of(namespace),
-        )
+        review = await self._reviewer.review(job, self._caches.fleet(namespace))
+        team = self._settings.team_of(namespace)
         if job.spec.notify and team and not self._addresses.of(team.name):
             unheard = f"will notify nobody until an administrator gives team {team.name} an address"
             return replace(review, warnings=(*review.warnings, unheard))

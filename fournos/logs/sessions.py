@@ -15,12 +15,13 @@ from fournos.logs.api import SessionKind
 from fournos.logs.log_clients import LogClients
 from fournos.logs.relay import Relay
 from fournos.logs.session_policy import NotRunning
+from hearth.health.launch_check import is_allowed
 from hearth.kube import events
 from hearth.kube.client import Client
 from hearth.kube.credentials import Credentials
 from hearth.kube.errors import AlreadyExists, Forbidden, KubeError, NotFound, Refused, ServerError
 from hearth.kube.informer_group import InformerGroup
-from hearth.kube.resources import EVENTS, PODS, SELF_ACCESS_REVIEWS
+from hearth.kube.resources import EVENTS, PODS
 from hearth.objects import Event, Json, Key
 from hearth.targets.registry import Pool, TargetRegistry
 
@@ -127,9 +128,7 @@ def _options(request: web.Request, kind: SessionKind, pod: Json) -> Json:
 
 async def _check_rights(target: Client, kind: SessionKind, namespace: str, cluster: str) -> None:
     """Before Kubernetes 1.35 a WebSocket takes only `get`, but `create` is what an administrator would withhold."""
-    attributes = {"verb": "create", "resource": PODS.plural, "subresource": kind, "namespace": namespace}
-    review = await target.create(SELF_ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
-    if not review["status"]["allowed"]:
+    if not await is_allowed(target, "create", PODS, namespace, kind):
         raise Refused(
             f"cluster {cluster} does not allow {kind.command}: its administrator has not granted Fournos pods/{kind}"
         )

@@ -47,7 +47,7 @@ async def missing_right(client: Client, namespace: str) -> Forbidden | None:
         f"{verb} {resource.plural}"
         for resource, verbs in REQUIRED_RIGHTS.items()
         for verb in verbs
-        if not await _may(client, verb, resource, "" if resource is NODES else namespace)
+        if not await is_allowed(client, verb, resource, "" if resource is NODES else namespace)
     ]
     fix = "apply the current deploy/target-access.yaml there"
     return Forbidden(f"its role may not {', '.join(missing)}; {fix}") if missing else None
@@ -63,11 +63,12 @@ async def access_failure(client: Client, namespace: str) -> KubeError | None:
 
 
 async def may_patch_pods(client: Client, namespace: str) -> bool:
-    return await _may(client, "patch", PODS, namespace)
+    return await is_allowed(client, "patch", PODS, namespace)
 
 
-async def _may(client: Client, verb: str, resource: Resource, namespace: str) -> bool:
-    question = {"resourceAttributes": {"verb": verb, "resource": resource.plural, "namespace": namespace}}
+async def is_allowed(client: Client, verb: str, resource: Resource, namespace: str, subresource: str = "") -> bool:
+    attributes = {"verb": verb, "resource": resource.plural, "subresource": subresource, "namespace": namespace}
+    question = {"resourceAttributes": attributes}
     return bool((await client.create(SELF_ACCESS_REVIEWS, {"spec": question}))["status"]["allowed"])
 
 
