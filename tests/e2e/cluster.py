@@ -58,6 +58,20 @@ class Cluster:
         manifest = {"apiVersion": "v1", "kind": kind, "metadata": metadata} | fields
         self.kubectl("create", "--filename=-", stdin=json.dumps(manifest))
 
+    def upgrade_chart(self, values):
+        """Returns once the old replicas have gone."""
+        upgrade = ("upgrade", "fournos", "charts/fournos", "--reset-then-reuse-values", "--values=-", "--wait")
+        self.run("helm", *upgrade, stdin=json.dumps(values))
+        daemons = ("pods", "--selector=app.kubernetes.io/name=fournos")
+        eventually(lambda: self.get(*daemons), lambda pods: "deletionTimestamp" not in json.dumps(pods))
+
+    def kubeconfig_of(self, account):
+        """The path of a file that has this ServiceAccount's rights."""
+        config = json.loads(self.kubectl("config", "view", "--minify", "--raw", "--output=json"))
+        config["users"][0]["user"] = {"token": self.kubectl("create", "token", account).strip()}
+        (path := self.directory / f"{account}.kubeconfig").write_text(json.dumps(config))
+        return str(path)
+
     def load(self, archive):
         self.run("ctr", "--namespace=k8s.io", "images", "import", archive)
 

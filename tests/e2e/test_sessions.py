@@ -38,14 +38,8 @@ def submitter(hub):
     values = {
         "access": {"submitters": [{"kind": "ServiceAccount", "name": "ada", "namespace": HUB_NS}]},
     }
-    upgrade = ("upgrade", "fournos", "charts/fournos", "--reset-then-reuse-values", "--values=-", "--wait")
-    hub.run("helm", *upgrade, stdin=json.dumps(values))
-    daemons = ("pods", "--selector=app.kubernetes.io/name=fournos")
-    eventually(lambda: hub.get(*daemons), lambda pods: "deletionTimestamp" not in json.dumps(pods))
-    config = json.loads(hub.kubectl("config", "view", "--minify", "--raw", "--output=json"))
-    config["users"][0]["user"] = {"token": hub.kubectl("create", "token", "ada").strip()}
-    (path := hub.directory / "ada.kubeconfig").write_text(json.dumps(config))
-    return {"KUBECONFIG": str(path)}
+    hub.upgrade_chart(values)
+    return {"KUBECONFIG": hub.kubeconfig_of("ada")}
 
 
 def serving(name, fence, uid):

@@ -99,15 +99,9 @@ def ada(hub, messages):
         # New pods have the Secret with the addresses at once.
         "podAnnotations": {"test": "start"},
     }
-    upgrade = ("upgrade", "fournos", "charts/fournos", "--reset-then-reuse-values", "--values=-", "--wait")
-    hub.run("helm", *upgrade, stdin=json.dumps(values))
-    daemons = ("pods", "--selector=app.kubernetes.io/name=fournos")
-    eventually(lambda: hub.get(*daemons), lambda pods: "deletionTimestamp" not in json.dumps(pods))
-    config = json.loads(hub.kubectl("config", "view", "--minify", "--raw", "--output=json"))
-    config["users"][0]["user"] = {"token": hub.kubectl("create", "token", "researcher").strip()}
-    (kubeconfig := hub.directory / "researcher").write_text(json.dumps(config))
+    hub.upgrade_chart(values)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    return {"KUBECONFIG": str(kubeconfig), "PATH": path, "HF_TOKEN": TOKEN}
+    return {"KUBECONFIG": hub.kubeconfig_of("researcher"), "PATH": path, "HF_TOKEN": TOKEN}
 
 
 @pytest.fixture

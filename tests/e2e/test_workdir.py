@@ -40,10 +40,8 @@ def member(hub):
         )
     hub.kubectl("create", "serviceaccount", "ada")
     hub.kubectl("create", "rolebinding", "ada", "--role=fournos-submitter", f"--serviceaccount={HUB_NS}:ada")
-    config = json.loads(hub.kubectl("config", "view", "--minify", "--raw", "--output=json"))
-    config["users"][0]["user"] = {"token": hub.kubectl("create", "token", "ada").strip()}
-    (hub.directory / "ada").write_text(json.dumps(config))
-    return lambda *args: hub.run("env", f"TOKEN={TOKEN}", *FOURNOS, f"--kubeconfig={hub.directory / 'ada'}", *args)
+    kubeconfig = hub.kubeconfig_of("ada")
+    return lambda *args: hub.run("env", f"TOKEN={TOKEN}", *FOURNOS, f"--kubeconfig={kubeconfig}", *args)
 
 
 @pytest.fixture
