@@ -157,6 +157,11 @@ class Attempt(Model):
         return self.fence if self.fence and self.fence.mode in (FenceMode.STRICT, FenceMode.LEASE_OR_PROOF) else None
 
     @property
+    def hosts(self) -> list[str]:
+        """The nodes of its launcher and workers. Only the last two attempts keep them."""
+        return [each.node for each in self.fence.hosts or ()] if self.fence else []
+
+    @property
     def could_not_start(self) -> bool:
         return bool(self.cause and self.cause.prevents_start and not self.began)
 

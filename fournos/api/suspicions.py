@@ -32,8 +32,7 @@ def _suspicions(attempts: tuple[Attempt, ...], status: JobStatus) -> Iterator[Su
 
 def _ran_elsewhere(later: Attempt, failed: Attempt) -> bool:
     """False where that is not known."""
-    nodes = [each.node for each in later.fence.hosts or ()] if later.fence else []
-    return later.cluster != failed.cluster or (bool(nodes) and failed.node not in nodes)
+    return later.cluster != failed.cluster or (bool(later.hosts) and failed.node not in later.hosts)
 
 
 def _got_further_at(later: Attempt, failed: Attempt, status: JobStatus) -> datetime | None:

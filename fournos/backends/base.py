@@ -84,8 +84,7 @@ class Request:
     @property
     def previous_nodes(self) -> list[str]:
         """Those of the last attempt's pods, if it ran on this cluster."""
-        fence = self.previous.fence if self.previous and self.previous.cluster == self.cluster else None
-        return [each.node for each in fence.hosts or ()] if fence else []
+        return self.previous.hosts if self.previous and self.previous.cluster == self.cluster else []
 
     @property
     def labels(self) -> dict[str, str]:

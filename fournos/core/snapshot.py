@@ -116,6 +116,8 @@ class Snapshot(JobInFleet):
     nomination: Nomination | None
     # All the jobs that wait for GPUs. Empty unless Kueue has just reserved quota for this one.
     pending_jobs: Collection[PendingJob]
+    # Empty unless this attempt's end may decide whether the program has a bug.
+    other_jobs: Collection[Job]
     # Its turn in its sweep has come.
     is_next_in_sweep: bool
     # When the last job of its sweep ended, once all have.

@@ -37,6 +37,7 @@ UNEVENTFUL = {
     "sweep_ended_at": None,
     "awaits_booking": False,
     "run_exists": False,
+    "other_jobs": (),
     "open_runs": 0,
     "awaits_schedule": False,
 }

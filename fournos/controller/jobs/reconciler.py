@@ -19,7 +19,7 @@ from fournos.controller.metrics import FournosMetrics
 from fournos.controller.scheduling.scheduler_cache import SchedulerCache
 from fournos.core import effects
 from fournos.core.adoption import takeover
-from fournos.core.attempts import failure_policy
+from fournos.core.attempts import failure_policy, own_fault
 from fournos.core.decide import decide, decide_after_error, decide_orphan, is_current
 from fournos.core.failover import fence
 from fournos.core.observation import Observation, Resolution
@@ -155,6 +155,7 @@ class JobReconciler:
         # Every pod's start and end changes the capacity, so it is worked out only for the jobs that read it.
         queues = job.traits.pods and job.traits.gpus and not (job.status.open_attempt or job.status.ended)
         is_observed = job.status.open_attempt or (job.status.awaits_proof and job.traits.pods)
+        jobs = self.caches.jobs.values()
         snapshot = Snapshot(
             job=job,
             now=self.clock(),
@@ -179,11 +180,12 @@ class JobReconciler:
             shares=self.caches.shares(),
             nomination=self.scheduler_cache.nominations.get(job.meta.key),
             pending_jobs=self.scheduler_cache.pending_jobs.all() if queues and workload and workload.flavor else (),
+            other_jobs=[each for each in jobs if each is not job] if own_fault.is_at_stake(job.status) else (),
             is_next_in_sweep=self.is_next_in_sweep(job),
             sweep_ended_at=self.sweep_ended_at(job),
             awaits_booking=self.awaits_booking(job),
             run_exists=bool(run and self.caches.jobs.exists(Key(job.meta.namespace, run))),
-            open_runs=recurring.open_runs(job, self.caches.jobs.values()) if job.spec.schedule else 0,
+            open_runs=recurring.open_runs(job, jobs) if job.spec.schedule else 0,
             awaits_schedule=job.meta.key in self.caches.starting_runs,
         )
         if is_observed:

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from fournos.api import Action, Attempt, AvoidedCluster, Cause, FenceMode, JobStatus, NextAction, Phase, Policy
 from fournos.core import feasibility, startup
-from fournos.core.attempts import ending, quick_failures
+from fournos.core.attempts import ending, own_fault, quick_failures
 from fournos.core.failover import node_loss, redirect
 from fournos.core.fleet import ClusterView
 from fournos.core.observation import Failure
@@ -21,7 +21,6 @@ RECHECK_PAUSE, RECHECK_DOUBLINGS = timedelta(seconds=5), 7
 MAX_ANSWER = 400
 # A lease that expires soon after the start more often than this is not just a passing outage of the hub.
 FREE_QUICK_EXPIRIES = 3
-QUICK_SUSPECTS = 3
 _VAGUE = (Cause.PROGRAM_FAILED, Cause.DEVICE_ERROR, Cause.HUNG)
 
 
@@ -133,10 +132,10 @@ def _disrupt_or_retry(s: Snapshot, failure: Failure, is_free: bool) -> Decision:
 
 def _suspect(s: Snapshot, failure: Failure) -> Decision:
     """What keeps coming back soon after the start is the program's own, unless it keeps coming back on one node."""
-    quick = [each for each in quick_failures.in_a_row(s, _VAGUE) if each.cause is not Cause.PROGRAM_FAILED]
+    quick = own_fault.evidence(s)
     is_one_node = failure.node and {each.node for each in quick} == {failure.node}
     has_untried_node = _has_untried_nodes(s, s.cluster) or _has_better_cluster(s)
-    if len(quick) >= QUICK_SUSPECTS and not (is_one_node and has_untried_node):
+    if len(quick) >= own_fault.TIMES and not (is_one_node and has_untried_node):
         headline, newline, rest = failure.message.partition("\n")
         why = f"It is {failure.cause} {len(quick)} times in a row soon after the start, so it is the program's own"
         own = replace(failure, cause=Cause.PROGRAM_FAILED, message=f"{headline.rstrip('.')}. {why}{newline}{rest}")

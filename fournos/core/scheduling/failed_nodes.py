@@ -9,7 +9,8 @@ from fournos.core.scheduling.capacity import Pods
 
 # After one of these, the job rather waits for a busy node than takes that one again.
 OF_THE_GPU = (Cause.HARDWARE_FAILED, Cause.DEVICE_ERROR)
-_AMBIGUOUS = (Cause.DEVICE_ERROR, Cause.HUNG)
+# Hardware and programs both cause these.
+AMBIGUOUS = (Cause.DEVICE_ERROR, Cause.HUNG)
 
 
 def on(status: JobStatus, cluster: str, causes: Collection[Cause] = tuple(Cause)) -> tuple[str, ...]:
@@ -26,9 +27,9 @@ def in_doubt(status: JobStatus, cluster: str, now: datetime) -> tuple[str, ...]:
     Only an attempt on other nodes can tell a bad node from a bad program. One such failure alone moves no gang.
     """
     match [each for each in status.attempts_since_retry if each.cause and not each.could_not_start]:
-        case [*_, before, last] if before.cause in _AMBIGUOUS and last.cause in _AMBIGUOUS:
-            if last.cluster == cluster and last.fence and not last.node and last.is_quick(now):
-                return tuple(dict.fromkeys(each.node for each in last.fence.hosts or ()))
+        case [*_, before, last] if before.cause in AMBIGUOUS and last.cause in AMBIGUOUS:
+            if last.cluster == cluster and not last.node and last.is_quick(now):
+                return tuple(dict.fromkeys(last.hosts))
     return ()
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fournos.api import Attempt, Cause, Fence, Job, JobStatus, PodHost
+from fournos.api import SWEEP_LABEL, Attempt, Cause, Fence, Job, JobSpec, JobStatus, PodHost
 from fournos.core.attempts import failure_policy
 from fournos.core.decide import decide
 from fournos.core.diagnosis.log_ends import LogEnds, summarize
@@ -13,6 +13,7 @@ from fournos.core.scheduling import failed_nodes
 from fournos.core.snapshot import Timeouts
 from fournos.core.workload import Workload
 from hearth.inventory.nodes import Node
+from hearth.objects import Meta
 from tests.builders import gpus, job_spec, run
 from tests.unit.simulation.hub import NAMESPACE
 from tests.unit.simulation.world import World
@@ -113,15 +114,22 @@ def earlier(cause, lasted=60, node="n1"):
     return Attempt(cluster="east", cause=Cause(cause), node=node, started_at=ago(9000), ending_at=ago(9000 - lasted))
 
 
+ELSEWHERE = earlier("DeviceError", node="n0")
+FURTHER = replace(earlier("Preempted"), last_progress_at=ago(8950))
+
+
 @pytest.mark.parametrize(
     ("past", "cause", "delay"),
     cases(
         the_first=([], "DeviceError", None),
         the_second=([earlier("Hung")], "DeviceError", 10),
-        the_third_is_the_programs=([earlier("Hung", node="n0"), earlier("DeviceError")], "ProgramFailed", 20),
-        and_so_is_the_fourth=([earlier("Hung", node=None)] * 2 + [earlier("ProgramFailed")], "ProgramFailed", 40),
+        the_third_is_the_programs=([ELSEWHERE, earlier("DeviceError")], "ProgramFailed", 20),
+        and_so_is_the_fourth=([ELSEWHERE] * 2 + [earlier("ProgramFailed")], "ProgramFailed", 40),
+        a_preemption_changes_nothing=([ELSEWHERE, ELSEWHERE, earlier("Preempted")], "ProgramFailed", None),
+        unless_it_had_got_further=([ELSEWHERE, ELSEWHERE, FURTHER], "DeviceError", None),
+        a_hang_is_another_fault=([ELSEWHERE, earlier("Hung", node=None)], "DeviceError", 20),
         unless_all_were_on_one_node=([earlier("DeviceError")] * 2, "DeviceError", 20),
-        or_it_ran_for_long=([earlier("Hung", node="n0"), earlier("Hung", 601)], "DeviceError", None),
+        or_it_ran_for_long=([ELSEWHERE, earlier("DeviceError", 601)], "DeviceError", None),
         a_hang_that_began_early=([replace(earlier("Hung", 5000), last_progress_at=ago(8990))], "DeviceError", 10),
         six_minutes_at_most=([earlier("ProgramFailed")] * 10, "DeviceError", 360),
     ),
@@ -130,6 +138,38 @@ def test_quick_failures_in_a_row(past, cause, delay):
     s = crashed([ECHO, ILLEGAL], status={"past_attempts": tuple(past)}, disruptionLimit=50, backoffLimit=50)
     attempt = failure_policy.apply(s, Failure(Cause.DEVICE_ERROR, ILLEGAL, "n1")).status.attempt
     assert (attempt.cause, attempt.restart_at) == (cause, delay and ago(-delay))
+
+
+def other(*attempts, namespace="fournos", sweep=None):
+    meta = Meta("other", namespace, repr(attempts), labels={SWEEP_LABEL: sweep} if sweep else {})
+    return Job(meta, JobSpec.parse(job_spec()), JobStatus(past_attempts=attempts))
+
+
+VICTIM = earlier("DeviceError", 5)
+SOUND_LATER = replace(earlier("Succeeded", 70, None), fence=Fence(0, 0, hosts=(PodHost("n1"),)))
+RUNNING = Attempt(cluster="east", started_at=ago(200))
+
+
+@pytest.mark.parametrize(
+    ("others", "cause"),
+    cases(
+        another_teams_job_failed_there=([other(VICTIM, namespace="speech")], "DeviceError"),
+        or_found_broken_hardware=([other(earlier("HardwareFailed"), namespace="speech")], "DeviceError"),
+        on_another_node=([other(earlier("DeviceError", node="n7"), namespace="speech")], "ProgramFailed"),
+        of_another_cluster=([other(replace(VICTIM, cluster="west"), namespace="speech")], "ProgramFailed"),
+        of_its_own_bug=([other(earlier("ProgramFailed"), namespace="speech")], "ProgramFailed"),
+        a_job_has_since_ended_well_there=([other(VICTIM, namespace="speech"), other(SOUND_LATER)], "ProgramFailed"),
+        its_owners_jobs_may_share_the_bug=([other(VICTIM)], "ProgramFailed"),
+        but_not_one_that_had_run_for_long=([other(earlier("DeviceError", 3600))], "DeviceError"),
+        nor_one_that_now_runs_elsewhere=([other(VICTIM, RUNNING)], "DeviceError"),
+        nor_a_sweep_that_runs_elsewhere=([other(VICTIM, sweep="a"), other(RUNNING, sweep="a")], "DeviceError"),
+        another_sweep_says_nothing=([other(VICTIM, sweep="a"), other(RUNNING, sweep="b")], "ProgramFailed"),
+    ),
+)
+def test_a_node_that_fails_sound_jobs_is_no_evidence_of_a_bug(others, cause):
+    s = crashed([ECHO, ILLEGAL], status={"past_attempts": (ELSEWHERE, ELSEWHERE)}, disruptionLimit=50)
+    decision = failure_policy.apply(replace(s, other_jobs=others), Failure(Cause.DEVICE_ERROR, ILLEGAL, "n1"))
+    assert decision.status.attempt.cause == cause
 
 
 HUNG = replace(earlier("Hung", node=None), fence=Fence(0, 0, hosts=(PodHost("n0"), PodHost("n1"))))
