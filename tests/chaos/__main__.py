@@ -52,10 +52,8 @@ def report(storm, found):
         launched = (each for _, each in replay.attempts.values() if each.fence and each.fence.mode is mode)
         print(f"  attempts with the fence {mode} ended of {dict(Counter(str(each.cause) for each in launched))}")
     print(f"  {replay.gpu_seconds().total()} GPU-seconds")
-    for check, names in found.items():
-        examples = [(name, verdict.remarks.get(name)) for name in sorted(names)[:3]]
-        print(f"  VIOLATED, {check}: {len(names)} times, such as {examples}")
     if found:
+        print(verdict.describe())
         path = storm.world.sandbox.directory / "history.txt"
         path.write_text("".join(f"{change}\n" for change in storm.history.changes))
         print(f"  Every change is in {path}")

@@ -56,7 +56,9 @@ def fell_to_faults(job):
         return True
     has_no_retry = (status.restarts or 0) >= job.traits.backoff_limit
     if cause in NODE_FAULTS:
-        return has_no_retry and (status.disruptions or 0) >= (job.traits.disruption_limit or 0)
+        # What may be the program's own spends only a limit that its owner wrote.
+        limit = job.traits.disruption_limit if cause is Cause.HARDWARE_FAILED else job.spec.run.disruption_limit
+        return has_no_retry and (status.disruptions or 0) >= (limit or 0)
     if cause is Cause.PROGRAM_FAILED:
         return has_no_retry and "times in a row soon after the start" in status.message
     is_used_up = (status.disruptions or 0) > (job.traits.disruption_limit or 0)

@@ -80,7 +80,8 @@ class Storm:
             for task in self._tasks:
                 if task.done():
                     task.result()
-        return self.verdict.found | self._shortfall(jobs, faults)
+        self.verdict.found |= self._shortfall(jobs, faults)
+        return self.verdict.found
 
     def background(self, coroutine):
         self._tasks.append(asyncio.create_task(coroutine))

@@ -26,7 +26,7 @@ class Verdict:
         self._note("job lost or stuck", {name for name in wrong if not (jobs[name] and fell_to_faults(jobs[name]))})
         await self._settles("quota is not exact", self.inexact_quota)
         self.ends = Counter(map(str, ends.values()))
-        self.remarks = {name: job.status.message for name, job in jobs.items() if job}
+        self._ended = dict(jobs)
         for name in storm.expected:
             await storm.delete(name)
         await self._settles("something is left over", self._left_over)
@@ -34,6 +34,16 @@ class Verdict:
         self._note("the daemon raised", {daemon.name for daemon in storm.daemons if "Traceback" in daemon.log})
         for check, names in self.replay.found.items():
             self._note(check, names)
+
+    def describe(self):
+        """Each failed check, with all that is known of its first few jobs."""
+        lines = []
+        for check, names in self.found.items():
+            lines.append(f"VIOLATED, {check}: {len(names)} times")
+            for name in sorted(names)[:3]:
+                job = self._ended.get(name)
+                lines.append(f"  {name}: {job.status.to_json()}, with {job.spec.to_json()}" if job else f"  {name}")
+        return "\n".join(lines)
 
     def _note(self, check, names):
         if names:

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.timeout(600)  # On a busy machine it is slow, which is no violation.
 async def test_a_short_storm_breaks_no_invariant(world):
     storm = Storm(world, seed=7, replicas=1, teams=[], weights=BRIEF_FAULTS, kinds=BRIEF_KINDS, patience=120)
-    assert await storm.run(jobs=24, faults=20, kills=1) == {}, storm.verdict.remarks
+    assert await storm.run(jobs=24, faults=20, kills=1) == {}, storm.verdict.describe()
     assert (storm.faults.injected.total(), len(storm.expected)) == (20, 24)
 
 
