@@ -9,10 +9,10 @@ import yaml
 
 from benchmarks.reaction import INTERVAL, TimedLink, lateness
 from benchmarks.rig import report
+from fournos.apiserver.api import CHANNELS, SessionKind
+from fournos.apiserver.relay import messages
+from fournos.apiserver.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER
 from fournos.core.pods.guard import lease_of
-from fournos.logs.api import CHANNELS, SessionKind
-from fournos.logs.relay import messages
-from fournos.logs.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER
 from fournos.sandbox.control_plane import logs_api
 from fournos.sdk.sessions import CHUNK_BYTES
 from hearth.kube.client import Client

@@ -12,17 +12,17 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from fournos.api import Job
+from fournos.apiserver.api import MOST_COMMAND_BYTES, api_service
+from fournos.apiserver.certificate import ServingCertificate
+from fournos.apiserver.front_proxy import FrontProxy
+from fournos.apiserver.reviews import Reviews
+from fournos.apiserver.server import LogsServer
+from fournos.apiserver.sessions import Sessions
+from fournos.apiserver.uploads import UploadsApi
+from fournos.apiserver.volume_claims import ClaimLister
 from fournos.config.environment import StartupError
 from fournos.controller.uploads.store import UploadStore
-from fournos.logs.api import MOST_COMMAND_BYTES, api_service
-from fournos.logs.certificate import ServingCertificate
-from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.log_clients import LogClients
-from fournos.logs.reviews import Reviews
-from fournos.logs.server import LogsServer
-from fournos.logs.sessions import Sessions
-from fournos.logs.uploads import UploadsApi
-from fournos.logs.volume_claims import ClaimLister
 from hearth.kube.informer_group import InformerGroup
 
 # Returns what is wrong, or nothing.

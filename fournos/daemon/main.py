@@ -16,6 +16,9 @@ import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
 from fournos.api import HUB_LABEL
+from fournos.apiserver.reviews import Reviews
+from fournos.apiserver.sessions import Sessions
+from fournos.apiserver.volume_claims import ClaimLister
 from fournos.config import preflight
 from fournos.config.environment import LEASE, Settings, StartupError
 from fournos.controller.caches import JobCaches
@@ -31,10 +34,7 @@ from fournos.logs.archive.archiver import LogArchiver
 from fournos.logs.archive.container_follower import MOST_FOLLOWED
 from fournos.logs.log_clients import LogClients
 from fournos.logs.progress_watcher import ProgressWatcher
-from fournos.logs.reviews import Reviews
-from fournos.logs.sessions import Sessions
 from fournos.logs.tail_keeper import TailKeeper
-from fournos.logs.volume_claims import ClaimLister
 from fournos.notifications.addresses import Addresses
 from fournos.notifications.notifier import Notifier
 from fournos.notifications.outbox import Outbox

@@ -1,1 +1,1 @@
-"""Jobs' output on the hub: the aggregated API that serves it, and what is kept of it when its pods go."""
+"""Jobs' output on the hub: how it is read and watched, and what is kept of it when its pods go."""

@@ -12,8 +12,8 @@ from subprocess import CompletedProcess
 from aiohttp import ClientWebSocketResponse
 
 from fournos.api import JOBS, Job
-from fournos.logs.api import CHANNELS, CLOSABLE_CHANNELS, MOST_COMMAND_BYTES, SessionKind
-from fournos.logs.relay import first_of
+from fournos.apiserver.api import CHANNELS, CLOSABLE_CHANNELS, MOST_COMMAND_BYTES, SessionKind
+from fournos.apiserver.relay import first_of
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
 from fournos.sdk.sessions import Pod, channels, send

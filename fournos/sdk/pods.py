@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from fournos.api import Attempt, Job, Role
-from fournos.logs.api import Subresource, served_jobs
+from fournos.apiserver.api import Subresource, served_jobs
 from fournos.logs.pod_log_source import PodLogSource, is_on_hub
 from fournos.logs.sources import ArchivedLog
 from fournos.logs.tails import Tail

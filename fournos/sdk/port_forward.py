@@ -13,9 +13,9 @@ from aiohttp import ClientWebSocketResponse, WSMsgType
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from fournos.api import JOBS, Job
-from fournos.logs import session_policy
-from fournos.logs.api import SessionKind
-from fournos.logs.relay import first_of
+from fournos.apiserver import session_policy
+from fournos.apiserver.api import SessionKind
+from fournos.apiserver.relay import first_of
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
 from fournos.sdk.sessions import CHUNK_BYTES, Pod, channels, check_worker, member, send

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fournos.api import Job
+from fournos.apiserver.api import job_reviews
 from fournos.backends.needs import HubObjects
 from fournos.backends.review import Review, Reviewer
 from fournos.core.queueing import validation
-from fournos.logs.api import job_reviews
 from fournos.sdk.connection import Hub, target_client
 from fournos.sdk.failure import CommandError
 from hearth.kube.client import Client

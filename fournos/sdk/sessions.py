@@ -8,9 +8,9 @@ from typing import Self
 from aiohttp import ClientWebSocketResponse, WSMsgType
 
 from fournos.api import Attempt, Job, Role
-from fournos.logs import relay, session_policy
-from fournos.logs.api import CHANNELS, SessionKind, Subresource, served_jobs
-from fournos.logs.session_policy import NotRunning
+from fournos.apiserver import relay, session_policy
+from fournos.apiserver.api import CHANNELS, SessionKind, Subresource, served_jobs
+from fournos.apiserver.session_policy import NotRunning
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
 from hearth.kube.client import Client

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from fournos.api.uploads import Part, Release, UploadRequest, named_in
-from fournos.logs.api import served_uploads
+from fournos.apiserver.api import served_uploads
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
 from fournos.sdk.upload import Upload

@@ -1,7 +1,7 @@
 """A team's volume claims. The daemon lists them, since it can reach every cluster."""
 
 from fournos.api.volumes import VolumeClaims
-from fournos.logs.api import served_claims
+from fournos.apiserver.api import served_claims
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
 from hearth.kube.errors import Forbidden, NotFound, ServerError

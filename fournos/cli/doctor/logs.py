@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from fournos.apiserver import front_proxy
+from fournos.apiserver.api import api_service, served_jobs
 from fournos.cli import rights
 from fournos.cli.doctor.finding import Finding, Level
-from fournos.logs import front_proxy
-from fournos.logs.api import api_service, served_jobs
 from fournos.sdk.connection import Hub
 from hearth.kube.errors import NotFound, ServerError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from fournos.logs.api import api_service, served_jobs
+from fournos.apiserver.api import api_service, served_jobs
 from fournos.sandbox.control_plane.server import Server
 from fournos.sandbox.names import NAMESPACE
 from hearth.kube.errors import KubeError

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from fournos.logs.api import CHANNELS
+from fournos.apiserver.api import CHANNELS
 
 
 def routes() -> list[web.RouteDef]:

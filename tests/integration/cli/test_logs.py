@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from fournos import client
-from fournos.logs.server import MOST_STREAMS_PER_USER
+from fournos.apiserver.server import MOST_STREAMS_PER_USER
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.control_plane.server import PROXY_NAME
 from fournos.sandbox.pod_script import OUTPUT

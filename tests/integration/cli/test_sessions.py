@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from fournos import client
-from fournos.logs.api import CHANNELS, SessionKind
-from fournos.logs.sessions import MOST_SESSIONS_PER_USER
+from fournos.apiserver.api import CHANNELS, SessionKind
+from fournos.apiserver.sessions import MOST_SESSIONS_PER_USER
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.ports import LOOPBACK
 from fournos.sdk.connection import connect

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from fournos import client
-from fournos.logs.api import job_reviews
+from fournos.apiserver.api import job_reviews
 from fournos.sandbox.control_plane import logs_api
 from hearth.kube.errors import Forbidden, Refused
 from hearth.kube.resources import API_SERVICES

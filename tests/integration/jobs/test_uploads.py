@@ -9,7 +9,7 @@ import pytest
 
 from fournos import client
 from fournos.api.uploads import UPLOAD_LABEL, Hold, Part, Release, UploadRequest
-from fournos.logs.api import served_uploads
+from fournos.apiserver.api import served_uploads
 from fournos.sandbox.control_plane import logs_api
 from fournos.sdk import uploader
 from fournos.sdk.upload import Upload

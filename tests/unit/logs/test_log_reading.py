@@ -9,9 +9,9 @@ import httpx
 import pytest
 import trustme
 
+from fournos.apiserver.api import served_jobs
+from fournos.apiserver.front_proxy import CONFIG_MAP
 from fournos.daemon.endpoints import serving_logs
-from fournos.logs.api import served_jobs
-from fournos.logs.front_proxy import CONFIG_MAP
 from fournos.logs.tails import Tail
 from fournos.sandbox.ports import LOOPBACK, free_port
 from fournos.sdk import logs

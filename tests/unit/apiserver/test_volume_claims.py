@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from fournos.apiserver import volume_claims
 from fournos.config.settings import FournosSettings
-from fournos.logs import volume_claims
 from hearth.kube.errors import Forbidden, NotFound, Unreachable
 
 GOING = {"metadata": {"name": "data", "deletionTimestamp": "2030-01-01T00:00:00Z"}, "status": {"phase": "Bound"}}

@@ -10,11 +10,11 @@ import structlog
 from aiohttp import web
 
 from fournos.api import JOBS, Attempt, Job
-from fournos.logs import session_policy
-from fournos.logs.api import SessionKind
+from fournos.apiserver import session_policy
+from fournos.apiserver.api import SessionKind
+from fournos.apiserver.relay import Relay
+from fournos.apiserver.session_policy import NotRunning
 from fournos.logs.log_clients import LogClients
-from fournos.logs.relay import Relay
-from fournos.logs.session_policy import NotRunning
 from hearth.health.launch_check import is_allowed
 from hearth.kube import events
 from hearth.kube.client import Client

@@ -5,9 +5,9 @@ import asyncio
 from aiohttp import web
 
 from fournos.api.uploads import UploadRequest
+from fournos.apiserver.api import served_uploads
+from fournos.apiserver.front_proxy import FrontProxy
 from fournos.controller.uploads.store import UploadStore
-from fournos.logs.api import served_uploads
-from fournos.logs.front_proxy import FrontProxy
 from hearth.kube.errors import NotFound, Refused
 from hearth.objects import Json
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from fournos.logs.certificate import ServingCertificate
+from fournos.apiserver.certificate import ServingCertificate
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Unauthorized
 from hearth.kube.informer import NameInformer

@@ -12,18 +12,18 @@ from aiohttp.typedefs import Handler
 from obstore.store import ObjectStore
 
 from fournos.api import JOBS, Attempt, Job, Role
+from fournos.apiserver.api import LOG_OPTIONS, SessionKind, Subresource, job_reviews, served_claims, served_jobs
+from fournos.apiserver.front_proxy import FrontProxy
+from fournos.apiserver.reviews import Reviews
+from fournos.apiserver.session_policy import NotRunning
+from fournos.apiserver.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER, Sessions
+from fournos.apiserver.uploads import UploadsApi
+from fournos.apiserver.volume_claims import ClaimLister
 from fournos.logs import tails
-from fournos.logs.api import LOG_OPTIONS, SessionKind, Subresource, job_reviews, served_claims, served_jobs
 from fournos.logs.archive import reader
 from fournos.logs.archive.store import AttemptArchive
-from fournos.logs.front_proxy import FrontProxy
 from fournos.logs.log_clients import MOST_STREAMS, LogClients
-from fournos.logs.reviews import Reviews
-from fournos.logs.session_policy import NotRunning
-from fournos.logs.sessions import MOST_SESSIONS, MOST_SESSIONS_PER_USER, Sessions
 from fournos.logs.timestamps import NEVER
-from fournos.logs.uploads import UploadsApi
-from fournos.logs.volume_claims import ClaimLister
 from hearth.kube.errors import Forbidden, KubeError, NotFound, Refused, ServerError, Throttled, Unauthorized
 from hearth.kube.informer_group import InformerGroup
 from hearth.objects import Key, dig
