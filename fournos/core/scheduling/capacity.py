@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from fournos.api import Job
 from fournos.core.pods.shapes import PodShape
 from fournos.core.scheduling.filters import IDLE, ClusterState, Usage
-from fournos.core.scheduling.fit import FitError, Placement, feasible_nodes, fit
+from fournos.core.scheduling.fit import FitError, NodeSet, Placement, feasible_nodes, fit
 from hearth.inventory.nodes import Node
 from hearth.objects import Key
 
@@ -70,10 +70,14 @@ class Nodes:
     avoided: frozenset[str] = frozenset()
     _fit_errors: dict[Pods, FitError | None] = field(default_factory=dict, compare=False)
 
+    @cached_property
+    def all(self) -> NodeSet:
+        return NodeSet(self.by_name.values())
+
     def fit_error(self, pods: Pods) -> FitError | None:
         """Why the pods would not fit even if nothing else ran."""
         if pods not in self._fit_errors:
-            result = fit(pods, self.by_name.values(), IDLE, self.avoided)
+            result = fit(pods, self.all, IDLE, self.avoided)
             self._fit_errors[pods] = result if isinstance(result, FitError) else None
         return self._fit_errors[pods]
 
@@ -128,7 +132,7 @@ class ClusterCapacity:
         state = ClusterState(IDLE, self.nodes.avoided, self._reserved)
         return [
             max(0, int(node.allocatable.get(resource, 0) - self._used.get(node.name, {}).get(resource, 0)))
-            for node in feasible_nodes(shape, self.nodes.by_name.values(), state)
+            for node in feasible_nodes(shape, self.nodes.all, state)
         ]
 
     def is_reserved(self, node: str) -> bool:
@@ -151,7 +155,7 @@ class ClusterCapacity:
                 else self._used
             )
             reserved = self._reserved if is_behind_reservation else ()
-            self._answers[question] = fit(pods, self.nodes.by_name.values(), used, self.nodes.avoided, reserved)
+            self._answers[question] = fit(pods, self.nodes.all, used, self.nodes.avoided, reserved)
         return self._answers[question]
 
     @cached_property

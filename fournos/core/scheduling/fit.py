@@ -7,6 +7,7 @@ could, as far as `shapes` models the pods.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from operator import attrgetter
 
 from fournos.core.pods.shapes import PodShape
@@ -39,9 +40,16 @@ class Placement:
     taken: Usage
 
 
+class NodeSet:
+    """Nodes that are asked about often. Sorting thousands into pools is half of a fit's work, so it remembers them."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.pools = lru_cache(16)(partial(_into_pools, tuple(nodes)))
+
+
 def fit(
     pods: Sequence[tuple[PodShape, int]],
-    nodes: Iterable[Node],
+    nodes: Iterable[Node] | NodeSet,
     used: Usage = IDLE,
     avoided: Collection[str] = (),
     reserved: Collection[str] = (),
@@ -72,7 +80,7 @@ def fit(
     return Placement(plan.taken)  # No job is such a mix, and another order might place it all.
 
 
-def feasible_nodes(shape: PodShape, nodes: Iterable[Node], state: ClusterState) -> list[Node]:
+def feasible_nodes(shape: PodShape, nodes: Iterable[Node] | NodeSet, state: ClusterState) -> list[Node]:
     """The nodes that would take the pod if they had the resources."""
     return _feasible(shape, _pools(nodes, [shape], state), state)
 
@@ -120,17 +128,21 @@ def _plus(held: Mapping[str, float], shape: PodShape, count: int) -> dict[str, f
     return {**held, **{resource: held.get(resource, 0) + amount * count for resource, amount in shape.requests}}
 
 
-def _pools(nodes: Iterable[Node], shapes: Iterable[PodShape], state: ClusterState) -> list[NodePool]:
+def _pools(nodes: Iterable[Node] | NodeSet, shapes: Iterable[PodShape], state: ClusterState) -> list[NodePool]:
     filters = [each(shape, state) for shape in shapes for each in FILTERS]
+    keys = frozenset(key for each in filters for key in each.label_keys())
+    named = frozenset(name for each in filters for name in each.named_nodes())
+    return nodes.pools(keys, named) if isinstance(nodes, NodeSet) else _into_pools(nodes, keys, named)
+
+
+def _into_pools(nodes: Iterable[Node], label_keys: frozenset[str], named: frozenset[str]) -> list[NodePool]:
     fields = attrgetter(*(name for each in FILTERS for name in each.node_fields))
-    keys = tuple({key for each in filters for key in each.label_keys()})
-    named = {name for each in filters for name in each.named_nodes()}
-    by_hostname = HOSTNAME_LABEL in keys
+    by_hostname = HOSTNAME_LABEL in label_keys
     pools = defaultdict(list)
     for node in nodes:
         labels = node.labels.shared if type(node.labels) is Labels else node.labels
         own_name = (by_hostname or node.name in named) and node.name
-        pools[own_name, fields(node), *map(labels.get, keys)].append(node)
+        pools[own_name, fields(node), *map(labels.get, label_keys)].append(node)
     return list(pools.values())
 
 
