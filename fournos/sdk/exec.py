@@ -20,6 +20,11 @@ from fournos.sdk.sessions import Pod, channels, send
 from hearth.kube.errors import Unreachable
 from hearth.objects import dig
 
+# Under CLOSABLE_CHANNELS an API server makes up a success when it loses the node, but never another exit code.
+# So a shell turns the command's 0 into this code, which the node sends after the last byte of output.
+_SUCCEEDED = 197
+_PROVE_SUCCESS = f'(exec "$@"); set -- $?; case $1 in 0) exit {_SUCCEEDED};; {_SUCCEEDED}) exit 1;; esac; exit $1'
+
 
 class Channel(IntEnum):
     STDIN = 0
@@ -45,10 +50,11 @@ async def execute(
     """Returns the command's exit code."""
     _check(command)
     pod = await Pod.find(hub, await hub.load(JOBS, name, Job.of), worker)
-    options = {"command": list(command), "container": container}
+    closes_stdin = bool(streams.stdin and not streams.sizes)  # A terminal has Ctrl-D to end its input.
+    shell = ["sh", "-c", _PROVE_SUCCESS, "sh"] if closes_stdin else []
+    options = {"command": [*shell, *command], "container": container}
     options |= {"stdin": "true" if streams.stdin else None, "tty": "true" if streams.sizes else None}
-    # A terminal has Ctrl-D to end its input.
-    protocol, status = CLOSABLE_CHANNELS if streams.stdin and not streams.sizes else CHANNELS, bytearray()
+    protocol, status = CLOSABLE_CHANNELS if closes_stdin else CHANNELS, bytearray()
     async with pod.connect(SessionKind.EXEC, options, protocol) as socket:
         sinks = {Channel.STDOUT: streams.stdout, Channel.STDERR: streams.stderr, Channel.STATUS: status.extend}
 
@@ -58,11 +64,12 @@ async def execute(
                     sinks[Channel(channel)](data)
 
         await first_of(receive(), _send_stdin(socket, streams.stdin), _send_sizes(socket, streams.sizes))
-    if not status:
+    code = exit_code(bytes(status)) if status else None
+    if code is None or (closes_stdin and code == 0):
         raise Unreachable(
             f"the connection to pod {pod.name} was lost; output may be missing, and the command may still run"
         )
-    return exit_code(bytes(status))
+    return 0 if closes_stdin and code == _SUCCEEDED else code
 
 
 async def capture(

@@ -104,6 +104,12 @@ def test_a_shell_and_a_port(hub, submitter, jobs, fence, uid):
     # More than the connections hold, so that the command ends long before its output has arrived.
     code, copies, _ = execute("--worker=0", "--", "cat", *["/tmp/site/blob"] * 5)
     assert (code, len(copies), copies == blob * 5) == (0, 5 * len(blob), True)
+    code, copies, said = execute("--worker=0", "-i", "--", "cat", *["/tmp/site/blob"] * 2)
+    assert (code, copies == blob * 2, b"output may be missing" in said) in {
+        (0, True, False),
+        (1, False, True),
+        (1, True, True),
+    }
     code, _, said = execute("--", "no-such-program")
     assert (code, b"executable file not found" in said) == (1, True)
     assert b"belongs to the guard" in execute("-c", "fournos-guard", "--", "true")[2]
