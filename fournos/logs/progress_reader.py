@@ -13,11 +13,11 @@ from fournos.logs.pod_log_source import PodLogSource
 from fournos.logs.sources import LoggedContainer
 from fournos.logs.timestamps import NEVER, split_stamp
 from hearth.kube.errors import KubeError, Unreachable
-from hearth.objects import Json, dig
+from hearth.objects import Json, dig, timestamp
 
 _SAMPLED_LINES = 50
 _SAMPLE_BYTES = 256 * 2**10
-_SEARCH_BYTES = 256 * 2**20  # In all pods together.
+_SEARCH_BYTES = 2 * 256 * 2**20  # In all pods together, each of which is read twice.
 _LONGEST_LINE = 64 * 2**10
 _STAMP_BYTES = 64
 _READ_SECONDS = 60
@@ -48,7 +48,8 @@ class ProgressReader:
         async with self.turns:
             return next(iter(_programs(await self.place.pods(Role.LAUNCHER, cached=True))), None)
 
-    async def programs(self) -> list[LoggedContainer]:
+    async def programs(self) -> dict[LoggedContainer, datetime | None]:
+        """Each with its start, by its node's clock."""
         async with self.turns:
             pods = await self.place.pods()
         if not (pods and all(_programs([pod]) for pod in pods)):
@@ -60,13 +61,21 @@ class ProgressReader:
         return await self._read(source, {"tailLines": _SAMPLED_LINES if self.pattern else 1}, _SAMPLE_BYTES)
 
     async def search(self, source: LoggedContainer, last: timedelta) -> Reading:
-        """Misses nothing. The kubelet counts `sinceSeconds` by the clock that stamped the lines, right or wrong."""
+        """The kubelet counts `sinceSeconds` by its clock, right or wrong. That misses lines only after a jump."""
         window = {"sinceSeconds": ceil(last.total_seconds())}
         reading = await self._read(source, window if self.pattern else window | {"tailLines": 1}, _SEARCH_BYTES)
         if reading.first_line and not reading.progress:
             oldest = (await self._read(source, {"limitBytes": _STAMP_BYTES}, _SEARCH_BYTES)).first_line or NEVER
             if oldest == NEVER or oldest >= reading.first_line:
                 reading.gap_until = oldest
+        return reading
+
+    async def search_by_stamp(self, source: LoggedContainer, since: datetime) -> Reading:
+        """Whatever the node's clock says now. It may find older progress, and has a first line if the log has any."""
+        reading = await self._read(source, {"tailLines": 1}, _SEARCH_BYTES)
+        if self.pattern and reading.first_line and not reading.progress:
+            rest = await self._read(source, {"sinceTime": timestamp(since)}, _SEARCH_BYTES)
+            reading.progress, reading.is_cut = rest.progress, rest.is_cut
         return reading
 
     async def _read(self, source: LoggedContainer, options: Json, most_bytes: int) -> Reading:
@@ -106,11 +115,16 @@ class ProgressReader:
             reading.progress = reading.progress if index is None else stamped[index][0]
 
 
-def _programs(pods: list[Json]) -> list[LoggedContainer]:
+def _programs(pods: list[Json]) -> dict[LoggedContainer, datetime | None]:
     """The containers whose exits decide the result: no sidecar, and no set-up step."""
-    return [
-        LoggedContainer(pod["metadata"]["name"], name)
+    return {
+        LoggedContainer(pod["metadata"]["name"], name): _start(state)
         for pod in pods
         for name in (dig(pod, "metadata", "annotations", CONTAINERS_ANNOTATION) or "").split(",")
-        if sources.states(pod).get(name, {}).keys() & {"running", "terminated"}
-    ]
+        if (state := sources.states(pod).get(name, {})).keys() & {"running", "terminated"}
+    }
+
+
+def _start(state: Json) -> datetime | None:
+    stamp = dig(state, "running", "startedAt") or dig(state, "terminated", "startedAt")
+    return datetime.fromisoformat(stamp) if stamp else None

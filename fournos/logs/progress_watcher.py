@@ -9,7 +9,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import structlog
@@ -18,7 +18,7 @@ from fournos.api import STALLED, Attempt, Job, Run
 from fournos.core.attempts import hangs
 from fournos.core.observation import Observation, Silence
 from fournos.logs.log_clients import LogClients
-from fournos.logs.progress_reader import ProgressReader
+from fournos.logs.progress_reader import ProgressReader, Reading
 from fournos.logs.sources import LoggedContainer
 from fournos.logs.timestamps import NEVER
 from hearth.kube.errors import KubeError, NotFound
@@ -48,11 +48,12 @@ class AttemptProgress:
     silent_since: datetime
     last_progress_at: datetime | None = None
     silence: Silence | None = None
-    # The log that is sampled: when it was last, whether it had any text, and the stamp of its last progress.
+    # The log that is sampled: when it was last, and the stamp of its last progress.
     source: LoggedContainer | None = None
     sampled_at: datetime | None = None
-    has_text: bool = False
     line: datetime | None = None
+    # The logs that had any text when they were last read.
+    with_text: set[LoggedContainer] = field(default_factory=set)
 
     @property
     def run(self) -> Run:
@@ -92,24 +93,26 @@ class AttemptProgress:
         try:
             reading = await reader.sample(self.source)
         except NotFound:
-            self.source, self.sampled_at, self.has_text, self.line = None, None, False, None
+            self.source, self.sampled_at, self.line = None, None, None
             raise
         if reading.progress and reading.progress != self.line:
             self._progressed(reading.progress, self.sampled_at)
-        elif self.has_text and not reading.first_line:
-            self.count_anew()  # Its last lines have been rotated away.
-        self.sampled_at, self.has_text = began, reading.first_line is not None
+        self._note_text(self.source, reading)
+        self.sampled_at = began
 
     async def _search(self, reader: ProgressReader, length: timedelta) -> None:
         """Every pod's log must show that nothing came in this long. One sign of progress ends the search."""
         start = self.clock() - length
-        pending = iter(sorted(await reader.programs(), key=lambda source: source != self.source))
+        programs = await reader.programs()
+        pending = iter(sorted(programs, key=lambda source: source != self.source))
         errors: list[Exception] = []
         is_silent = True
 
         async def search(source: LoggedContainer) -> None:
             nonlocal is_silent
             reading = await reader.search(source, length)
+            if not (reading.progress or reading.gap_until or reading.is_cut):
+                reading = await self._search_by_stamp(reader, source, start, programs[source])
             is_silent &= not (reading.progress or reading.gap_until or reading.is_cut)
             if reading.is_cut:
                 self.count_anew()
@@ -117,7 +120,8 @@ class AttemptProgress:
             if reading.progress and (
                 reading.progress == NEVER or (source, reading.progress) != (self.source, self.line)
             ):
-                self.source, self.sampled_at, self.has_text = source, start, True
+                self.source, self.sampled_at = source, start
+                self.with_text.add(source)
                 self._progressed(reading.progress, start)
             elif reading.gap_until:
                 self.silent_since, self.silence = max(self.silent_since, self._time(reading.gap_until, start)), None
@@ -133,6 +137,28 @@ class AttemptProgress:
         if is_silent and errors:
             raise errors[0]
         self.silence = Silence(length, self.clock()) if is_silent and self.silent_since <= start else None
+
+    async def _search_by_stamp(
+        self, reader: ProgressReader, source: LoggedContainer, start: datetime, started_at: datetime | None
+    ) -> Reading:
+        """For progress since `start` that only looks older, because its node's clock has jumped ahead."""
+        # No program starts before its launch, so one that seems to have done so shows how slow its clock was.
+        launched_at = self.attempt.launched_at
+        lag = launched_at - min(started_at, launched_at) if launched_at and started_at else timedelta()
+        known = self.line if source == self.source and self.line != NEVER else None
+        since = known + _MARGIN if known else start - lag
+        reading = await reader.search_by_stamp(source, since)
+        self._note_text(source, reading)
+        # A stamp from the future is no sign of a jump: that clock was ahead already.
+        is_new = reading.progress and since < reading.progress and (known or reading.progress <= self.clock())
+        return reading if is_new else replace(reading, progress=None)
+
+    def _note_text(self, source: LoggedContainer, reading: Reading) -> None:
+        if reading.first_line:
+            self.with_text.add(source)
+        elif source in self.with_text:
+            self.with_text.remove(source)
+            self.count_anew()  # Its last lines have been rotated away.
 
     def _progressed(self, stamp: datetime, not_before: datetime | None) -> None:
         time = self._time(stamp, not_before)

@@ -4,7 +4,7 @@ import asyncio
 import random
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -31,6 +31,11 @@ class Log:
     rotations: tuple = ()
     unreadable: tuple = (0, 0)
     complains: bool = False
+    # When its clock jumps, and by how much.
+    jump: tuple = (0, 0)
+
+    def clock(self, at):
+        return EPOCH + timedelta(seconds=at + self.skew + self.jump[1] * (at >= self.jump[0]))
 
     def serve(self, now, query):
         if self.unreadable[0] <= now < self.unreadable[1]:
@@ -39,10 +44,11 @@ class Log:
             raise Unreachable("no answer")
         oldest = max((each for each in self.rotations if each <= now), default=0)
         lines = [line for line in sorted(self.lines) if oldest <= line[0] <= now][-query.get("tailLines", 0) :]
+        since = datetime.fromisoformat(query.get("sinceTime", "1970-01-01T00:00:00Z"))
+        if "sinceSeconds" in query:
+            since = self.clock(now) - timedelta(seconds=query["sinceSeconds"])
         text = "".join(
-            f"{EPOCH + timedelta(seconds=at + self.skew):%Y-%m-%dT%H:%M:%S.%f}Z {text}\n"
-            for at, text in lines
-            if at >= now - query.get("sinceSeconds", now)
+            f"{self.clock(at):%Y-%m-%dT%H:%M:%S.%f}Z {text}\n" for at, text in lines if self.clock(at) >= since
         )
         return text.encode()[: query.get("limitBytes")]
 
@@ -68,10 +74,14 @@ class Pods:
 
     async def pods(self, role=None, cached=False):
         self.requests += 1
-        status = {"containerStatuses": [{"name": name, "state": {"running": {}}} for name in ("proxy", "main")]}
-        notes = {CONTAINERS_ANNOTATION: "main"}
-        names = range(1 if role else len(self.logs))
-        return [{"metadata": {"name": str(name), "annotations": notes}, "status": status} for name in names]
+        return [self.pod(index) for index in range(1 if role else len(self.logs))]
+
+    def pod(self, index):
+        state = {"running": {"startedAt": self.logs[index].clock(0).isoformat()}}
+        return {
+            "metadata": {"name": str(index), "annotations": {CONTAINERS_ANNOTATION: "main"}},
+            "status": {"containerStatuses": [{"name": name, "state": state} for name in ("proxy", "main")]},
+        }
 
     @asynccontextmanager
     async def stream(self, path, query, idle):
@@ -98,7 +108,7 @@ def watch(*logs, pattern="", timeout=TIMEOUT, leads_from=0, seconds=7200):
     """Returns when the job was found hung, if it was, and what the watcher did and knew."""
     loop, pods, woken = SimulatedLoop(), Pods(logs), asyncio.Event()
     spec = run(hangTimeoutSeconds=timeout, startupTimeoutSeconds=STARTUP, progressPattern=pattern)
-    s, clock = launched(attempt={"started_at": NOW}, run=spec), Clock(loop)
+    s, clock = launched(attempt={"launched_at": EPOCH, "started_at": NOW}, run=spec), Clock(loop)
     jobs = SimpleNamespace(on_change=lambda handler, replay: handler(s.job.meta.key, None, s.job))
     watcher = ProgressWatcher(jobs, pods, timedelta(seconds=1800), lambda _: woken.set(), clock.now)
     result = SimpleNamespace(hung_at=NEVER, wakes=0)
@@ -154,6 +164,7 @@ def test_a_hung_job_is_found_on_time(logs, options, due):
     a_clock_far_ahead=(Log(every(10, 1000), skew=86400), 1600, 1665),
     unreadable_for_a_while=(Log(every(10, 1000), unreadable=(1200, 3000)), 3340, 3465),
     a_complaint_is_no_log=(Log(every(10, 1000), unreadable=(1200, 3000), complains=True), 3340, 3465),
+    a_clock_jumps_ahead=(Log(every(10, 1000), jump=(1200, 3600)), 1600, 1665),
     rotated_to_nothing=(Log(every(10, 1000), rotations=(1300,)), 1900, 1965),
 )
 def test_doubt_only_delays_the_verdict(log, earliest, latest):
@@ -167,6 +178,19 @@ def test_doubt_only_delays_the_verdict(log, earliest, latest):
     one_log_cannot_be_read=([Log(every(10, 100)), Log(unreadable=(0, 9999))], ""),
     a_match_among_many_lines=([Log(every(500) + every(3, text="waiting"))], "step"),
     matches_are_rotated_away=([Log(), Log(every(500) + NOISE, rotations=range(1, 7200, 500))], "step"),
+    a_clock_jumps_past_a_match=([Log(every(400) + 60 * every(400, text="waiting"), jump=(1300, 3600))], "step"),
+    a_right_clock_jumps=([Log(every(10, 100) + every(10, since=900)), Log([(500, "step 1")], jump=(600, 3600))], ""),
+    a_slow_clock_is_set=(
+        [Log(every(10, 100) + every(10, since=900)), Log([(500, "step 1")], skew=-3600, jump=(600, 3600))],
+        "",
+    ),
+    a_workers_last_line_is_rotated_away=(
+        [
+            Log([(0, "a"), (1500, "b"), *every(10, since=2400)]),
+            Log([(500, "a"), (1000, "b"), (2000, "c")], rotations=(2005,)),
+        ],
+        "",
+    ),
     a_bar_with_carriage_returns=([Log(every(500, text="\rstep 1\rstep 2\rsaving"))], r"^step \d$"),
 )
 def test_a_healthy_job_is_never_stopped(logs, pattern):
