@@ -48,9 +48,7 @@ def at_launch(s: Snapshot) -> Fence | None:
     """With the intent to create the first pods, so that no further write comes before them."""
     if s.traits.pods is None:
         return None
-    # A grace period that is no number gets its pod refused.
-    periods = (guard.grace_seconds(each["spec"]) for each in _templates(s.traits.pods, s.cluster))
-    grace = min(max((each for each in periods if isinstance(each, int)), default=0), MAX_NUMBER)
+    grace = _grace_seconds(s.traits.pods, s.cluster)
     lease = max(s.spec.failover.lost_after_seconds, SHORTEST_LEASE_SECONDS)
     if s.traits.fenced:
         return Fence(lease, grace)
@@ -63,6 +61,19 @@ def at_launch(s: Snapshot) -> Fence | None:
     else:
         fence = Fence(lease, grace, FenceMode.LEASE_OR_PROOF)
     return _request(s, fence, startup.roles_to_create(s))
+
+
+def at_retry(s: Snapshot) -> Fence | None:
+    """Of the last attempt. Release 0.1 stored none without a guard, even if it had not seen the pods stop."""
+    last = s.attempt
+    is_unseen = (
+        last.abandoned or last.cause is Cause.NODE_LOST or not all(each.stopped for each in s.observation.members)
+    )
+    if last.fence or not (is_unseen and s.traits.pods) or s.spec.failover.fence is False:
+        return last.fence
+    grace = _grace_seconds(s.traits.pods, s.fleet.cluster(last.cluster))
+    deleted_at = None if last.abandoned else last.finished_at
+    return in_doubt(s, Fence(0, grace, FenceMode.PROOF, requested=tuple(Role), deleted_at=deleted_at))
 
 
 def renewable(status: JobStatus) -> Attempt | None:
@@ -255,8 +266,13 @@ def _why_no_default_guard(s: Snapshot) -> str | None:
 
 
 def _templates(run: Run, cluster: ClusterView) -> list[Json]:
-    roles = Role if run.worker_count else (Role.LAUNCHER,)
-    return [pod_specs.template_on(run, role, cluster.name, cluster.pod_patch) for role in roles]
+    return list(pod_specs.templates_on(run, cluster.name, cluster.pod_patch).values())
+
+
+def _grace_seconds(run: Run, cluster: ClusterView) -> int:
+    """A grace period that is no number gets its pod refused."""
+    periods = (guard.grace_seconds(each["spec"]) for each in _templates(run, cluster))
+    return min(max((each for each in periods if isinstance(each, int)), default=0), MAX_NUMBER)
 
 
 def _obstacle(templates: list[Json]) -> str | None:

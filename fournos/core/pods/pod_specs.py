@@ -37,6 +37,12 @@ def template_on(run: Run, role: Role, cluster: str, pod_patch: Json | None) -> J
     return template
 
 
+def templates_on(run: Run, cluster: str, pod_patch: Json | None) -> dict[Role, Json]:
+    """For the roles that have pods."""
+    roles = Role if run.worker_count else (Role.LAUNCHER,)
+    return {role: template_on(run, role, cluster, pod_patch) for role in roles}
+
+
 def main_container(spec: Json, run: Run) -> Json:
     """The one that gets the GPUs."""
     containers: list[Json] = spec["containers"]

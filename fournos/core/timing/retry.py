@@ -6,7 +6,7 @@ Its last attempt stays in the status, so the next one waits for that attempt's f
 from dataclasses import replace
 
 from fournos.api import RESOLVED, WORKLOAD_ADMITTED, Attempt, JobStatus, Phase, Retry
-from fournos.core.failover import redirect
+from fournos.core.failover import fence, redirect
 from fournos.core.queueing import edits
 from fournos.core.snapshot import Decision, Snapshot
 from hearth.objects import Event
@@ -47,4 +47,6 @@ def begin(s: Snapshot) -> Decision | None:
 def _last_attempt(s: Snapshot) -> Attempt | None:
     """One that launched nothing is no part of the history, and the next takes its number."""
     last = s.status.attempt
-    return replace(last, restart_at=None, resumed_at=s.stamp) if last and last.launched_at else None
+    if not (last and last.launched_at):
+        return None
+    return replace(last, fence=fence.at_retry(s), restart_at=None, resumed_at=s.stamp)

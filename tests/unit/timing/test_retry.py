@@ -215,6 +215,34 @@ def test_a_retry_waits_while_the_last_program_may_run_on_a_silent_node(world, re
     assert world.number == 2
 
 
+def as_0_1_stored_it(world):
+    world.hub.patch(JOBS, NAME, {"status": {"attempt": {"fence": None}}})
+    assert world.job.status.attempt.fence is None
+
+
+def test_a_job_that_ended_under_0_1_waits_for_a_silent_node_too(world):
+    submit(world)
+    node = world.running[0].node
+    world.east.kill(node)
+    world.wait(400)
+    as_0_1_stored_it(world)
+    retry(world, 400)
+    assert f"may still run on node {node}" in world.job.status.message
+    world.east.power_off(node)
+    world.east.taint(node, OUT_OF_SERVICE)
+    world.wait(10)
+    assert world.number == 2
+
+
+def test_one_that_ended_in_order_under_0_1_does_not_wait(world):
+    submit(world)
+    world.hub.patch(JOBS, NAME, {"spec": {"shutdown": "Stop"}})
+    world.wait(40)
+    as_0_1_stored_it(world)
+    retry(world)
+    assert world.number == 2
+
+
 def test_a_spec_that_is_replaced_behind_the_fence_is_still_checked(world):
     submit(world)
     node = world.running[0].node
