@@ -58,7 +58,7 @@ class NativeBackend(Backend):
             seen = self._target(request).observe(request.job, request.attempt_uid)
         except KubeError as error:
             return Observation(request.attempt_uid, request.cluster, reachable=False, cut_off=True, error=str(error))
-        if any(map(secret_values.quotes_output, seen.members)) and secret_values.secret_names(self._gang(request)):
+        if any(map(secret_values.quotes_output, seen.members)) and secret_values.secret_names(request):
             uid, values = self._secret_values.get(request.job, ("", []))
             known = values if uid == request.attempt_uid else None
             seen = replace(seen, members=tuple(secret_values.hide_in(each, known) for each in seen.members))

@@ -57,9 +57,8 @@ class Gang:
     @cached_property
     def templates(self) -> dict[Role, Json]:
         """After the patches, for the roles that have pods."""
-        cluster, patch = self.request.cluster, self.request.pod_patch
-        roles = map(self.role, self.nodes[:2])
-        return {role: renamed(pod_specs.template_on(self.run, role, cluster, patch), self.copies) for role in roles}
+        patched = pod_specs.templates_on(self.run, self.request.cluster, self.request.pod_patch)
+        return {role: renamed(template, self.copies) for role, template in patched.items()}
 
     def role(self, node: int) -> Role:
         return Role.WORKER if node else Role.LAUNCHER

@@ -4,9 +4,11 @@ import base64
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from fournos.backends.base import Request
 from fournos.backends.native.gang import Gang
 from fournos.backends.native.target import Target
 from fournos.core.observation import Member
+from fournos.core.pods.pod_specs import templates_on
 from fournos.core.pods.references import SECRET, references
 from hearth.kube.resources import SECRETS
 from hearth.objects import dig
@@ -17,14 +19,16 @@ SHORTEST = 8
 MOST_VALUES = 1000
 
 
-def secret_names(gang: Gang) -> list[str]:
-    return [each.name for each in references(*gang.templates.values()) if each.kind == SECRET]
+def secret_names(request: Request) -> list[str]:
+    assert request.run, "only jobs with spec.run come here"
+    templates = templates_on(request.run, request.cluster, request.pod_patch)
+    return [each.name for each in references(*templates.values()) if each.kind == SECRET]
 
 
 async def read(target: Target, gang: Gang) -> list[str]:
     """Each line of each value, as the pods got it."""
     lines: list[str] = []
-    for name in secret_names(gang):
+    for name in secret_names(gang.request):
         copy = await target.client.find(SECRETS, gang.copy_name(name), gang.namespace)
         secret = copy or await target.client.find(SECRETS, name, gang.namespace)
         for value in (dig(secret, "data") or {}).values():
