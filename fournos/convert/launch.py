@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from fournos.api import Framework, Notify
-from fournos.convert import pods, pytorch
+from fournos.convert import pods, pytorch, secret_variables
 from fournos.convert.source import ConversionError, manifest, stated
 from fournos.convert.sweeps import split_assignment
 from hearth.objects import OBJECT_NAME, Json
@@ -143,13 +143,9 @@ class LaunchOptions:
         return ["sh", "-c", _AFTER_SETUP, "fournos", self.setup.replace("\r\n", "\n"), *self.command]
 
     def _secret_variable(self, name: str, env: Mapping[str, str]) -> Json:
-        try:
-            split_assignment(f"{name}=")
-        except ConversionError as error:
-            raise ConversionError(f"--secret: {error}") from None
         if name in env:
             raise ConversionError(f"--env and --secret both set {name}; drop one")
-        return {"name": name, "valueFrom": {"secretKeyRef": {"name": self.secrets[name], "key": name}}}
+        return secret_variables.variable(name, self.secrets[name])
 
     def _with_files(self, template: Json) -> Json:
         """The files are part of the template, so they need no upload."""

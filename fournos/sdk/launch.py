@@ -20,18 +20,18 @@ def prepare(
     secrets: Iterable[str] | Mapping[str, str],
     warn: Callable[[str], None],
 ) -> tuple[Json, list[Upload]]:
-    """The job, and what is to be uploaded for it. A secret without a value takes that of the environment."""
-    values = _secret_values(secrets)
-    uploads = [Upload.of_secrets(values)] if values else []
+    """The job, and what is to be uploaded for it."""
+    uploads = secret_uploads(secrets)
     try:
-        names = {name: upload.name for upload in uploads for name in values}
+        names = {name: upload.name for upload in uploads for name in upload.variables}
         job = replace(options, files=_read_files(files), secrets=names).to_job()
     except ConversionError as error:
         raise CommandError(str(error), Exit.USAGE) from None
     return job, [*uploads, Upload.of_folder(workdir, warn)] if workdir else uploads
 
 
-def _secret_values(secrets: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
+def secret_uploads(secrets: Iterable[str] | Mapping[str, str]) -> list[Upload]:
+    """One for them all, or none. A secret without a value takes that of the environment."""
     source = secrets if isinstance(secrets, Mapping) else os.environ
     values = {}
     for name in secrets:
@@ -41,7 +41,7 @@ def _secret_values(secrets: Iterable[str] | Mapping[str, str]) -> dict[str, str]
             state = "is empty" if name in source else "is not set; export it first"
             raise CommandError(f"--secret {name}: the variable {state}", Exit.USAGE)
         values[name] = source[name]
-    return values
+    return [Upload.of_secrets(values)] if values else []
 
 
 def _read_files(paths: Iterable[Path]) -> dict[str, bytes]:

@@ -9,6 +9,7 @@ from typing import Self
 
 from fournos.api import uploads
 from fournos.api.uploads import MAX_SECRET_BYTES, PART_BYTES, Hold
+from fournos.convert import ConversionError, secret_variables
 from fournos.sdk.failure import CommandError
 from fournos.sdk.workdir.archive import pack
 from hearth.objects import Json, dig
@@ -21,6 +22,8 @@ class Upload:
     parts: tuple[bytes, ...] = field(default=(), repr=False)
     # What a refusal adds.
     largest_files: str = ""
+    # A Secret's keys.
+    variables: tuple[str, ...] = ()
 
     @classmethod
     def of_folder(cls, folder: Path, warn: Callable[[str], None]) -> Self:
@@ -38,7 +41,7 @@ class Upload:
             raise CommandError("--secret takes only values that are UTF-8 text") from None
         if len(content) > MAX_SECRET_BYTES:
             raise CommandError(f"--secret takes {MAX_SECRET_BYTES // 2**10} KiB in all")
-        return cls(uploads.SECRET_PREFIX + secrets.token_hex(16), (content,))
+        return cls(uploads.SECRET_PREFIX + secrets.token_hex(16), (content,), variables=tuple(variables))
 
     @property
     def is_workdir(self) -> bool:
@@ -52,9 +55,11 @@ class Upload:
         return Hold(self.name, holder, sum(map(len, self.parts)), digests, dry_run)
 
     def attach(self, job: Json) -> Json:
-        """A job names its Secret in its own templates."""
         if not self.is_workdir:
-            return job
+            try:
+                return secret_variables.with_variables(job, self.variables, self.name)
+            except ConversionError as error:
+                raise CommandError(str(error)) from None
         if not isinstance(run := dig(job, "spec", "run"), dict):
             raise CommandError("a workdir is for a job with spec.run, and this one has none")
         return job | {"spec": job["spec"] | {"run": run | {"workdir": {"name": self.name, "parts": len(self.parts)}}}}

@@ -32,6 +32,7 @@ MaxRunning = Annotated[
 Workdir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Start in a copy of this folder, less what .gitignore names.")
 ]
+Secrets = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Pass this variable of yours on, in a Secret.")]
 Replace = Annotated[
     bool, typer.Option("--replace", help="Stop a job of the same name, and keep its history and logs in this one.")
 ]
@@ -99,6 +100,7 @@ def submit(
     filename: MoreFiles = None,
     gpu_type: GpuType = None,
     workdir: Workdir = None,
+    secret: Secrets = None,
     sweep: SweepValues = None,
     max_running: MaxRunning = None,
     replace: Replace = False,
@@ -111,6 +113,7 @@ def submit(
     """Create the jobs in a file: FournosJobs, PyTorchJobs, MPIJobs or batch Jobs."""
     from fournos.cli.jobs import convert, manifests
     from fournos.cli.terminal import warn
+    from fournos.sdk.launch import secret_uploads
     from fournos.sdk.upload import Upload
 
     _refuse_waiting_for_nothing(wait, dry_run)
@@ -119,7 +122,7 @@ def submit(
     documents, all_read = manifests.read_all(_named_files(files, filename))
     if not documents:
         raise CommandError
-    uploads = [Upload.of_folder(workdir, warn)] if workdir else []
+    uploads = secret_uploads(secret or ()) + ([Upload.of_folder(workdir, warn)] if workdir else [])
 
     from fournos.cli import session
     from fournos.cli.jobs import submit
@@ -160,9 +163,7 @@ def launch(
     owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who it belongs to.")] = None,
     workdir: Workdir = None,
     setup: Annotated[str | None, typer.Option(metavar="CMD", help="A shell command that each node runs first.")] = None,
-    secret: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Pass this variable of yours on, in a Secret.")
-    ] = None,
+    secret: Secrets = None,
     file: Annotated[
         list[Path] | None, typer.Option("--file", metavar="FILE", help="A text file to take along, into /files.")
     ] = None,
