@@ -90,7 +90,7 @@ class UploadStore:
 
     async def _admit(self, namespace: str, hold: Hold, now: datetime) -> None:
         if not hold.size:
-            way = "add --workdir" if is_workdir(hold.name) else "only `fournos launch --secret` makes one"
+            way = "add --workdir" if is_workdir(hold.name) else "add --secret"
             raise Refused(f"it is not on the hub, and a file holds only its name; {way}")
         if not is_workdir(hold.name) and await self._hub.find(SECRETS, hold.name, namespace):
             raise Refused(f"the name {hold.name} belongs to something else")

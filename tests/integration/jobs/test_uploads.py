@@ -65,7 +65,7 @@ async def test_from_a_folder_to_the_targets_and_away(served, world, cli, tmp_pat
     exported = (await launch("--gpus=h100:1", "--dry-run", "-o", "json")).stdout
     assert "could not run" in (await launch("--gpus=h100:1", "--cpus=9999", code=1)).stderr
     refusal = (await cli("submit", "-", "--workdir", folder, stdin=exported, code=1, **env)).stderr
-    assert "is not on the hub" in refusal and "launch --secret` makes one" in refusal
+    assert "is not on the hub" in refusal and "add --secret" in refusal
     await cli("submit", "-", "--workdir", folder, "--secret=HF", "--dry-run", stdin=exported, **env)
     assert await stored(world.hub, "vision") == {}
 
