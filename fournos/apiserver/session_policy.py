@@ -3,7 +3,7 @@
 from fournos.api import Attempt, Job
 from fournos.core.pods import guard
 from fournos.logs import sources
-from fournos.logs.pod_log_source import is_on_hub
+from fournos.logs.pod_log_source import is_on_hub, why_it_has_no_pods
 from hearth.kube.errors import Conflict, Refused
 from hearth.objects import Json, dig, listing
 
@@ -16,10 +16,8 @@ def current_attempt(job: Job) -> Attempt:
     name, attempt = job.meta.name, job.status.open_attempt
     if is_on_hub(job):
         raise Refused(f"job {name} is a pipeline, whose pods hold a cluster's kubeconfig and take no session")
-    if job.traits.locks:
-        raise Refused(f"job {name} is a lock, and runs nothing")
-    if job.spec.schedule:
-        raise Refused(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
+    if why := why_it_has_no_pods(job):
+        raise Refused(why)
     if not (attempt and attempt.launched_at):
         raise NotRunning(f"job {name} {'has ended' if job.status.ended else 'is not running'}. {job.status.message}")
     if attempt.fence and attempt.fence.revoked:

@@ -18,6 +18,15 @@ def is_on_hub(job: Job) -> bool:
     return job.traits.resolves
 
 
+def why_it_has_no_pods(job: Job) -> str | None:
+    """For a job that never has any."""
+    if job.traits.locks:
+        return f"job {job.meta.name} is a lock, and runs nothing"
+    if job.spec.schedule:
+        return f"job {job.meta.name} is a schedule, and runs nothing itself; name one of its runs"
+    return None
+
+
 @dataclass(frozen=True)
 class PodLogSource:
     client: Client

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from fournos.api import JOBS, Attempt, Cause, Job, durations
+from fournos.logs.pod_log_source import why_it_has_no_pods
 from fournos.sdk.attempt_logs import AttemptLog, Choice, Emit, Line, notice
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError, Exit
@@ -201,10 +202,8 @@ def _launched(job: Job) -> list[Attempt]:
 def _check(job: Job, choice: Choice) -> None:
     chosen = next((each for each in _launched(job) if each.number == choice.attempt), None)
     name, workers = job.meta.name, job.workers_of(chosen)
-    if job.traits.locks:
-        raise CommandError(f"job {name} is a lock, and runs nothing")
-    if job.spec.schedule:
-        raise CommandError(f"job {name} is a schedule, and runs nothing itself; name one of its runs")
+    if why := why_it_has_no_pods(job):
+        raise CommandError(why)
     if min(choice.worker or 0, choice.tail or 0) < 0:
         raise CommandError("worker and tail cannot be negative", Exit.USAGE)
     if choice.worker is not None and choice.all_pods:
