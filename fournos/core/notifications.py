@@ -66,27 +66,29 @@ def of_job(job: Job) -> list[Notification]:
     return found
 
 
-def of_sweep(sweep: Key, jobs: Sequence[Job], kind: Notify) -> Notification | None:
-    news = {job.meta.key: unannounced(job) for job in jobs}
-    names = sorted(key.name for key, marks in news.items() if kind in marks)
-    has_ended = all(job.has_ended for job in jobs)
-    is_superseded = has_ended and any(Notify.END in marks for marks in news.values())
-    if not names or (not has_ended if kind is Notify.END else is_superseded):
-        return None
+def of_sweep(sweep: Key, jobs: Sequence[Job]) -> list[Notification]:
+    """Its end waits for all of its jobs, and then stands in for their restarts and stalls."""
+    news = {job.meta.key: marks for job in jobs if (marks := unannounced(job))}
     where = f"See: fournos jobs --sweep {sweep.name} -n {sweep.namespace}"
-    if kind is not Notify.END:
-        verb = "stalled" if kind is Notify.STALLED else "restarted"
-        title = f"Sweep {sweep.name}: {len(names)} of {len(jobs)} jobs {verb}"
-        own = {key: {str(kind): marks[kind]} for key, marks in news.items() if kind in marks}
-        return Notification(kind, title, f"{listing(names, 3)}\n{where}", False, own)
+    if all(job.has_ended for job in jobs) and any(Notify.END in marks for marks in news.values()):
+        return [_end_of_sweep(sweep, jobs, news, where)]
+    found = []
+    for kind, verb in ((Notify.RESTART, "restarted"), (Notify.STALLED, "stalled")):
+        if own := {key: {str(kind): marks[kind]} for key, marks in news.items() if kind in marks}:
+            title = f"Sweep {sweep.name}: {len(own)} of {len(jobs)} jobs {verb}"
+            found.append(Notification(kind, title, f"{listing((key.name for key in own), 3)}\n{where}", False, own))
+    return found
+
+
+def _end_of_sweep(sweep: Key, jobs: Sequence[Job], news: dict[Key, dict[Notify, str]], where: str) -> Notification:
     results = Counter(_result(job) for job in jobs)
     counts = ", ".join(f"{count} {result}" for result, count in sorted(results.items()))
     failed = sorted(job.meta.name for job in jobs if job.status.phase is Phase.FAILED)
     restarted = sum(_last_restarted(job) is not None for job in jobs)
     body = f"Failed: {listing(failed, 3)}.\n" * bool(failed) + f"Jobs that restarted: {restarted}.\n" * bool(restarted)
-    every = {key: {str(each): mark for each, mark in marks.items()} for key, marks in news.items() if marks}
+    every = {key: {str(each): mark for each, mark in marks.items()} for key, marks in news.items()}
     is_good = all(job.status.phase is Phase.SUCCEEDED for job in jobs)
-    return Notification(kind, f"Sweep {sweep.name} has ended: {counts}", body + where, is_good, every)
+    return Notification(Notify.END, f"Sweep {sweep.name} has ended: {counts}", body + where, is_good, every)
 
 
 def whole_at(jobs: Sequence[Job]) -> datetime:

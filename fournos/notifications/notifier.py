@@ -69,14 +69,14 @@ class Notifier:
             return None
         self._paused_until = {key: until for key, until in self._paused_until.items() if until > now}
         waits = []
-        for kind in Notify:
-            if notification := notifications.of_sweep(subject.key, jobs, kind):
-                due = notifications.whole_at(jobs) if kind is Notify.END else self._paused_until.get((subject, kind))
-                if due and due > now:
-                    waits.append((due - now).total_seconds())
-                else:
-                    await self._announce(subject, notification)
-                    self._paused_until[subject, kind] = now + notifications.SWEEP_PAUSE
+        for each in notifications.of_sweep(subject.key, jobs):
+            is_end = each.kind is Notify.END
+            due = notifications.whole_at(jobs) if is_end else self._paused_until.get((subject, each.kind))
+            if due and due > now:
+                waits.append((due - now).total_seconds())
+            else:
+                await self._announce(subject, each)
+                self._paused_until[subject, each.kind] = now + notifications.SWEEP_PAUSE
         return min(waits, default=None)
 
     async def _announce(self, subject: Subject, notification: Notification) -> None:

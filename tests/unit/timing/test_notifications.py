@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from fournos.api import STALLED, Attempt, Cause, JobStatus, NextAction, Notify, Phase
+from fournos.api import STALLED, Attempt, Cause, JobStatus, NextAction, Phase
 from fournos.core import notifications
 from fournos.core.timing import ttl
 from hearth.objects import Key
@@ -84,8 +84,7 @@ def test_a_job_that_ends_again_is_news_again():
 )
 def test_a_sweep_speaks_for_its_jobs(statuses, titles):
     jobs = [job(status, f"lr-{number}") for number, status in enumerate(statuses)]
-    found = (notifications.of_sweep(Key("fournos", "lr"), jobs, kind) for kind in Notify)
-    assert [each.title for each in found if each] == titles
+    assert [each.title for each in notifications.of_sweep(Key("fournos", "lr"), jobs)] == titles
 
 
 @pytest.mark.parametrize(("size", "wait"), [("1", 0), ("2", 60), (None, 60)])
