@@ -7,7 +7,6 @@ same under Helm and under Argo CD.
 import asyncio
 import base64
 import re
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -15,6 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from fournos.logs.pacing import within
 from hearth.kube.client import Client
 from hearth.kube.errors import Conflict, KubeError
 from hearth.kube.informer import NameInformer
@@ -45,8 +45,7 @@ class ServingCertificate:
 
     async def keep_published(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), RETRY_SECONDS)
+            await within(RETRY_SECONDS, self._changed)
             self._changed.clear()
             await self.publish()
 

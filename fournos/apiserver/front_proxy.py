@@ -15,7 +15,7 @@ from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, Unauthorized
 from hearth.kube.informer import NameInformer
 from hearth.kube.resources import ACCESS_REVIEWS, CONFIG_MAPS
-from hearth.objects import Json
+from hearth.objects import Json, Resource
 
 # Where the API server publishes how it proves itself to the servers behind it.
 NAMESPACE, CONFIG_MAP = "kube-system", "extension-apiserver-authentication"
@@ -72,13 +72,15 @@ class FrontProxy:
             "extra": extra,
         }
 
-    async def authorize(self, user: Json, attributes: Json) -> None:
+    async def authorize(self, request: web.Request, verb: str, resource: Resource) -> str:
+        """Returns the user's name. The route's variables are the `namespace`, and any `name` and `subresource`."""
+        user, path = self.user(request), request.match_info
+        attributes = {"verb": verb, "group": resource.group, "resource": resource.plural, **path}
         review = await self._hub.create(ACCESS_REVIEWS, {"spec": user | {"resourceAttributes": attributes}})
         if not review["status"]["allowed"]:
-            what = "/".join(filter(None, (attributes["resource"], attributes.get("subresource"))))
-            raise Forbidden(
-                f"{user['user']} may not {attributes['verb']} {what} in namespace {attributes['namespace']}"
-            )
+            what = "/".join(filter(None, (resource.plural, path.get("subresource"))))
+            raise Forbidden(f"{user['user']} may not {verb} {what} in namespace {path['namespace']}")
+        return str(user["user"])
 
     def _use_current_trust(self, connection: Any, *_: object) -> None:
         if trust := self.informer.get(CONFIG_MAP):

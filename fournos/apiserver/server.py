@@ -80,29 +80,25 @@ class LogsServer:
         return web.json_response(listed | {"resources": resources})
 
     async def _review(self, request: web.Request) -> web.Response:
-        user, namespace, served = self._front_proxy.user(request), request.match_info["namespace"], self._job_reviews
-        attributes = {"verb": "create", "group": served.group, "resource": served.plural, "namespace": namespace}
-        await self._front_proxy.authorize(user, attributes)
+        namespace, served = request.match_info["namespace"], self._job_reviews
+        user = await self._front_proxy.authorize(request, "create", served)
         try:
             body = await request.json()
         except (ValueError, RecursionError):
             raise Refused("the request is not JSON") from None
-        with self._open_logs.counted(user["user"]), _not_the_users_fault():
+        with self._open_logs.counted(user), _not_the_users_fault():
             review = await self._reviews.review(namespace, dig(body, "spec", "job"))
         answer = {"apiVersion": served.api_version, "kind": served.kind, "status": review.to_json()}
         return web.json_response(answer, status=201)
 
     async def _list_claims(self, request: web.Request) -> web.Response:
-        user, namespace, served = self._front_proxy.user(request), request.match_info["namespace"], self._served_claims
-        attributes = {"verb": "list", "group": served.group, "resource": served.plural, "namespace": namespace}
-        await self._front_proxy.authorize(user, attributes)
-        with self._open_logs.counted(user["user"]):
-            return web.json_response((await self._claims.of_team(namespace)).to_json())
+        user = await self._front_proxy.authorize(request, "list", self._served_claims)
+        with self._open_logs.counted(user):
+            return web.json_response((await self._claims.of_team(request.match_info["namespace"])).to_json())
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
-        user, path, query = self._front_proxy.user(request), request.match_info, request.query
-        attributes = {"verb": "get", "group": self._served.group, "resource": JOBS.plural, **path}
-        await self._front_proxy.authorize(user, attributes)
+        user = await self._front_proxy.authorize(request, "get", self._served)
+        path, query = request.match_info, request.query
         job, attempt = await self._find(Key(path["namespace"], path["name"]), query.get("attempt"))
         if path["subresource"] == Subresource.TAIL:
             kept = await tails.load(self._log_clients.hub, job, attempt) if attempt else ()
@@ -110,7 +106,7 @@ class LogsServer:
         role, pod = query.get("role"), query.get("pod")
         if role not in (None, *Role) or (pod is not None and not _POD_NAME.fullmatch(pod)):
             raise Refused("role must be launcher or worker, and pod the name of a pod")
-        with self._open_logs.counted(user["user"]), _not_the_users_fault():
+        with self._open_logs.counted(user), _not_the_users_fault():
             if query.get("archived") == "true":
                 return await self._get_archived(request, job, attempt)
             log_source = self._log_clients.of(job, attempt)
@@ -143,17 +139,15 @@ class LogsServer:
             return await self._relay(request, pieces)
 
     async def _session(self, request: web.Request) -> web.StreamResponse:
-        user, path = self._front_proxy.user(request), request.match_info
         # The hub has let the upgrade through as a `get`, which any role that reads everything has.
-        attributes = {"verb": "create", "group": self._served.group, "resource": JOBS.plural, **path}
-        await self._front_proxy.authorize(user, attributes)
+        user, path = await self._front_proxy.authorize(request, "create", self._served), request.match_info
         if not _POD_NAME.fullmatch(pod := request.query.get("pod", "")):
             raise Refused("pod must be the name of a pod")
-        with self._open_sessions.counted(user["user"]), _not_the_users_fault():
+        with self._open_sessions.counted(user), _not_the_users_fault():
             # A cache cannot show that the attempt has not been revoked.
             if not (job := await self._read(Key(path["namespace"], path["name"]))):
                 raise NotFound(f"there is no job {path['name']}")
-            return await self._sessions.serve(request, SessionKind(path["subresource"]), user["user"], job, pod)
+            return await self._sessions.serve(request, SessionKind(path["subresource"]), user, job, pod)
 
     async def _read(self, key: Key) -> Job | None:
         if key.namespace not in self._jobs.by_namespace:

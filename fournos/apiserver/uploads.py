@@ -22,9 +22,8 @@ class UploadsApi:
         self._turns = {namespace: asyncio.Semaphore(_AT_ONCE) for namespace in store.records.by_namespace}
 
     async def create(self, request: web.Request) -> web.Response:
-        user, namespace, served = self._front_proxy.user(request), request.match_info["namespace"], self.resource
-        attributes = {"verb": "create", "group": served.group, "resource": served.plural, "namespace": namespace}
-        await self._front_proxy.authorize(user, attributes)
+        namespace, served = request.match_info["namespace"], self.resource
+        await self._front_proxy.authorize(request, "create", served)
         if namespace not in self._turns:
             raise NotFound(f"Fournos runs no jobs from namespace {namespace}")
         async with self._turns[namespace]:
