@@ -294,6 +294,11 @@ class ClusterStatus(Model):
         return frozenset(node.name for node in self.avoided_nodes if node.is_avoided(now))
 
     @property
+    def gpus(self) -> tuple[Gpus, ...]:
+        """Empty until its nodes have been counted."""
+        return self.hardware.gpus if self.hardware else ()
+
+    @property
     def avoided_by_teams(self) -> tuple[SuspectNode, ...]:
         return tuple(node for node in self.suspect_nodes if node.avoided_until)
 

@@ -54,7 +54,7 @@ def cluster_row(
         blank = cluster_row(Cluster(cluster.meta, ClusterSpec(), ClusterStatus()), None, now)
         return {**blank, "HEALTH": cell("Unreadable", Tone.BAD), "MESSAGE": cell(cluster.reason)}
     name, status = cluster.meta.name, cluster.status
-    total = {gpus.short_name: gpus.count for gpus in status.hardware.gpus} if status.hardware else {}
+    total = {gpus.short_name: gpus.count for gpus in status.gpus}
     used = free = largest = "?"
     if usage:
         used = ",".join(str(usage.used(name, gpu_type)) for gpu_type in total) or str(usage.total_used(name))

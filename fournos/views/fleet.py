@@ -77,7 +77,7 @@ def total(parts: Iterable[dict[GpuState, int]]) -> dict[GpuState, int]:
 
 def _pools(cluster: Cluster, usage: GpuUsage, now: datetime) -> Iterator[GpuPool]:
     status = cluster.status
-    for offer in status.hardware.gpus if status.hardware else ():
+    for offer in status.gpus:
         gpu_type, free = offer.short_name, usage.free(cluster, offer.short_name)
         groups = [group for group in status.node_groups or () if group.gpu_type == gpu_type]
         tiles = list(_limited_to(free, [tile for group in groups for tile in _tiles(group, status, now)]))

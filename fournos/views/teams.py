@@ -54,7 +54,7 @@ class FleetUse:
         answering = {each.meta.name: each.status for each in clusters if not each.status.liveness.in_quarantine}
         offered, taken, held = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[str]()
         for name, status in answering.items():
-            for each in status.hardware.gpus if status.hardware else ():
+            for each in status.gpus:
                 offered[name, each.short_name] = each.count
         for queue in queues:
             gpus = {offer: count for offer, count in queue.gpus(gpu_prefix).items() if offer[0] in answering}

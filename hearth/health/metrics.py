@@ -65,7 +65,7 @@ class HearthMetrics(Collector):
             for team in self._teams:
                 by_team.add_metric([name, team], sum(node.team == team for node in status.avoided_by_teams))
             lost.add_metric([name], status.lost_node_count)
-            for entry in status.hardware.gpus if status.hardware else ():
+            for entry in status.gpus:
                 gpus.add_metric([name, entry.short_name], entry.count)
         for name in self._clusters.unreadable:
             synced.add_metric([name], 0)

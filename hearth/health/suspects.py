@@ -46,7 +46,7 @@ class SuspicionIndex:
             reports[team].append(report)
         for record in status.suspect_nodes:
             records[record.team].append(record)
-        gpu_nodes = sum(gpus.node_count for gpus in status.hardware.gpus) if status.hardware else 0
+        gpu_nodes = sum(gpus.node_count for gpus in status.gpus)
         limit, now = min(max(1, gpu_nodes // 2), MAX_AVOIDED), now.replace(microsecond=0)
         found: list[SuspectNode] = []
         for team in sorted({*reports, *records}):
