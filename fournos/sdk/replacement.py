@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt
-
 from fournos.api import JOBS, Job
 from fournos.sdk import changes, waiting
+from fournos.sdk.conflicts import retry_on_conflict
 from fournos.sdk.connection import Hub, parse_or_fail
 from fournos.sdk.failure import CommandError
 from fournos.views.cells import counted
-from hearth.kube.errors import Conflict, NotFound
+from hearth.kube.errors import NotFound
 from hearth.objects import Json, dig
 
 
@@ -42,7 +41,7 @@ async def stop(hub: Hub, jobs: Sequence[Job], on_progress: Callable[[str], None]
         await waiting.wait_for(hub, stopping, until=_is_at_rest)
 
 
-@retry(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(5), reraise=True)
+@retry_on_conflict
 async def replace(hub: Hub, manifest: Json) -> Json:
     """Returns the stored job, or raises NotFound. It keeps the labels and annotations that the manifest lacks."""
     wanted = manifest["metadata"]

@@ -1,16 +1,14 @@
 """`cluster forgive`: let jobs use an avoided node again."""
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt
-
 from fournos.cli.terminal import say
+from fournos.sdk.conflicts import retry_on_conflict
 from fournos.sdk.connection import Hub
 from fournos.sdk.failure import CommandError
 from hearth.api import CLUSTERS, FORGIVE_ANNOTATION, Cluster
-from hearth.kube.errors import Conflict
 from hearth.objects import listing
 
 
-@retry(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(5), reraise=True)
+@retry_on_conflict
 async def forgive(hub: Hub, name: str, node: str) -> None:
     """By an annotation, so that it takes the same right as a cordon and only the daemon writes the status."""
     cluster = await hub.load(CLUSTERS, name, Cluster.of)

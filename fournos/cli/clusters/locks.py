@@ -2,13 +2,11 @@
 
 import getpass
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt
-
 from fournos.cli.terminal import say
+from fournos.sdk.conflicts import retry_on_conflict
 from fournos.sdk.connection import Hub, cannot_read
 from fournos.sdk.failure import CommandError, Exit
 from hearth.api import CLUSTERS, Cluster
-from hearth.kube.errors import Conflict
 from hearth.kube.informer import NameInformer
 from hearth.objects import timestamp
 
@@ -48,7 +46,7 @@ async def unlock(hub: Hub, name: str, owner: str | None, *, force: bool) -> None
     say(f"cluster {name} unlocked" if before else f"cluster {name} has no lock")
 
 
-@retry(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(5), reraise=True)
+@retry_on_conflict
 async def _set_owner(hub: Hub, name: str, owner: str | None, ttl: str | None, *, allowed: str | None) -> str:
     """Returns the owner before, who must be nobody or `allowed`. Of two people who race, one is refused."""
     cluster = await hub.load(CLUSTERS, name, Cluster.of)
