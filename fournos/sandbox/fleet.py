@@ -9,6 +9,7 @@ from fournos.sandbox.names import NAMESPACE, QUEUE
 from fournos.sandbox.nodes import add_nodes
 from fournos.sandbox.pod_script import RUN_SECONDS
 from fournos.sandbox.sandbox import Sandbox
+from hearth.api import KUBECONFIG_KEY, KUBECONFIG_LABEL
 from hearth.kube.client import Client
 from hearth.kube.resources import NAMESPACES, SECRETS
 from hearth.kueue import CLUSTER_QUEUES, LOCAL_QUEUES
@@ -22,10 +23,10 @@ async def seed(sandbox: Sandbox, nodes: int = 1, team_names: Sequence[str] = ())
     await (teams.install(sandbox, team_names) if team_names else _create_queues(hub))
     for name, target in sandbox.targets.items():
         await add_nodes(target.client, name, count=nodes)
-        labels = {"fournos.dev/cluster-kubeconfig": "true"}
+        labels = {KUBECONFIG_LABEL: "true"}
         secret = {
             "metadata": {"name": f"kubeconfig-{name}", "namespace": NAMESPACE, "labels": labels},
-            "stringData": {"kubeconfig": yaml.safe_dump(target.kubeconfig_for(url=sandbox.links[name].url))},
+            "stringData": {KUBECONFIG_KEY: yaml.safe_dump(target.kubeconfig_for(url=sandbox.links[name].url))},
         }
         await hub.create(SECRETS, secret)
 

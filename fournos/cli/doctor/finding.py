@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+UPGRADE_CHART = "run `helm upgrade` with the chart of this version"
+
 
 class Level(StrEnum):
     OK = "ok"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from fournos.backends.review import tekton_problem
 from fournos.cli import rights
-from fournos.cli.doctor.finding import Finding, Level
+from fournos.cli.doctor.finding import UPGRADE_CHART, Finding, Level
 from fournos.config import preflight
 from fournos.config.environment import LEASE, Settings
 from fournos.core.accounting.ledger import ledger_name
@@ -99,12 +99,12 @@ async def rbac(hub: Hub, account: str | None) -> list[Finding]:
     if account is None:
         return [_NO_ACCOUNT]
     if missing := await rights.missing(hub.client, rights.on_hub(hub.namespaces), account):
-        fix = "run `helm upgrade` with the chart of this version, and with namespaces.* set to those above"
+        fix = f"{UPGRADE_CHART}, and with namespaces.* set to those above"
         return [Finding(Level.PROBLEM, rights.may_not(account, missing), fix)]
     names = [ledger_name(team) for team in await hub.teams()]
     if missing := await rights.missing(hub.client, rights.for_ledgers(hub.namespaces, names), account):
         message = f"{rights.may_not(account, missing)}, so GPU-hours are not kept"
-        return [Finding(Level.WARNING, message, "run `helm upgrade` with the chart of this version")]
+        return [Finding(Level.WARNING, message, UPGRADE_CHART)]
     return [Finding(Level.OK, f"{account} has the rights that the daemon needs")]
 
 

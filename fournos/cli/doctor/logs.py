@@ -5,7 +5,7 @@ from dataclasses import replace
 from fournos.apiserver import front_proxy
 from fournos.apiserver.api import api_service, served_jobs
 from fournos.cli import rights
-from fournos.cli.doctor.finding import Finding, Level
+from fournos.cli.doctor.finding import UPGRADE_CHART, Finding, Level
 from fournos.sdk.connection import Hub
 from hearth.kube.errors import NotFound, ServerError
 
@@ -25,6 +25,5 @@ async def check(hub: Hub, account: str | None) -> list[Finding]:
     needed += rights.of_chart("logsKubeSystem", front_proxy.NAMESPACE)
     needed += [right for team in teams for right in rights.of_chart("logs", team.namespace)]
     if account and (missing := await rights.missing(hub.client, needed, account)):
-        fix = "run `helm upgrade` with the chart of this version"
-        return [Finding(Level.PROBLEM, rights.may_not(account, missing), fix)]
+        return [Finding(Level.PROBLEM, rights.may_not(account, missing), UPGRADE_CHART)]
     return [Finding(Level.OK, f"the hub serves {served.api_version}")]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fournos.cli import rights
 from fournos.cli.clusters.access import NETWORK_POLICY
-from fournos.cli.doctor.finding import Finding, Level
+from fournos.cli.doctor.finding import UPGRADE_CHART, Finding, Level
 from fournos.sdk.connection import Hub
 from hearth.kube.client import Client
 from hearth.kube.errors import Forbidden, NotFound, Refused
@@ -18,7 +18,6 @@ from hearth.quota.holds import true_groups
 from hearth.teams import Team
 
 _NETWORK_POLICIES = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
-_UPGRADE = "run `helm upgrade` with the chart of this version"
 _APPLY_ACCESS = "fournos cluster access | kubectl --context TARGET apply -f -"
 _NO_FAIR_SHARING = Finding(
     Level.WARNING,
@@ -44,7 +43,7 @@ async def on_hub(hub: Hub, account: str | None) -> list[Finding]:
     if cohort := await hub.client.find(COHORTS, name):
         found += idle_limits(teams, Queue.of(cohort), hub.settings.gpu_resource_prefix)
     else:
-        found.append(Finding(Level.PROBLEM, f"the teams have no Cohort {name}", _UPGRADE))
+        found.append(Finding(Level.PROBLEM, f"the teams have no Cohort {name}", UPGRADE_CHART))
     for team in teams:
         if team.allow.pipelines:
             message = (
@@ -53,9 +52,11 @@ async def on_hub(hub: Hub, account: str | None) -> list[Finding]:
             )
             found.append(Finding(Level.WARNING, message, "allow them only to a team that you trust with the clusters"))
         if not await hub.client.find(LOCAL_QUEUES, hub.settings.kueue_local_queue_name, team.namespace):
-            found.append(Finding(Level.PROBLEM, f"team {team.name} has no LocalQueue in {team.namespace}", _UPGRADE))
+            found.append(
+                Finding(Level.PROBLEM, f"team {team.name} has no LocalQueue in {team.namespace}", UPGRADE_CHART)
+            )
         if account and (missing := await rights.missing(hub.client, _daemon_rights(team), account)):
-            found.append(Finding(Level.PROBLEM, f"team {team.name}: {rights.may_not(account, missing)}", _UPGRADE))
+            found.append(Finding(Level.PROBLEM, f"team {team.name}: {rights.may_not(account, missing)}", UPGRADE_CHART))
     return found or [Finding(Level.OK, f"{listing(team.name for team in teams)} share the fleet by weight")]
 
 
@@ -73,7 +74,7 @@ def queue_faults(teams: Sequence[Team], queues: Mapping[str, Json]) -> Iterator[
         yield _NO_FAIR_SHARING
     for name in names:
         if name not in queues:
-            yield Finding(Level.PROBLEM, f"team {name} has no ClusterQueue in the Cohort", _UPGRADE)
+            yield Finding(Level.PROBLEM, f"team {name} has no ClusterQueue in the Cohort", UPGRADE_CHART)
         elif (queue := Queue.of(queues[name])).inactive:
             message = f"the ClusterQueue of team {name} is inactive: {queue.inactive}"
             yield Finding(Level.PROBLEM, message, f"kubectl edit clusterqueue {queue.meta.name}")
