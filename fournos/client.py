@@ -289,17 +289,10 @@ class Client:
 
     def delete(self, name: str, timeout: float | None = None) -> None:
         """Returns once the job is gone, with its pods and its logs. The timeout is in seconds."""
-
-        async def delete() -> None:
-            await changes.delete(self._hub, job)
-            try:
-                async with asyncio.timeout(timeout), self._hub.heartbeat.watched():
-                    await waiting.wait_until_gone(self._hub, [job])
-            except TimeoutError:
-                raise Timeout(f"job {name} is still being deleted after {timeout} s") from None
-
         job = self._load(name)
-        self._run(delete)
+        self._run(lambda: changes.delete(self._hub, job))
+        late = f"job {name} is still being deleted after {timeout} s"
+        self._run_within(timeout, lambda: waiting.wait_until_gone(self._hub, [job]), late)
 
     def _submit(
         self,
@@ -332,14 +325,20 @@ class Client:
         def lost(how: waiting.Lost) -> None:
             raise Error(how.unreadable) if how.unreadable else NotFound(f"job {how.job.meta.name} was deleted")
 
-        async def wait() -> list[api.Job]:
+        if all(job.has_ended for job in jobs):
+            return jobs
+        late = f"{what} has not ended after {timeout} s, and carries on"
+        return self._run_within(timeout, lambda: waiting.wait_for(self._hub, jobs, on_lost=lost), late)
+
+    def _run_within(self, timeout: float | None, work: Callable[[], Awaitable[T]], late: str) -> T:
+        async def run() -> T:
             try:
                 async with asyncio.timeout(timeout), self._hub.heartbeat.watched():
-                    return await waiting.wait_for(self._hub, jobs, on_lost=lost)
+                    return await work()
             except TimeoutError:
-                raise Timeout(f"{what} has not ended after {timeout} s, and carries on") from None
+                raise Timeout(late) from None
 
-        return jobs if all(job.has_ended for job in jobs) else self._run(wait)
+        return self._run(run)
 
     def _load(self, name: str) -> api.Job:
         self._run(self._hub.heartbeat.check)
