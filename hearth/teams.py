@@ -38,6 +38,11 @@ class Team:
     limits: Mapping[str, Mapping[str, int]] = field(default_factory=dict, hash=False)
     allow: Allow = Allow()
 
+    def __post_init__(self) -> None:
+        # People write H100, and a GPU type is in lower case everywhere else.
+        limits = {name: {kind.lower(): count for kind, count in gpus.items()} for name, gpus in self.limits.items()}
+        object.__setattr__(self, "limits", limits)
+
     @property
     def is_default(self) -> bool:
         return self.name == DEFAULT_TEAM

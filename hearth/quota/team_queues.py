@@ -60,7 +60,7 @@ def plan_team(
     groups, holds = [group.copy() for group in fleet_groups], {}
     for cluster, quotas in entries(groups):
         limits = team.limits.get(cluster, {}) if team else {}
-        caps = {gpu_prefix + gpu_type.lower(): Quantity(str(count)) for gpu_type, count in limits.items()}
+        caps = {gpu_prefix + gpu_type: Quantity(str(count)) for gpu_type, count in limits.items()}
         quotas |= {resource: Quota(borrowing=caps.get(resource)) for resource in quotas}
         desired = fleet.get(cluster, DesiredQuota())
         here = [claim for claim in claims if claim.cluster == cluster]

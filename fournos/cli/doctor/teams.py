@@ -91,7 +91,7 @@ def idle_limits(teams: Sequence[Team], cohort: Queue, gpu_prefix: str) -> Iterat
     quotas = dict(entries(true_groups(cohort)[0]))
     for team in teams:
         limited = ((cluster, gpu_type) for cluster, gpus in team.limits.items() for gpu_type in gpus)
-        if unknown := [f"{g} on {c}" for c, g in limited if gpu_prefix + g.lower() not in quotas.get(c, {})]:
+        if unknown := [f"{g} on {c}" for c, g in limited if gpu_prefix + g not in quotas.get(c, {})]:
             message = f"team {team.name} has limits on what the fleet does not have: {listing(unknown)}"
             yield Finding(Level.WARNING, message, "spell clusters and GPU types as `fournos clusters` does")
 

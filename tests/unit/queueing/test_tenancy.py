@@ -124,7 +124,7 @@ def test_a_team_sees_the_cohorts_quota_up_to_its_limit(own, expected):
 
 def shares(limit=None, weight=1, **used):
     """Of 16 GPUs on east. The limit and the weight are those of the team in the namespace fournos."""
-    limits = {} if limit is None else {"east": {"h100": limit}}
+    limits = {} if limit is None else {"east": {"H100": limit}}  # In any letter case.
     teams = {"fournos": Team("vision", "fournos", weight, limits), "speech": Team("speech", "speech")}
     return Shares(teams, {name: {("east", H100): count} for name, count in used.items()}, {H100: 16, SLOT: 100})
 
