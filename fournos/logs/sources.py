@@ -45,8 +45,8 @@ def of_pipeline(pods: Iterable[Json], container: str | None = None) -> list[Logg
     return _started([(pod, step) for pod, step in steps if container in (None, step)])
 
 
-def of_attempt(pods: Iterable[Json], is_pipeline: bool, container: str | None = None) -> list[LoggedContainer]:
-    return (of_pipeline if is_pipeline else of_gang)(pods, container)
+def of_attempt(pods: Iterable[Json], is_pipeline: bool) -> list[LoggedContainer]:
+    return (of_pipeline if is_pipeline else of_gang)(pods)
 
 
 def to_archive(pods: list[Json], is_pipeline: bool) -> list[ArchivedLog]:

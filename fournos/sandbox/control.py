@@ -34,7 +34,7 @@ def lock() -> FileLock:
 
 
 def start(
-    clusters: Sequence[str], *, daemon: bool, prometheus: bool = False, teams: Sequence[str] = (), archive: bool = False
+    clusters: Sequence[str], *, daemon: bool, prometheus: bool, teams: Sequence[str], archive: bool
 ) -> dict[str, Any]:
     """Start the supervisor, and return its status once everything is ready."""
     log = home() / "supervisor.log"

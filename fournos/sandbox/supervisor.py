@@ -28,7 +28,7 @@ _ASKED_TO_END = (asyncio.CancelledError, BrokenPipeError, KeyboardInterrupt)
 
 
 class Supervisor:
-    def __init__(self, sandbox: Sandbox, team_names: Sequence[str] = ()) -> None:
+    def __init__(self, sandbox: Sandbox, team_names: Sequence[str]) -> None:
         self._team_names = team_names
         self._sandbox = sandbox
         self._daemon_url: str | None = None
@@ -103,9 +103,7 @@ class Supervisor:
         }
 
 
-async def _run(
-    clusters: Sequence[str], daemon: bool, monitored: bool, team_names: Sequence[str] = (), archived: bool = False
-) -> None:
+async def _run(clusters: list[str], daemon: bool, monitored: bool, team_names: list[str], archived: bool) -> None:
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
