@@ -21,16 +21,15 @@ TARGET_NS = "fournos-jobs"
 QUEUE = "fournos-queue"
 # For a daemon whose start or memory is measured.
 UNFORKED = ("-m", "fournos", "run")
-# Quick verdicts, with a deadline that a busy test machine still meets. More probes would only cost CPU time.
-FAST = {
-    "HEARTH_PROBE_INTERVAL_SEC": "0.6",
-    "HEARTH_PROBE_TIMEOUT_SEC": "3",
+# For tests that seldom cut a link. Each probe is a TLS handshake, and frequent ones cost much CPU time.
+CALM = {
     "HEARTH_RECOVERY_THRESHOLD": "3",
     # A simulated node that dies is missed at once.
     "FOURNOS_KUBELET_MARGIN_SEC": "2",
     "FOURNOS_RESTART_DELAY_SEC": "0.1",
 }
-IMPATIENT = FAST | {f"FOURNOS_{what}_AFTER_SEC": "2" for what in ("UNSCHEDULABLE", "CANNOT_START", "NODE_LOST")}
+FAST = CALM | {"HEARTH_PROBE_INTERVAL_SEC": "0.6"}
+IMPATIENT = CALM | {f"FOURNOS_{what}_AFTER_SEC": "2" for what in ("UNSCHEDULABLE", "CANNOT_START", "NODE_LOST")}
 
 
 async def tool(name, server, *args, stdin=None):
@@ -59,7 +58,14 @@ async def install_chart(sandbox, *settings, teams=()):
     flags = [f"--set={value}" for value in (*values, "tekton.enabled=true", "replicas=0", *settings)]
     # Forced, because an earlier test may have edited the ClusterQueue or made it anew.
     flags += [f"--set-json=teams={json.dumps(teams)}", "--force-conflicts"]
+    # That takes half of Helm's time, and the chart's own tests do it.
+    flags += ["--disable-openapi-validation"]
     await tool("helm", sandbox.hub, "upgrade", "--install", "fournos", ROOT / "charts/fournos", "-n", SYSTEM, *flags)
+
+
+async def grant_access(target, manifests):
+    """On the server's side, which takes kubectl a fifth of the time."""
+    await tool("kubectl", target, "apply", "--server-side", "--force-conflicts", "-f-", stdin=manifests)
 
 
 async def install(sandbox):

@@ -1,5 +1,6 @@
 """Today's daemon takes over what release 0.1.0 left, on targets that still have the released role."""
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fournos.sandbox.pod_script import MANUAL
@@ -12,6 +13,8 @@ from tests.integration.world import eventually
 from tests.release import CAPTURE, SURFACE, stored
 from tests.release.compare import lost
 from tests.release.restore import Restorer, released_token
+
+pytestmark = pytest.mark.slow
 
 
 async def identities(world):
