@@ -12,8 +12,8 @@ demo: $(READY) ## Watch a cluster die and lose its waiting job to another
 
 test: lint unit integration ## The linters, and the unit and integration tests that are not slow
 
-test-slow: programs ## The replay, chaos, the demos, the browser and upgrades from old releases
-	$(BIN)/pytest -m slow --numprocesses=2
+test-slow: programs ## The replay, chaos, the demos, the browser, Prometheus, upgrades, elections and long walks
+	$(BIN)/pytest -m slow --numprocesses=3
 
 unit: $(READY) ## The tests that need no control plane
 	$(BIN)/pytest -m "not slow" --numprocesses=2 tests/unit

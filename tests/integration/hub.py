@@ -21,15 +21,16 @@ TARGET_NS = "fournos-jobs"
 QUEUE = "fournos-queue"
 # For a daemon whose start or memory is measured.
 UNFORKED = ("-m", "fournos", "run")
-# For tests that seldom cut a link. Each probe is a TLS handshake, and frequent ones cost much CPU time.
-CALM = {
+# Quick verdicts, with a deadline that a busy test machine still meets. More probes would only cost CPU time.
+FAST = {
+    "HEARTH_PROBE_INTERVAL_SEC": "0.6",
+    "HEARTH_PROBE_TIMEOUT_SEC": "3",
     "HEARTH_RECOVERY_THRESHOLD": "3",
     # A simulated node that dies is missed at once.
     "FOURNOS_KUBELET_MARGIN_SEC": "2",
     "FOURNOS_RESTART_DELAY_SEC": "0.1",
 }
-FAST = CALM | {"HEARTH_PROBE_INTERVAL_SEC": "0.6"}
-IMPATIENT = CALM | {f"FOURNOS_{what}_AFTER_SEC": "2" for what in ("UNSCHEDULABLE", "CANNOT_START", "NODE_LOST")}
+IMPATIENT = FAST | {f"FOURNOS_{what}_AFTER_SEC": "2" for what in ("UNSCHEDULABLE", "CANNOT_START", "NODE_LOST")}
 
 
 async def tool(name, server, *args, stdin=None):

@@ -27,6 +27,7 @@ def foreign(version, kind, name, **spec):
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "kubeflow"}, "spec": spec}
 
 
+@pytest.mark.slow
 async def test_a_members_day(teams, cli):
     member = teams["vision"]
     own = {"KUBECONFIG": str(member.kubeconfig), "HEARTH_NAMESPACE": None, "FOURNOS_SECRETS_NAMESPACE": None}

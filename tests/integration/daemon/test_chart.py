@@ -249,6 +249,7 @@ async def own_daemon(world, release):
         await purge(world.hub, resource, namespace)
 
 
+@pytest.mark.slow
 async def test_upgrades_and_a_reinstall_keep_the_quota(world, own_daemon):
     async def quota():
         queue = await world.hub.get(r.CLUSTER_QUEUES, QUEUE)

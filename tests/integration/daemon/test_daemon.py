@@ -5,6 +5,7 @@ import itertools
 import json
 import signal
 
+import pytest
 import yaml
 
 from tests import kinds as r
@@ -72,6 +73,7 @@ async def test_a_restart_writes_nothing(fleet):
     assert all(json.loads(line)["level"] for line in fleet.daemon.log.splitlines())
 
 
+@pytest.mark.slow
 async def test_only_the_leader_writes_and_a_cut_off_one_stops_first(fleet):
     first, second = fleet.daemon, await Daemon.create(fleet.sandbox, "second")
 
@@ -106,6 +108,7 @@ async def test_only_the_leader_writes_and_a_cut_off_one_stops_first(fleet):
         await fleet.hub.delete(r.LEASES, "fournos", CLUSTERS_NS)
 
 
+@pytest.mark.slow
 async def test_a_standby_lists_everything_again_before_its_first_write(fleet):
     requests = []
 

@@ -78,6 +78,7 @@ async def monitor(world, standby):
     shutil.rmtree(world.sandbox.directory / "prometheus")
 
 
+@pytest.mark.slow
 async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, monitor):
     await world.add_clusters("east", "west")
     await eventually(lambda: monitor.query("hearth_cluster_gpus"), lambda seen: len(seen) == 4)
@@ -138,6 +139,7 @@ async def test_the_dashboard_and_the_alerts_follow_a_failover(world, standby, mo
     await monitor.raises("FournosNoLeader", "FournosClusterFlapping east")
 
 
+@pytest.mark.slow
 async def test_the_dashboard_and_the_alerts_show_trouble_under_a_living_api_server(world, monitor):
     async def edit_attempt(**fields):
         await world.hub.patch(r.JOBS, "slow", WORKLOAD, {"status": {"attempt": fields}}, subresource="status")
@@ -172,6 +174,7 @@ async def test_the_dashboard_and_the_alerts_show_trouble_under_a_living_api_serv
     await monitor.shows("Lost nodes", {"east": 0, "west": 1})
 
 
+@pytest.mark.slow
 async def test_five_faults_in_an_hour_raise_an_alert(world, monitor):
     await world.add_clusters("east")
     await monitor.shows("Crashes and hangs per hour", {"east": 0})

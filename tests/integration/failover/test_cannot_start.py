@@ -5,7 +5,7 @@ import pytest
 from hearth.objects import Resource, dig
 from tests import kinds as r
 from tests.builders import gpus, run, template
-from tests.integration.hub import CALM, IMPATIENT, TARGET_NS
+from tests.integration.hub import FAST, IMPATIENT, TARGET_NS
 from tests.integration.proxy import meddling_proxy
 from tests.integration.world import RESOURCE_QUOTAS, eventually
 
@@ -86,7 +86,7 @@ async def use_up_a_resource_quota(fleet):
 
 
 # An impatient daemon avoids east for one or two seconds, and Kueue may need longer to admit the job to west.
-@pytest.mark.parametrize("settings", [CALM], ids=["patient"])
+@pytest.mark.parametrize("settings", [FAST], ids=["patient"])
 async def test_a_job_that_a_resource_quota_refuses_goes_elsewhere(fleet):
     await use_up_a_resource_quota(fleet)
     await fleet.submit("moves", **STAYS | {"failover": None})

@@ -4,13 +4,13 @@ import pytest
 
 from tests import kinds as r
 from tests.builders import gpus, run, template
-from tests.integration.hub import CALM, WORKLOAD
+from tests.integration.hub import FAST, WORKLOAD
 from tests.integration.world import condition, eventually
 
 
 @pytest.fixture
 def settings():
-    return CALM | {"FOURNOS_STALLED_AFTER_SEC": "2", "FOURNOS_LOGS_KEPT_KIB": "0"}
+    return FAST | {"FOURNOS_STALLED_AFTER_SEC": "2", "FOURNOS_LOGS_KEPT_KIB": "0"}
 
 
 async def test_a_hung_gang_is_restarted_and_one_without_a_timeout_is_stalled(fleet):

@@ -5,7 +5,7 @@ import json
 from hearth.objects import Resource, dig
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template
-from tests.integration.hub import CALM, CLUSTERS_NS, TARGET_NS, WORKLOAD, Daemon, tool
+from tests.integration.hub import CLUSTERS_NS, FAST, TARGET_NS, WORKLOAD, Daemon, tool
 from tests.integration.proxy import meddling_proxy
 from tests.integration.world import eventually
 
@@ -44,7 +44,7 @@ async def test_nothing_of_an_unreadable_job_is_touched(fleet):
         )
 
     await set_created(["Launcher"])
-    await fleet.daemon.restart(CALM | {"FOURNOS_GC_INTERVAL_SEC": "0.1"})
+    await fleet.daemon.restart(FAST | {"FOURNOS_GC_INTERVAL_SEC": "0.1"})
     events = await eventually(lambda: fleet.events(job), lambda events: "Unreadable" in events)
     assert "attempt.created" in events["Unreadable"]
     assert await fleet.daemon.metric("fournos_unreadable_objects", kind="FournosJob") == 1
@@ -141,4 +141,5 @@ async def test_a_gang_whose_pods_leave_one_by_one_is_not_listed_for_each(world):
             await east.client.delete(r.PODS, pod["metadata"]["name"], TARGET_NS, grace_seconds=0)
             await world.probes("east", 1)
         await world.job("train", "Stopped")
-    assert len(lists) <= 2
+    # To stop it, to keep its logs' ends, and for any sample of its logs that falls due meanwhile.
+    assert len(lists) < len(pods) / 2

@@ -7,7 +7,7 @@ from fournos.api import SWEEP_LABEL, SWEEP_SIZE_ANNOTATION
 from fournos.sandbox.ports import free_port
 from tests import kinds as r
 from tests.builders import job_spec, run, template
-from tests.integration.hub import CALM, CLUSTERS_NS, WORKLOAD
+from tests.integration.hub import CLUSTERS_NS, FAST, WORKLOAD
 from tests.integration.world import eventually
 
 TOKEN = "s3cr3t-hook"
@@ -40,7 +40,7 @@ async def receiver():
 
 @pytest.fixture
 def settings(tmp_path):
-    return CALM | {"FOURNOS_NOTIFICATIONS_DIR": str(tmp_path)}
+    return FAST | {"FOURNOS_NOTIFICATIONS_DIR": str(tmp_path)}
 
 
 async def test_each_end_is_told_once_whatever_is_down(fleet, receiver, tmp_path):

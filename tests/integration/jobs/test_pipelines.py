@@ -6,7 +6,7 @@ import base64
 from hearth.objects import true_condition
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, job_spec
-from tests.integration.hub import CALM, CLUSTERS_NS, QUEUE, WORKLOAD
+from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, WORKLOAD
 from tests.integration.tekton import SimulatedTekton
 from tests.integration.world import condition
 
@@ -195,7 +195,7 @@ async def test_takeover_orphans_and_clusterless(fleet, tekton):
     await fleet.hub.create(r.PIPELINE_RUNS, {"metadata": child("orphan", None), "spec": {}})
 
     await fleet.daemon.start(
-        CALM | {"FOURNOS_GC_INTERVAL_SEC": "1", "FOURNOS_TEKTON_DASHBOARD_URL": "https://tekton.example/"}
+        FAST | {"FOURNOS_GC_INTERVAL_SEC": "1", "FOURNOS_TEKTON_DASHBOARD_URL": "https://tekton.example/"}
     )
 
     for name, uid in uids.items():

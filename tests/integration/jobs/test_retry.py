@@ -37,6 +37,7 @@ def as_user(cli, kubeconfig):
     return lambda words, stdin=None, code=0: as_member(cli, kubeconfig)(*words.split(), stdin=stdin, code=code)
 
 
+@pytest.mark.slow
 async def test_a_member_runs_jobs_again(fleet, teams, served, cli, tmp_path):
     vision = teams["vision"]
     fournos, stranger = as_user(cli, vision.kubeconfig), as_user(cli, teams["speech"].kubeconfig)

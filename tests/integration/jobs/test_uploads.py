@@ -19,10 +19,10 @@ from hearth.kube.kubeconfig import from_file
 from hearth.kube.resources import API_SERVICES
 from tests import kinds as r
 from tests.builders import gpus, job_spec, run, template, write_files
-from tests.integration.hub import CALM, WORKLOAD, token_for, tool
+from tests.integration.hub import FAST, WORKLOAD, token_for, tool
 from tests.integration.world import eventually
 
-SETTINGS = CALM | {"FOURNOS_UPLOADS_TEAM_MIB": "2", "FOURNOS_UPLOADS_FLEET_MIB": "3", "FOURNOS_GC_INTERVAL_SEC": "2"}
+SETTINGS = FAST | {"FOURNOS_UPLOADS_TEAM_MIB": "2", "FOURNOS_UPLOADS_FLEET_MIB": "3", "FOURNOS_GC_INTERVAL_SEC": "2"}
 TOKEN, HOLDER = "a value\nof two lines", "0" * 16
 UPLOADS = served_uploads(WORKLOAD)
 

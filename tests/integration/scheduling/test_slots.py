@@ -7,7 +7,7 @@ import pytest
 from hearth.objects import dig, quantity
 from tests import kinds as r
 from tests.builders import H100, SLOT, gpus, group
-from tests.integration.hub import CALM, CLUSTERS_NS, QUEUE, WORKLOAD
+from tests.integration.hub import CLUSTERS_NS, FAST, QUEUE, WORKLOAD
 from tests.integration.world import eventually
 
 MANY = 100_000
@@ -16,7 +16,7 @@ MANY = 100_000
 @pytest.fixture
 def settings():
     """150 launches at once can keep a small machine's API server from answering a probe in time."""
-    return CALM | {"HEARTH_PROBE_TIMEOUT_SEC": "15"}
+    return FAST | {"HEARTH_PROBE_TIMEOUT_SEC": "15"}
 
 
 async def has_slots(world, count, cluster="east"):

@@ -65,6 +65,7 @@ def h100s(obj):
     return sum(quantity(q["nominalQuota"]) for flavor in flavors for q in flavor["resources"] if q["name"] == H100)
 
 
+@pytest.mark.slow
 async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, no_teams_yet, team_values):
     await fleet.edit_cluster("west", manageQuota=False)
     await fleet.probes("west", 2)

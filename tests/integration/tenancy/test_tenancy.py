@@ -93,6 +93,7 @@ async def test_teams_are_kept_apart(fleet, teams, cli):
     assert uids(renewed) == uids([theirs])
 
 
+@pytest.mark.slow
 async def test_a_broken_or_removed_team_harms_no_other_and_loses_no_job(fleet, no_teams_yet):
     teams = no_teams_yet
     await teams.upgrade([VISION | {"allow": {"locks": True}}, SPEECH], targets=["east"])

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.integration.hub import CALM
-
-
-@pytest.fixture
-def settings():
-    return CALM
