@@ -30,7 +30,7 @@ NOT_READY, EVICTION = 50, 300
 PERSON = 3600
 
 # Measured, until the new pods run. The first two are means of the replay, and the last is from the part `failures`.
-CRASH, AFTER_HANG, LOST_NODE = 2, 4, 371.5
+CRASH, AFTER_HANG, LOST_NODE = 4, 5, 370.6
 
 
 def waits(crash: float, hang: float, lost: float) -> dict[FaultKind, float]:
