@@ -147,6 +147,7 @@ async def test_the_hubs_rbac_decides_who_reads(vision, teams, world, cli, tmp_pa
     assert "the daemon is down" in (await fournos("logs", "train", code=1)).stderr
 
 
+@pytest.mark.slow
 async def test_a_follower_moves_with_its_job_and_the_ends_are_kept(vision, world, cli):
     fournos, seen = as_member(cli, vision.kubeconfig), []
     failover = {"policy": "Always", "lostAfterSeconds": 0, "fence": False}

@@ -43,6 +43,7 @@ def settings(tmp_path):
     return FAST | {"FOURNOS_NOTIFICATIONS_DIR": str(tmp_path)}
 
 
+@pytest.mark.slow
 async def test_each_end_is_told_once_whatever_is_down(fleet, receiver, tmp_path):
     unheard = await fleet.submit("unheard", notify=["End"], run=run(template(0)))
     await eventually(lambda: fleet.events(unheard), lambda events: "NotNotified" in events)

@@ -47,6 +47,7 @@ async def stored(server, namespace):
     }
 
 
+@pytest.mark.slow
 async def test_from_a_folder_to_the_targets_and_away(served, world, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(uploader, "_PROGRESS_SECONDS", 0)
     vision, folder = (

@@ -1,5 +1,7 @@
 """One bad GPU, simulated: what its team learns from the jobs' output, and what a node's own verdict does."""
 
+import pytest
+
 from tests import kinds as r
 from tests.builders import H100, run
 from tests.integration.world import eventually
@@ -7,6 +9,7 @@ from tests.integration.world import eventually
 AVOIDS = "its team avoids east-0 on east"
 
 
+@pytest.mark.slow
 async def test_a_sweep_meets_a_bad_gpu_twice_and_only_its_team_keeps_off_the_node(teams, cli):
     world, vision, speech = teams.world, teams["vision"], teams["speech"]
     faults = set()

@@ -100,6 +100,7 @@ async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, n
     assert await fleet.job("train", "Running") == running
 
 
+@pytest.mark.slow
 async def test_a_lock_neither_preempts_another_team_nor_is_preempted(fleet, teams):
     vision, speech = teams["vision"], teams["speech"]
     for cluster in ("east", "west"):
