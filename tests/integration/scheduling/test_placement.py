@@ -235,6 +235,7 @@ async def test_a_pool_that_scales_from_zero_gets_time_to_boot_and_is_left_when_n
 
 async def test_the_commands_tell_where_a_job_fits(world, cli):
     await fleet_of(world, east={"count": 4, "gpus": 4}, west={"taints": [MAINTENANCE]})
+    await room(world, "east", free=16, largest=4)  # It is zero until the daemon has seen the quota.
     rows = {line.split()[0]: line.split()[4:6] for line in (await cli("clusters")).stdout.splitlines()}
     assert rows == {"NAME": ["FREE", "LARGEST-POD"], "east": ["16", "4"], "west": ["0", "0"]}
 
