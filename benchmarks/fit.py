@@ -5,7 +5,7 @@ import time
 
 from benchmarks.rig import report
 from fournos.core.pods.shapes import REQUIRED, shape_of
-from fournos.core.scheduling.fit import Placement, fit
+from fournos.core.scheduling.fit import NodeSet, Placement, fit
 from hearth.inventory.nodes import HOSTNAME_LABEL, NodeParser
 
 GPU, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.product"
@@ -52,7 +52,7 @@ def fits():
         times = []
         for _ in range(ROUNDS):
             start = time.process_time()
-            result = fit(pods, fleet, used)
+            result = fit(pods, NodeSet(fleet), used)
             times.append((time.process_time() - start) * 1000)
         assert isinstance(result, Placement) == expected
         median = statistics.median(times)

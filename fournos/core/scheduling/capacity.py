@@ -183,7 +183,7 @@ class ClusterCapacity:
         )
 
         def taken_of_first(count: int) -> Collection[str]:
-            result = fit(pods, nodes[:count], self.outside, self.nodes.avoided)
+            result = fit(pods, NodeSet(nodes[:count]), self.outside, self.nodes.avoided)
             return result.taken if isinstance(result, Placement) else ()
 
         return frozenset(taken_of_first(bisect_left(range(len(nodes)), True, key=lambda n: bool(taken_of_first(n)))))

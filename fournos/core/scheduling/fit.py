@@ -41,7 +41,7 @@ class Placement:
 
 
 class NodeSet:
-    """Nodes that are asked about often. Sorting thousands into pools is half of a fit's work, so it remembers them."""
+    """Sorting thousands of nodes into pools is half of a fit's work, so it remembers them."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.pools = lru_cache(16)(partial(_into_pools, tuple(nodes)))
@@ -49,7 +49,7 @@ class NodeSet:
 
 def fit(
     pods: Sequence[tuple[PodShape, int]],
-    nodes: Iterable[Node] | NodeSet,
+    nodes: NodeSet,
     used: Usage = IDLE,
     avoided: Collection[str] = (),
     reserved: Collection[str] = (),
@@ -80,7 +80,7 @@ def fit(
     return Placement(plan.taken)  # No job is such a mix, and another order might place it all.
 
 
-def feasible_nodes(shape: PodShape, nodes: Iterable[Node] | NodeSet, state: ClusterState) -> list[Node]:
+def feasible_nodes(shape: PodShape, nodes: NodeSet, state: ClusterState) -> list[Node]:
     """The nodes that would take the pod if they had the resources."""
     return _feasible(shape, _pools(nodes, [shape], state), state)
 
@@ -128,11 +128,11 @@ def _plus(held: Mapping[str, float], shape: PodShape, count: int) -> dict[str, f
     return {**held, **{resource: held.get(resource, 0) + amount * count for resource, amount in shape.requests}}
 
 
-def _pools(nodes: Iterable[Node] | NodeSet, shapes: Iterable[PodShape], state: ClusterState) -> list[NodePool]:
+def _pools(nodes: NodeSet, shapes: Iterable[PodShape], state: ClusterState) -> list[NodePool]:
     filters = [each(shape, state) for shape in shapes for each in FILTERS]
     keys = frozenset(key for each in filters for key in each.label_keys())
     named = frozenset(name for each in filters for name in each.named_nodes())
-    return nodes.pools(keys, named) if isinstance(nodes, NodeSet) else _into_pools(nodes, keys, named)
+    return nodes.pools(keys, named)
 
 
 def _into_pools(nodes: Iterable[Node], label_keys: frozenset[str], named: frozenset[str]) -> list[NodePool]:

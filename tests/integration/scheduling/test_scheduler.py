@@ -5,7 +5,7 @@ import random
 from collections import Counter, defaultdict
 
 from fournos.core.pods.shapes import REQUIRED, accepts, shape_of
-from fournos.core.scheduling.fit import Placement, fit
+from fournos.core.scheduling.fit import NodeSet, Placement, fit
 from hearth.inventory.nodes import HOSTNAME_LABEL, NodeParser
 from hearth.inventory.requests import pod_requests
 from tests import kinds as r
@@ -89,7 +89,7 @@ async def test_fit_agrees_with_the_scheduler_on_random_cases(world):
         used = defaultdict(Counter)
         for kind in range(2):
             spec, count = random_spec(chance, case), chance.randint(1, 3)
-            verdict = fit([(shape_of(spec), count)], nodes, used)
+            verdict = fit([(shape_of(spec), count)], NodeSet(nodes), used)
             chosen = [await schedule(client, f"case-{case}-{kind}-{index}", spec) for index in range(count)]
             assert isinstance(verdict, Placement) == all(chosen), (spec, nodes, used, verdict, chosen)
             assert all(accepts(shape_of(spec), node) for node in nodes if node.name in chosen)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fournos.core.pods.shapes import MAX_RULES, REQUIRED, accepts, shape_of
 from fournos.core.scheduling.filters import FILTERS, IDLE, ClusterState, Reason, ResourceFilter
-from fournos.core.scheduling.fit import FitError, Placement, feasible_nodes, fit
+from fournos.core.scheduling.fit import FitError, NodeSet, Placement, feasible_nodes, fit
 from hearth.inventory.nodes import HOSTNAME_LABEL, Labels, Node, Taint
 
 GPU = "nvidia.com/gpu"
@@ -92,7 +92,7 @@ def test_taints(spec, taint, expected):
 
 
 def case(pods, *nodes, **more):
-    return {"pods": pods if isinstance(pods, list) else [(pods, 1)], "nodes": nodes} | more
+    return {"pods": pods if isinstance(pods, list) else [(pods, 1)], "nodes": NodeSet(nodes)} | more
 
 
 FIT_ERRORS = {
@@ -235,7 +235,7 @@ def test_it_agrees_with_trying_every_assignment(launcher, worker, workers, nodes
         )
 
     possible = any(works((one, *rest)) for one, rest in product(nodes, combinations_with_replacement(nodes, workers)))
-    result = fit([(launcher, 1), (worker, workers)], nodes, used)
+    result = fit([(launcher, 1), (worker, workers)], NodeSet(nodes), used)
     assert isinstance(result, Placement) == possible
     if possible:
         assert sum(taken["pods"] for taken in result.taken.values()) == workers + 1
@@ -252,7 +252,7 @@ def test_every_filter_declares_what_it_reads(shape, nodes, dead, cordoned, avoid
     shape, state = replace(shape, avoided_nodes=own), ClusterState(IDLE, avoided, reserved)
     filters = [each(shape, state) for each in FILTERS if not issubclass(each, ResourceFilter)]
     one_by_one = {each.name for each in nodes if all(test.passes(each) for test in filters)}
-    assert {each.name for each in feasible_nodes(shape, nodes, state)} == one_by_one
+    assert {each.name for each in feasible_nodes(shape, NodeSet(nodes), state)} == one_by_one
 
 
 FIELDS = [
@@ -277,11 +277,11 @@ JUNK = st.recursive(
 @given(st.dictionaries(st.sampled_from(FIELDS), JUNK), JUNK)
 def test_a_malformed_template_gets_an_answer(spec, expression):
     shape = shape_of(spec | affinity({"matchExpressions": [expression]}))
-    assert isinstance(fit([(shape, 2)], [node()]), Placement | FitError)
+    assert isinstance(fit([(shape, 2)], NodeSet([node()])), Placement | FitError)
 
 
 def test_a_runtime_class_may_bring_the_toleration_that_a_template_lacks():
     tainted = [node(taints=MAINTENANCE)]
-    assert isinstance(fit([(pod(), 1)], tainted), FitError)
-    assert isinstance(fit([(pod(runtimeClassName="kata"), 1)], tainted), Placement)
-    assert isinstance(fit([(pod(runtimeClassName="kata"), 1)], [node(unschedulable=True)]), FitError)
+    assert isinstance(fit([(pod(), 1)], NodeSet(tainted)), FitError)
+    assert isinstance(fit([(pod(runtimeClassName="kata"), 1)], NodeSet(tainted)), Placement)
+    assert isinstance(fit([(pod(runtimeClassName="kata"), 1)], NodeSet([node(unschedulable=True)])), FitError)
