@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from fournos.api import Framework, Notify
-from fournos.convert import pods, pytorch, secret_variables
+from fournos.convert import pods, pytorch
 from fournos.convert.source import ConversionError, manifest, stated
 from fournos.convert.sweeps import split_assignment
 from hearth.objects import OBJECT_NAME, Json
@@ -63,8 +63,6 @@ class LaunchOptions:
     notify: Sequence[str] = ()
     # A shell command.
     setup: str | None = None
-    # For each variable, the Secret that has its value under the same key.
-    secrets: Mapping[str, str] = field(default_factory=dict)
 
     def to_job(self) -> Json:
         try:
@@ -130,9 +128,7 @@ class LaunchOptions:
             resources={"requests": requests},
         )
         defaults = {"PYTHONUNBUFFERED": "1"} | (pytorch.rendezvous_variables(self.nodes) if self.nodes > 1 else {})
-        container["env"] = [self._secret_variable(name, env) for name in self.secrets]
-        given = {*env, *self.secrets}
-        pods.set_variables(container, {name: value for name, value in defaults.items() if name not in given})
+        pods.set_variables(container, {name: value for name, value in defaults.items() if name not in env})
         return container
 
     def _command(self) -> Sequence[str]:
@@ -141,11 +137,6 @@ class LaunchOptions:
         if not self.command:
             raise ConversionError("--setup runs before a command; add one after --")
         return ["sh", "-c", _AFTER_SETUP, "fournos", self.setup.replace("\r\n", "\n"), *self.command]
-
-    def _secret_variable(self, name: str, env: Mapping[str, str]) -> Json:
-        if name in env:
-            raise ConversionError(f"--env and --secret both set {name}; drop one")
-        return secret_variables.variable(name, self.secrets[name])
 
     def _with_files(self, template: Json) -> Json:
         """The files are part of the template, so they need no upload."""

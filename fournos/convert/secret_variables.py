@@ -9,17 +9,9 @@ from fournos.convert.sweeps import split_assignment
 from hearth.objects import Json, dig
 
 
-def variable(name: str, secret: str) -> Json:
-    try:
-        split_assignment(f"{name}=")
-    except ConversionError as error:
-        raise ConversionError(f"--secret: {error}") from None
-    return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": name}}}
-
-
 def with_variables(job: Json, names: Iterable[str], secret: str) -> Json:
     """They come first, so that a container's own can refer to them."""
-    job, wanted = copy.deepcopy(job), [variable(name, secret) for name in names]
+    job, wanted = copy.deepcopy(job), [_variable(name, secret) for name in names]
     run = dig(job, "spec", "run")
     if not (containers := [each for role in ("launcher", "workers") if (each := _main_container(run, role))]):
         raise ConversionError("--secret is for a job with containers in spec.run, and this one has none")
@@ -35,6 +27,14 @@ def with_variables(job: Json, names: Iterable[str], secret: str) -> Json:
             own = [each if other in namesakes else other for other in own] if namesakes else [each, *own]
         container["env"] = own
     return job
+
+
+def _variable(name: str, secret: str) -> Json:
+    try:
+        split_assignment(f"{name}=")
+    except ConversionError as error:
+        raise ConversionError(f"--secret: {error}") from None
+    return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": name}}}
 
 
 def _main_container(run: object, role: str) -> Json | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fournos.convert import ConversionError
 from fournos.convert.launch import LaunchOptions
+from fournos.convert.secret_variables import with_variables
 from fournos.sdk.failure import CommandError, Exit
 from fournos.sdk.upload import Upload
 from hearth.documents import read_start
@@ -23,8 +24,9 @@ def prepare(
     """The job, and what is to be uploaded for it."""
     uploads = secret_uploads(secrets)
     try:
-        names = {name: upload.name for upload in uploads for name in upload.variables}
-        job = replace(options, files=_read_files(files), secrets=names).to_job()
+        job = replace(options, files=_read_files(files)).to_job()
+        for upload in uploads:  # Here already, so that a clash is refused without a hub.
+            job = with_variables(job, upload.variables, upload.name)
     except ConversionError as error:
         raise CommandError(str(error), Exit.USAGE) from None
     return job, [*uploads, Upload.of_folder(workdir, warn)] if workdir else uploads

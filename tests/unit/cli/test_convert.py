@@ -18,6 +18,7 @@ from fournos.backends.native.pods import pod
 from fournos.cli import app
 from fournos.convert import ConversionError, to_jobs
 from fournos.convert.launch import LaunchOptions
+from fournos.convert.secret_variables import with_variables
 from fournos.convert.sweeps import Sweep
 from fournos.core.queueing import validation
 from hearth.objects import Key
@@ -576,7 +577,7 @@ def test_wrong_usage_is_refused_without_a_hub(command, says):
 
 
 def test_a_secret_cannot_be_swept():
-    job = LaunchOptions("a", ["true"], name="lr", secrets={"TOKEN": f"fournos-secret-{'0' * 32}"}).to_job()
+    job = with_variables(LaunchOptions("a", ["true"], name="lr").to_job(), ["TOKEN"], f"fournos-secret-{'0' * 32}")
     assert len(to_jobs(job, None, Sweep({"LR": ["1", "2"]})).jobs) == 2
     with pytest.raises(ConversionError, match="--sweep and --secret both set TOKEN"):
         to_jobs(job, None, Sweep({"TOKEN": ["1", "2"]}))
