@@ -164,8 +164,9 @@ def _has_default_guard(attempt: Attempt) -> bool:
 
 def _is_free_expiry(s: Snapshot) -> bool:
     """An outage of the hub is not the fault of a job that has a guard by default."""
-    is_expiry = s.attempt.cause is Cause.LEASE_EXPIRED and _has_default_guard(s.attempt)
-    return is_expiry and len(quick_failures.in_a_row(s, [Cause.LEASE_EXPIRED])) <= FREE_QUICK_EXPIRIES
+    if s.attempt.cause is not Cause.LEASE_EXPIRED or not _has_default_guard(s.attempt):
+        return False
+    return len(quick_failures.in_a_row(s, lambda each: each.cause is Cause.LEASE_EXPIRED)) <= FREE_QUICK_EXPIRIES
 
 
 def _may_be_an_echo(s: Snapshot, failure: Failure) -> bool:

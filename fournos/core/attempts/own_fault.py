@@ -7,9 +7,9 @@ job have the restarts that its owner has allowed.
 
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
-from itertools import takewhile
 
 from fournos.api import SWEEP_LABEL, Attempt, Cause, Job, JobStatus
+from fournos.core.attempts import quick_failures
 from fournos.core.scheduling.failed_nodes import AMBIGUOUS
 from fournos.core.snapshot import Snapshot
 
@@ -26,8 +26,7 @@ def is_at_stake(status: JobStatus) -> bool:
 
 def evidence(s: Snapshot) -> list[Attempt]:
     """The quick failures in a row that are like this attempt's, without those that their node accounts for."""
-    begun = (each for each in reversed(s.status.attempts_since_retry) if not each.could_not_start)
-    in_a_row = takewhile(lambda each: each.is_quick(s.now) and not _got_further(each, s.attempt), begun)
+    in_a_row = quick_failures.in_a_row(s, lambda each: not _got_further(each, s.attempt))
     alike = (each for each in in_a_row if each.cause is s.attempt.cause)
     return [each for each in alike if not any(_lacks_the_bug(s, job, each) for job in _earlier_victims(s, each))]
 
@@ -40,15 +39,15 @@ def _got_further(earlier: Attempt, failed: Attempt) -> bool:
 
 def _earlier_victims(s: Snapshot, failed: Attempt) -> Iterable[Job]:
     """The other jobs that have failed in the same way on its nodes, since any attempt there last ended otherwise."""
-    ended = (
+    nodes, victims = _nodes(failed), {}
+    ended_there = [
         (each, job)
         for job in s.other_jobs
         for each in job.status.attempts
-        if each.ending_at and not each.could_not_start
-    )
-    nodes, victims = _nodes(failed), {}
-    for attempt, job in sorted(ended, key=lambda each: each[0].ending_at or s.now, reverse=True):
-        shared = nodes & _nodes(attempt) if attempt.cluster == failed.cluster else set()
+        if each.cluster == failed.cluster and each.ending_at and not each.could_not_start and nodes & _nodes(each)
+    ]
+    for attempt, job in sorted(ended_there, key=lambda each: each[0].ending_at or s.now, reverse=True):
+        shared = nodes & _nodes(attempt)
         if attempt.cause not in (failed.cause, Cause.HARDWARE_FAILED):
             nodes -= shared
         elif shared:
