@@ -64,11 +64,6 @@ async def install_chart(sandbox, *settings, teams=()):
     await tool("helm", sandbox.hub, "upgrade", "--install", "fournos", ROOT / "charts/fournos", "-n", SYSTEM, *flags)
 
 
-async def grant_access(target, manifests):
-    """On the server's side, which takes kubectl a fifth of the time."""
-    await tool("kubectl", target, "apply", "--server-side", "--force-conflicts", "-f-", stdin=manifests)
-
-
 async def install(sandbox):
     for name in (SYSTEM, WORKLOAD, SECRETS_NS, CLUSTERS_NS):
         await sandbox.hub.client.apply(NAMESPACES, {"metadata": {"name": name}})

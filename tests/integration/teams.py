@@ -12,7 +12,7 @@ from hearth.objects import Resource, dig
 from hearth.teams import Team, default_team
 from tests import kinds as r
 from tests.builders import job_spec
-from tests.integration.hub import QUEUE, SYSTEM, TARGET_NS, WORKLOAD, grant_access, install_chart, token_for
+from tests.integration.hub import QUEUE, SYSTEM, TARGET_NS, WORKLOAD, install_chart, token_for, tool
 from tests.integration.world import _matches, eventually, purge
 
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
@@ -60,7 +60,8 @@ class Teams(dict):
         ]
         teams = [default_team(WORKLOAD), *(Team(each["name"], each["namespace"]) for each in values)]
         text = yaml.safe_dump_all(access.manifests(teams, TARGET_NS))
-        applied = [grant_access(sandbox.targets[name], text) for name in targets if values]
+        apply = ("apply", "--server-side", "--force-conflicts", "-f-")  # That takes kubectl a fifth of the time.
+        applied = [tool("kubectl", sandbox.targets[name], *apply, stdin=text) for name in targets if values]
         await asyncio.gather(install_chart(sandbox, teams=entries), *applied)
         for team in teams[1:]:
             if team.name not in self:

@@ -121,7 +121,10 @@ async def test_a_gang_whose_pods_leave_one_by_one_is_not_listed_for_each(world):
     lists, east = [], world.server("east")
 
     def count(request):
-        lists.extend([request] * (request.method == "GET" and "attempt-uid" in request.query.get("labelSelector", "")))
+        selector = request.query.get("labelSelector", "")
+        # The search for progress lists the launcher alone, at a random time.
+        if request.method == "GET" and "attempt-uid" in selector and "role=launcher" not in selector:
+            lists.append(selector)
 
     async with meddling_proxy(east, count) as port:
         config = await world.kubeconfig("east")
@@ -141,5 +144,4 @@ async def test_a_gang_whose_pods_leave_one_by_one_is_not_listed_for_each(world):
             await east.client.delete(r.PODS, pod["metadata"]["name"], TARGET_NS, grace_seconds=0)
             await world.probes("east", 1)
         await world.job("train", "Stopped")
-    # To stop it, to keep its logs' ends, and for any sample of its logs that falls due meanwhile.
-    assert len(lists) < len(pods) / 2
+    assert len(lists) <= 2  # To stop it, and to keep its logs' ends.
