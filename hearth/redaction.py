@@ -33,6 +33,11 @@ _SECRETS_IN_TEXT = (
     re.compile(r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)", re.DOTALL),
     re.compile(r"()(?<![\w-])eyJ[\w-]++\.[\w-]++\.[\w-]*"),
     re.compile(r"(\bBearer )[\w.~+/=-]{8,}"),
+    re.compile(r"""(authorization["']?: ?["']?Basic )[\w+/=]+""", re.IGNORECASE),
+    # The tokens of Hugging Face, GitHub, GitLab, Slack and model APIs.
+    re.compile(r"()\b(?:hf_[A-Za-z0-9]{34}|gh[pousr]_\w{36}|github_pat_|glpat-|xox[abp]-|sk-(?:proj|ant)-)[\w-]*"),
+    # A signed URL, which a failed download prints whole.
+    re.compile(r"""([?&](?:(?:X-Amz-|X-Goog-)?Signature|sig)=)[^\s&"']+""", re.IGNORECASE),
     re.compile(r"(://)[^/\s:@]++:[^/\s@]++(?=@)"),
     re.compile(rf"""((?:{_SENSITIVE})(?:["']?=|["']:) ?["']?)[^\s"',]+""", re.IGNORECASE),
     # As in YAML. Only a long word counts, or "bad token: expired" would lose its point.

@@ -1,8 +1,10 @@
 """Keeps the values of a job's own Secrets out of its status and Events, which quote what a failed program printed."""
 
 import base64
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from urllib.parse import quote
 
 from fournos.backends.base import Request
 from fournos.backends.native.gang import Gang
@@ -26,14 +28,21 @@ def secret_names(request: Request) -> list[str]:
 
 
 async def read(target: Target, gang: Gang) -> list[str]:
-    """Each line of each value, as the pods got it."""
+    """Each line of each value, as the pods got it, and its usual encodings."""
     lines: list[str] = []
     for name in secret_names(gang.request):
         copy = await target.client.find(SECRETS, gang.copy_name(name), gang.namespace)
         secret = copy or await target.client.find(SECRETS, name, gang.namespace)
         for value in (dig(secret, "data") or {}).values():
             lines += base64.b64decode(value).decode(errors="replace").splitlines()
-    return [line for line in dict.fromkeys(map(str.strip, lines)) if len(line) >= SHORTEST][:MOST_VALUES]
+    values = [line for line in dict.fromkeys(map(str.strip, lines)) if len(line) >= SHORTEST][:MOST_VALUES]
+    return [form for value in values for form in encodings(value)]
+
+
+def encodings(value: str) -> set[str]:
+    """As it is, and as a URL, JSON, a Python traceback and base64 would show it."""
+    in_base64 = base64.b64encode(value.encode()).decode()
+    return {value, quote(value, safe=""), json.dumps(value)[1:-1], repr(value)[1:-1], in_base64}
 
 
 def hide(text: str, values: Iterable[str]) -> str:
