@@ -11,3 +11,11 @@ def free_port() -> int:
         # Closing our end first leaves the port in TIME_WAIT, so for a minute the kernel offers it to nobody else.
         listener.accept()[0].close()
         return int(listener.getsockname()[1])
+
+
+def reserve_port() -> socket.socket:
+    """For a server that comes and goes. The port stays ours, and refuses connections while nothing listens."""
+    reservation = socket.socket()
+    reservation.bind((LOOPBACK, 0))
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return reservation

@@ -139,6 +139,7 @@ class Storm:
         await eventually(self.verdict.inexact_quota, lambda seen: not seen, 90)
         await world.edit_cluster("west", manageQuota=False)
         await add_nodes(world.server("west").client, "spare")  # For the most quota that a fault gives it.
+        await world.cluster("west", gpuSummary="32x H100")  # So the daemon has seen both edits.
         for stream in self.history.streams:
             self.background(await self.history.begin(*stream))
         for resource, react in ((r.PODS, self._resolve), (r.PIPELINE_RUNS, self._run_pipeline)):

@@ -11,7 +11,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from fournos.sandbox import programs
-from fournos.sandbox.ports import free_port
+from fournos.sandbox.ports import reserve_port
 from hearth.kube.resources import NAMESPACES, SERVICE_ACCOUNTS
 from tests.integration.fork import ForkedProcess
 
@@ -86,7 +86,8 @@ class Daemon:
         self.sandbox, self.name, self.link, self.program = sandbox, name, link, program
         self.token_file = sandbox.directory / f"{name}.token"
         self.process = self.env = None
-        self.port, self.logs_port = free_port(), free_port()
+        self._reservations = reserve_port(), reserve_port()
+        self.port, self.logs_port = (each.getsockname()[1] for each in self._reservations)
 
     @classmethod
     async def create(cls, sandbox, name, url=None, program=None):

@@ -6,13 +6,14 @@ import signal
 import yaml
 
 from fournos.cli.clusters import access
+from fournos.core.accounting.ledger import LEDGER_LABEL
 from hearth.kube.client import Client
 from hearth.kube.kubeconfig import from_file
 from hearth.objects import Resource, dig
 from hearth.teams import Team, default_team
 from tests import kinds as r
 from tests.builders import job_spec
-from tests.integration.hub import QUEUE, SYSTEM, TARGET_NS, WORKLOAD, install_chart, token_for, tool
+from tests.integration.hub import CLUSTERS_NS, QUEUE, SYSTEM, TARGET_NS, WORKLOAD, install_chart, token_for, tool
 from tests.integration.world import _matches, eventually, purge
 
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
@@ -92,6 +93,7 @@ class Teams(dict):
         """The namespaces stay, empty: deleting one takes several seconds."""
         await self.world.daemon.stop()
         await install_chart(self.world.sandbox)
+        await self.hub.delete_all(r.CONFIG_MAPS, CLUSTERS_NS, labels=LEDGER_LABEL)
         for member in self.values():
             await member.client.close()
             for resource in (r.JOBS, r.WORKLOADS, r.LOCAL_QUEUES, r.SECRETS, r.CONFIG_MAPS, ROLE_BINDINGS):

@@ -114,6 +114,10 @@ class World:
         status = await self._status(r.CLUSTERS, name, CLUSTERS_NS, lambda s: _matches(condition(s, kind), wanted))
         return condition(status, kind)
 
+    async def room(self, name, free):
+        """The daemon reports it up to a second after it has changed."""
+        await self.cluster(name, room=lambda room: room and room[0]["free"] == free)
+
     async def edit_cluster(self, name, **spec):
         await self.hub.patch(r.CLUSTERS, name, CLUSTERS_NS, {"spec": spec})
 
@@ -139,6 +143,10 @@ class World:
         start = await eventually(probed, lambda seen: seen is not None)
         await eventually(probed, lambda seen: seen >= start + count)
 
+    async def metric(self, name, value, **labels):
+        """The daemon learns of its own write a moment after the hub has stored it."""
+        await eventually(lambda: self.daemon.metric(name, **labels), lambda seen: seen == value)
+
     async def entry(self, flavor, queue=QUEUE, kind=r.CLUSTER_QUEUES):
         groups = dig(await self.hub.get(kind, queue), "spec", "resourceGroups") or ()
         entries = [entry for group in groups for entry in group["flavors"] if entry["name"] == flavor]
@@ -146,6 +154,15 @@ class World:
 
     async def quota(self, flavor, queue=QUEUE):
         return {name: quota["nominalQuota"] for name, quota in (await self.entry(flavor, queue)).items()}
+
+    async def active_queue(self):
+        """Kueue finds it inactive for a moment if it sees a new flavor's quota before the flavor."""
+
+        def is_active(queue):
+            active = condition(queue.get("status", {}), "Active")
+            return (active.get("status"), active.get("observedGeneration")) == ("True", queue["metadata"]["generation"])
+
+        await eventually(lambda: self.hub.get(r.CLUSTER_QUEUES, QUEUE), is_active)
 
     async def priority_class(self, name, value):
         await self.hub.create(r.PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value})

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fournos.sandbox.ports import LOOPBACK
+from fournos.sandbox.ports import LOOPBACK, reserve_port
 
 _CHUNK = 65536
 _DRIP_SECONDS = 0.1
@@ -35,10 +35,7 @@ class Link:
         self._loop = asyncio.get_running_loop()
         self._connections: dict[asyncio.Task[None], _Connection] = {}
         self._listener: socket.socket | None = None
-        # Bound but never listening: the port stays ours while the kernel refuses connections to it.
-        self._reservation = socket.socket()
-        self._reservation.bind((LOOPBACK, 0))
-        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation = reserve_port()
         self.port: int = self._reservation.getsockname()[1]
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.state = LinkState.UP

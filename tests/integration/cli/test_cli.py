@@ -87,6 +87,7 @@ async def test_lists_and_describe_tell_who_waits_and_what_moved(fleet, cli, tmp_
     for name in ("mover", "stayer", "huge"):
         await fleet.job(name, "Pending")
         await fleet.workload(name)
+    await fleet.room("east", free=2)
 
     clusters = table(await cli("clusters"))
     assert [clusters["east"][column] for column in ("HEALTH", "GPUS", "USED", "FREE")] == [
@@ -319,6 +320,7 @@ async def test_without_the_logs_api_logs_come_straight_from_the_cluster(world, c
 
 
 async def test_a_pipelines_pods_are_on_the_hub(fleet, tekton, cli):
+    await fleet.active_queue()
     assert re.search(r"ok +Tekton", (await cli("doctor")).stdout)
     assert "tekton.enabled=true" in (await cli("doctor", "--service-account", "default:nobody", code=1)).stdout
     pipeline = json.dumps(document("dry", executionEngine={"forge": {}}))
@@ -349,6 +351,7 @@ async def test_doctor_gives_a_fix_for_each_finding(world, cli, tmp_path):
         return {each["check"]: each for each in found}
 
     await world.add_clusters("east")
+    await world.active_queue()
     sound = await findings()
     assert {sound[check]["level"] for check in ("Kueue", "CRDs", "RBAC", "queue", "cluster east")} == {"ok"}
 
@@ -412,6 +415,7 @@ async def test_watch_prints_each_change_until_interrupted(world):
 
 async def test_watching_clusters_follows_gpu_use_and_a_waiting_lock(world):
     await world.add_clusters("east")
+    await world.room("east", free=8)
     async with running(world, "clusters", "--watch") as process:
         await read_until(process.stdout, "east")
         await world.submit("train", hardware=gpus(6))

@@ -15,7 +15,7 @@ from fournos import client
 from fournos.apiserver.server import MOST_STREAMS_PER_USER
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.control_plane.server import PROXY_NAME
-from fournos.sandbox.pod_script import OUTPUT
+from fournos.sandbox.pod_script import OUTPUT, RUN_SECONDS
 from fournos.sandbox.ports import LOOPBACK
 from fournos.sdk import logs
 from fournos.sdk.connection import connect
@@ -49,6 +49,13 @@ async def vision(teams, world):
     await eventually(await logs_api.register(world.sandbox.hub, world.daemon.logs_port))
     yield teams["vision"]
     await world.hub.delete(API_SERVICES, logs_api.API_SERVICE)
+
+
+async def ends_are_kept(world, job, attempts):
+    await eventually(
+        lambda: world.hub.list(r.CONFIG_MAPS, "vision", labels=f"fournos.dev/job-name={job}"),
+        lambda kept: kept and [int(key[:6]) for key in kept[0]["binaryData"]] == attempts,
+    )
 
 
 def printing(text, **script):
@@ -173,6 +180,7 @@ async def test_a_follower_moves_with_its_job_and_the_ends_are_kept(vision, world
         await until("step")
         for _ in range(3):
             await until("step")
+        await world.probes("east", 3)  # The new daemon has sampled the log by then.
         await world.cut("east", "silence")
         await until("Attempt 1 on east ended (ClusterLost)")
         steps = [int(line.text.split()[-1]) for line in seen if not line.notice and "step" in line.text]
@@ -185,18 +193,22 @@ async def test_a_follower_moves_with_its_job_and_the_ends_are_kept(vision, world
         assert [line async for line in lines] == []
 
     await vision.pods("west", "train", 0)
+    await ends_are_kept(world, "train", [1, 2])
     stopped, lost = await fournos("logs", "train"), await fournos("logs", "train", "--attempt", 1)
     assert stopped.stdout.endswith("simulated: exit code 143\n")
     assert "has started on east-0\nsimulated: step 1\n" in lost.stdout
     assert ["the end that the hub kept" in each.stderr for each in (stopped, lost)] == [True, True]
 
-    broken = printing("CUDA error", seconds=0.2, exit_code=3)
+    broken = printing("CUDA error", seconds="forever", exit_code=3)
     await vision.submit("flaky", cluster="west", run=run(workers=2, worker=broken, backoffLimit=2))
+    for number in (1, 2, 3):
+        await vision.job("flaky", attempt=lambda seen, n=number: seen and seen["number"] == n and "startedAt" in seen)
+        names = [pod["metadata"]["name"] for pod in await vision.pods("west", "flaky", 3)]
+        [worker] = [name for name in names if name.endswith("-worker-0")]
+        exit_now = {"metadata": {"annotations": {RUN_SECONDS: "0"}}}
+        await world.server("west").client.patch(r.PODS, worker, vision.target_namespace, exit_now)
     await vision.job("flaky", "Failed")
-    await eventually(
-        lambda: world.hub.list(r.CONFIG_MAPS, "vision", labels="fournos.dev/job-name=flaky"),
-        lambda kept: [int(key[:6]) for key in kept[0]["binaryData"]] == [1, 2, 3],
-    )
+    await ends_are_kept(world, "flaky", [1, 2, 3])
     ends = await fournos("logs", "flaky", "--attempt", 1, "--all")
     assert {"[worker-0] CUDA error", "[worker-1] CUDA error"} < set(ends.stdout.splitlines())
     assert "Of launcher, worker-0, worker-1, these are the ends that the hub kept" in ends.stderr
@@ -212,7 +224,9 @@ def research(kubeconfig):
     endless = quick | {"metadata": {"name": "endless"}, "spec": job_spec(hardware=gpus(1))}
     with client.Client(kubeconfig) as fournos:
         assert fournos.submit(yaml.safe_dump(quick)).name == "quick"
-        assert list(fournos.logs("quick", follow=True))[1:] == ["loss=0.1", "simulated: exit code 0"]
+        # A simulated kubelet that is late with the exit prints a step first.
+        lines = [line for line in fournos.logs("quick", follow=True) if not line.startswith("simulated: step")]
+        assert lines[1:] == ["loss=0.1", "simulated: exit code 0"]
         done = fournos.wait("quick", timeout=0)
         assert (done.phase, done.ended, done.attempt.cause) == ("Succeeded", True, "Succeeded")
 

@@ -15,28 +15,21 @@ from selenium.webdriver import Keys
 from fournos.client import Client
 from fournos.sandbox.control_plane import logs_api
 from fournos.sandbox.pod_script import OUTPUT
-from fournos.sandbox.ports import free_port
 from hearth.kube.resources import API_SERVICES
 from tests import kinds as r
 from tests.builders import gpus, run, template
 from tests.integration.browser import firefox
 from tests.integration.commands import environment
-from tests.integration.hub import FAST, WORKLOAD
+from tests.integration.hub import WORKLOAD
 from tests.integration.world import eventually
 
 MARKUP = "<img src=x id=injected>"
-LOGS_PORT = free_port()
-
-
-@pytest.fixture
-def settings():
-    return FAST | {"FOURNOS_LOGS_PORT": str(LOGS_PORT)}
 
 
 @pytest.fixture
 async def vision(teams, world):
     """A member, on a hub that serves logs."""
-    await eventually(await logs_api.register(world.sandbox.hub, LOGS_PORT))
+    await eventually(await logs_api.register(world.sandbox.hub, world.daemon.logs_port))
     yield teams["vision"]
     await world.hub.delete(API_SERVICES, logs_api.API_SERVICE)
 
@@ -275,7 +268,10 @@ async def test_a_member_is_told_in_every_view_that_the_daemon_has_stopped(teams,
     await fleet.daemon.stop()
     await eventually(lambda: asyncio.to_thread(ask), lambda seen: seen[1])
     assert "the daemon is not running" in caplog.text
-    shown = await cli("clusters", KUBECONFIG=str(member.kubeconfig), HEARTH_NAMESPACE=None)
+    shown = await eventually(
+        lambda: cli("clusters", KUBECONFIG=str(member.kubeconfig), HEARTH_NAMESPACE=None),
+        lambda seen: "the daemon is not running" in seen.output,
+    )
     assert re.search(r"the daemon is not running.* \d+s old", shown.output)
     assert re.search(r"east +Unknown .* It was Healthy \d+s ago", shown.output)
     await fleet.daemon.start()

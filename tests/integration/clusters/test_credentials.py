@@ -99,7 +99,7 @@ async def test_a_refused_kubeconfig_names_the_cause_and_runs_nothing(world, tmp_
     for name, (_, cause) in (cases | {"key": (None, "must be named 'kubeconfig', but its keys are: config")}).items():
         status = await world.cluster(name, kubeconfigStatus="Invalid", health="Quarantined")
         assert cause in condition(status, "KubeconfigValid")["message"]
-    assert await world.daemon.metric("hearth_quarantines_total", cluster="refused", reason="Unauthorized") == 1
+    await world.metric("hearth_quarantines_total", 1, cluster="refused", reason="Unauthorized")
     assert not marker.exists()
     secret = await world.hub.get(r.SECRETS, "east-kubeconfig", SECRETS_NS)
     assert "kubeconfig-{cluster}" in (await eventually(lambda: world.events(secret)))["InvalidSecretName"]

@@ -81,7 +81,7 @@ async def test_quota_follows_the_usable_gpus_and_a_starved_job_moves(fleet):
     await fleet.edit_cluster("east", gpuDiscoveryInterval="1s")
     await has_quota(fleet, "east", {SLOT: "100", H100: "8", A100: "206"})
     await fleet.cluster("east", gpuSummary="206x A100, 8x H100")
-    assert await fleet.daemon.metric("hearth_cluster_gpus", cluster="east", gpu_type="a100") == 206
+    await fleet.metric("hearth_cluster_gpus", 206, cluster="east", gpu_type="a100")
 
     await fleet.submit("steered", cluster="east", hardware=gpus(2, "a100"))
     [pod] = await fleet.pods("east", "steered", 1)

@@ -122,7 +122,7 @@ async def test_a_cluster_that_answers_only_readyz_is_quarantined_until_it_can_la
         assert "injected 500" in condition(status, "Healthy")["message"]
         await world.label("east", "false")
         assert await world.quota("east") == {SLOT: "0", H100: "0"}
-        assert await world.daemon.metric("hearth_quarantines_total", cluster="east", reason="CannotLaunch") == 1
+        await world.metric("hearth_quarantines_total", 1, cluster="east", reason="CannotLaunch")
 
         broken.remove("GET")
         await world.daemon.restart()

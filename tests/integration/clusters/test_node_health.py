@@ -28,7 +28,7 @@ async def test_a_dead_node_leaves_the_quota_and_comes_back(world):
     await has_gpus(world, 8)
     status = await world.cluster("east", health="Healthy", lostNodeCount=1)
     assert [node["name"] for node in status["lostNodes"]] == ["east-1"]
-    assert await world.daemon.metric("hearth_nodes_lost", cluster="east") == 1
+    await world.metric("hearth_nodes_lost", 1, cluster="east")
     assert "east-1" in (await has_events(world, "NodesLost"))["NodesLost"]
 
     await world.node("east", "east-1", "heal")
@@ -79,7 +79,7 @@ async def test_a_faulty_node_is_avoided_until_it_is_forgiven_or_its_time_is_up(w
     rejected, lost = (await avoids("east-0", "east-1"))["avoidedNodes"]
     assert (rejected["reason"], lost["reason"]) == ("NodeRejected", "NodeShutdown")
     await has_gpus(world, 8)
-    assert await world.daemon.metric("hearth_nodes_avoided", cluster="east") == 2
+    await world.metric("hearth_nodes_avoided", 2, cluster="east")
 
     assert "east-0, east-1" in (await cli("cluster", "forgive", "east", "east-2", code=1)).stderr
     await cli("cluster", "forgive", "east", "east-0")

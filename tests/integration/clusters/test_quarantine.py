@@ -14,6 +14,7 @@ from tests.integration.world import condition, eventually
 FULL, NONE = {SLOT: "100", H100: "8"}, {SLOT: "0", H100: "0"}
 
 
+@pytest.mark.parametrize("settings", [FAST | {"HEARTH_RECOVERY_THRESHOLD": "8"}], ids=["long recovery"])
 async def test_quota_comes_back_exactly_in_a_cohort_across_a_restart(world):
     await world.add_clusters("east")
     await world.edit_cluster("east", manageQuota=False)
@@ -28,7 +29,7 @@ async def test_quota_comes_back_exactly_in_a_cohort_across_a_restart(world):
         (r.CLUSTER_QUEUES, QUEUE): {"cohortName": "team", "resourceGroups": [group(east={SLOT: 100, H100: limited})]},
     }
     await world.cluster_condition("east", "QuotaSynced", status="True")
-    await world.probes("east", 1)
+    await world.probes("east", 2)
     for (kind, name), spec in places.items():
         if name == QUEUE:
             await world.hub.patch(kind, name, None, {"spec": spec})
@@ -68,6 +69,7 @@ async def test_quota_comes_back_exactly_in_a_cohort_across_a_restart(world):
         assert "saved-quota" not in str((await world.hub.get(kind, name))["metadata"].get("annotations"))
 
 
+@pytest.mark.parametrize("settings", [FAST | {"HEARTH_PROBE_TIMEOUT_SEC": "6"}], ids=["patient probes"])
 async def test_counters_start_afresh_after_a_recovery(fleet):
     await fleet.cut("east")
     await fleet.heal("east")
@@ -75,7 +77,7 @@ async def test_counters_start_afresh_after_a_recovery(fleet):
     await fleet.cluster("east", health="Suspect", kubeconfigStatus="Unreachable")
     fleet.links["east"].heal()
     await fleet.cluster("east", health="Healthy", kubeconfigStatus="Valid")
-    assert await fleet.daemon.metric("hearth_quarantines_total", cluster="east") == 1
+    await fleet.metric("hearth_quarantines_total", 1, cluster="east")
     assert await fleet.quota("east") == FULL
 
     version = (await fleet.hub.get(r.CLUSTERS, "west", CLUSTERS_NS))["metadata"]["resourceVersion"]

@@ -183,7 +183,7 @@ async def upgrade(sandbox, *flags):
 async def release(sandbox):
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
     for name in (SYSTEM, WORKLOAD, SECRETS, CLUSTERS):
-        await sandbox.hub.client.create(r.NAMESPACES, {"metadata": {"name": name, "labels": restricted}})
+        await sandbox.hub.client.apply(r.NAMESPACES, {"metadata": {"name": name, "labels": restricted}})
     await upgrade(sandbox)
     yield
     await hub.tool("helm", sandbox.hub, "uninstall", RELEASE, "-n", SYSTEM)

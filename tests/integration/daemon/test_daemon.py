@@ -10,7 +10,7 @@ import yaml
 
 from tests import kinds as r
 from tests.builders import gpus, run, template
-from tests.integration.hub import CLUSTERS_NS, FAST, ROOT, Daemon
+from tests.integration.hub import CLUSTERS_NS, FAST, ROOT, WORKLOAD, Daemon
 from tests.integration.proxy import meddling_proxy
 from tests.integration.world import eventually
 
@@ -53,12 +53,18 @@ async def test_a_restart_writes_nothing(fleet):
     await fleet.submit("done", run=run(template(0)))
     await fleet.job("done", "Succeeded")
     await fleet.gone(r.WORKLOADS, "done")
+    await eventually(lambda: fleet.hub.get(r.JOBS, "done", WORKLOAD), lambda job: "finalizers" not in job["metadata"])
+    for name in ("east", "west"):
+        await fleet.room(name, free=8)
     await fleet.submit("running", cluster="east")
     await fleet.job("running", "Running")
     await fleet.submit("waiting", cluster="east")
     await fleet.submit("lock", cluster="west", lockOnly=True)
     await fleet.job("lock", "Admitted")
-    await fleet.probes("east", 2)
+    await fleet.job("waiting", "Pending")
+    await fleet.room("east", free=0)
+    await fleet.cluster("east", nodeGroups=lambda groups: groups[0]["used"] == 8)
+    await fleet.probes("east", 3)
 
     async def versions():
         objects = [obj for kind in (r.JOBS, r.CLUSTERS, r.FLAVORS, r.WORKLOADS) for obj in await fleet.hub.list(kind)]

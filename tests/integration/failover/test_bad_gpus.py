@@ -1,7 +1,9 @@
 """A crash on a node that stays Ready. The logs come through the real API server; the bad GPU is simulated."""
 
+from fournos.api import ATTEMPT_LABEL
 from tests import kinds as r
 from tests.builders import gpus, run, template
+from tests.integration.world import eventually
 
 
 async def test_a_gang_runs_again_off_the_node_with_the_bad_gpu(fleet):
@@ -18,6 +20,10 @@ async def test_a_gang_runs_again_off_the_node_with_the_bad_gpu(fleet):
     assert (crashed["cause"], crashed["node"], status["disruptions"]) == ("HardwareFailed", bad, 1)
     assert crashed["reason"].startswith(f"The worker {crashed['pod']} failed: ")
     assert "uncorrectable ECC error" in crashed["evidence"]
-    nodes = {each["spec"]["nodeName"] for each in await fleet.on_target("east", r.PODS, "train")}
+    pods = await eventually(
+        lambda: fleet.on_target("east", r.PODS, "train"),
+        lambda pods: {pod["metadata"]["labels"][ATTEMPT_LABEL] for pod in pods} == {status["attempt"]["uid"]},
+    )
+    nodes = {pod["spec"]["nodeName"] for pod in pods}
     assert sound in nodes
     assert bad not in nodes

@@ -103,6 +103,8 @@ async def test_a_job_that_a_resource_quota_refuses_and_that_may_not_move_waits(f
     await fleet.cluster("east", health="Healthy")
 
 
+# East is avoided for five times as long, which must last until the job's turn has come.
+@pytest.mark.parametrize("settings", [IMPATIENT | {"FOURNOS_CANNOT_START_AFTER_SEC": "5"}], ids=["patient"])
 async def test_an_image_that_east_cannot_pull_runs_on_west_in_its_turn(fleet):
     await occupy_west(fleet)
     await fleet.break_image("east", "busybox")

@@ -54,7 +54,7 @@ async def test_a_gang_restarts_away_from_a_dead_node(fleet, pod, limit, restarts
     status = await fleet.job("train", "Running", attempt=attempt(2), disruptions=1, restarts=restarts, cluster="east")
     assert (status["pastAttempts"][0]["cause"], status["pastAttempts"][0]["node"]) == ("NodeLost", dead)
     assert dead not in (await nodes_of(fleet, "train")).values()
-    assert await fleet.daemon.metric("fournos_attempts_ended_total", cluster="east", cause="NodeLost") == 1
+    await fleet.metric("fournos_attempts_ended_total", 1, cluster="east", cause="NodeLost")
 
     # The old pod stays marked for deletion, so that the kubelet kills it when it returns.
     pods = await fleet.pods("east", "train", 3)
@@ -65,6 +65,7 @@ async def test_a_gang_restarts_away_from_a_dead_node(fleet, pod, limit, restarts
 
 async def test_a_failed_program_restarts_on_another_node_if_one_is_free(fleet):
     await fleet.set_nodes("east", count=2)
+    await fleet.cluster("east", gpuSummary="16x H100")
     await fleet.submit("crashing", cluster="east", run=run(template(0, 1), backoffLimit=5))
     status = await fleet.job("crashing", "Failed")
     nodes = [each["node"] for each in (*status["pastAttempts"], status["attempt"])]
@@ -111,10 +112,11 @@ async def test_stopping_and_deleting_finish_on_a_dead_node(fleet):
 
 async def test_a_program_that_exits_with_0_at_a_shutdown_has_not_succeeded(fleet):
     await fleet.set_nodes("east", count=2)
+    await fleet.cluster("east", gpuSummary="16x H100")
     checkpoints = brief(sigterm_exit_code=0)
     for name, limit in (("again", {"disruptionLimit": 1}), ("once", {})):
         await fleet.submit(name, cluster="east", exclusive=False, hardware=gpus(1), run=run(checkpoints, **limit))
-    for node in {(await nodes_of(fleet, name))["launcher"] for name in ("again", "once")}:
+    for node in dict.fromkeys([(await nodes_of(fleet, name))["launcher"] for name in ("once", "again")]):
         await fleet.node("east", node, "shutdown")
     status = await fleet.job("once", "Failed", "run.disruptionLimit")
     assert status["attempt"]["cause"] == "NodeShutdown"

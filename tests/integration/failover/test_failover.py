@@ -37,8 +37,8 @@ async def test_a_waiting_job_moves_and_finishes(fleet, how):
     assert await fleet.quota("east") == {SLOT: "0", H100: "0"}
     await fleet.gone(r.WORKLOADS, "train")
     await eventually(lambda: fleet.events(job), lambda events: {"Redirected", "Succeeded"} <= events.keys())
-    assert await fleet.daemon.metric("fournos_redirects_total", from_cluster="east", gpu_type="h100") == 1
-    assert await fleet.daemon.metric("fournos_redirect_admissions_total", from_cluster="east", to_cluster="west") == 1
+    await fleet.metric("fournos_redirects_total", 1, from_cluster="east", gpu_type="h100")
+    await fleet.metric("fournos_redirect_admissions_total", 1, from_cluster="east", to_cluster="west")
     assert await fleet.daemon.metric("hearth_cluster_healthy", cluster="east") == 0
     # The lock stays, with its Workload.
     await fleet.job("lock-east", "Admitted", cluster="east", redirectCount=0)
@@ -73,7 +73,7 @@ async def test_a_held_workload_and_a_killed_daemon_make_one_redirect(fleet):
 
     await fleet.job("train", "Pending", "previous Workload", redirectCount=1)
     await fleet.probes("west", 3)
-    assert await fleet.daemon.metric("fournos_redirect_conflicts_total") == conflicts + 1
+    await fleet.metric("fournos_redirect_conflicts_total", conflicts + 1)
     await fleet.daemon.stop(signal.SIGKILL)
     assert pin_of(await fleet.workload("train")) == "east"
     await fleet.hold(r.WORKLOADS, "train", held=False)
@@ -191,6 +191,7 @@ async def test_losing_the_hub_as_well_is_no_verdict(fleet):
     await fleet.probes("east", 8)
     assert await fleet.daemon.metric("hearth_quarantines_total") == 0
     await fleet.job("train", "Pending", redirectCount=0)
+    await fleet.daemon.stop()  # Its watches may still be backing off when the next test begins.
 
 
 async def test_silent_and_dripping_clusters_hold_up_no_other(fleet):

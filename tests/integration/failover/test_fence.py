@@ -131,7 +131,7 @@ async def test_by_default_the_taint_ends_the_wait_with_or_without_a_guard(fleet)
     await fleet.job("guarded", "Stopping", "until there is proof")
     await fleet.job("bare", "Pending", "may still run on node east-0 of cluster east")
     await fleet.workload("bare", lambda workload: not workload["status"].get("admission"))
-    assert await fleet.daemon.metric("fournos_jobs_awaiting_proof", cluster="east") == 1
+    await fleet.metric("fournos_jobs_awaiting_proof", 1, cluster="east")
 
     off = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
     await east.patch(r.NODES, "east-0", None, {"spec": {"taints": [*taints, off]}})

@@ -30,7 +30,7 @@ async def test_a_hung_gang_is_restarted_and_one_without_a_timeout_is_stalled(fle
     await eventually(printed, lambda text: b"step 2" in text)
     await fleet.node("east", "east-0", "hang")
     assert condition(await fleet.job("patient", "Running", says="Stalled: "), "Stalled")["status"] == "True"
-    assert await fleet.daemon.metric("fournos_jobs_stalled", cluster="east") >= 1
+    await eventually(lambda: fleet.daemon.metric("fournos_jobs_stalled", cluster="east"))
     status = await fleet.job("timed", pastAttempts=bool)
     assert (status["pastAttempts"][0]["cause"], condition(status, "Stalled")) == ("Hung", {})
 

@@ -21,7 +21,7 @@ async def test_a_launched_job_rides_out_an_outage_even_when_evicted(fleet):
     await fleet.probes("west", 2)
     await fleet.job("train", "Running", "Cluster east is unreachable")
     assert true_condition(await fleet.workload("train"), "QuotaReserved")
-    assert await fleet.daemon.metric("fournos_jobs_stranded", cluster="east") == 1
+    await fleet.metric("fournos_jobs_stranded", 1, cluster="east")
 
     await fleet.heal("east")
 
@@ -58,7 +58,7 @@ async def test_always_restarts_elsewhere_and_the_old_attempt_is_ignored_and_swep
     await fleet.hold(r.PODS, worker["metadata"]["name"], TARGET_NS, client=east, held=False)
     for resource in (r.PODS, r.SERVICES, r.SECRETS, r.CONFIG_MAPS):
         await eventually(partial(fleet.on_target, "east", resource, "train"), lambda left: not left)
-    assert await fleet.daemon.metric("fournos_stale_observations_total") == stale + 1
+    await fleet.metric("fournos_stale_observations_total", stale + 1)
     await fleet.job("train", "Running", cluster="west")
 
 
@@ -79,5 +79,5 @@ async def test_deleting_or_stopping_on_a_dead_cluster_does_not_hang_and_a_namesa
 
     status = await fleet.job("deleted", "Running")
     assert status["attempt"]["number"] == 1
-    pods = await eventually(lambda: fleet.server("east").client.list(r.PODS, TARGET_NS))
+    pods = await eventually(lambda: fleet.server("east").client.list(r.PODS, TARGET_NS), lambda pods: len(pods) == 1)
     assert [pod["metadata"]["labels"]["fournos.dev/attempt-uid"] for pod in pods] == [status["attempt"]["uid"]]

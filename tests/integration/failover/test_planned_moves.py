@@ -1,7 +1,8 @@
 """Suspending a job and draining a cluster, through the commands."""
 
 from tests import kinds as r
-from tests.builders import gpus, run, template
+from tests.builders import H100, gpus, run, template
+from tests.integration.world import eventually
 
 # It needs two of its five seconds to save a checkpoint.
 SAVES = template("forever", sigterm_seconds=2, sigterm_exit_code=0, terminationGracePeriodSeconds=5)
@@ -63,7 +64,8 @@ async def test_a_drains_plan_knows_the_daemons_default_and_the_other_clusters_no
     for name in ("moves", "stays"):
         await fleet.job(name, "Running", cluster="east")
     await fleet.edit_cluster("west", cordoned=False)
-    await fleet.label("west", "true")
+    await fleet.cluster("west", health="Healthy")
+    await eventually(lambda: fleet.quota("west"), lambda quota: quota[H100] == "8")
 
     plan = (await cli("cluster", "drain", "east", "--dry-run")).output
     assert "but for the jobs that stay: stays" in (await cli("cluster", "drain", "east")).output

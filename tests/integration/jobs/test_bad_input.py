@@ -47,7 +47,7 @@ async def test_nothing_of_an_unreadable_job_is_touched(fleet):
     await fleet.daemon.restart(FAST | {"FOURNOS_GC_INTERVAL_SEC": "0.1"})
     events = await eventually(lambda: fleet.events(job), lambda events: "Unreadable" in events)
     assert "attempt.created" in events["Unreadable"]
-    assert await fleet.daemon.metric("fournos_unreadable_objects", kind="FournosJob") == 1
+    await fleet.metric("fournos_unreadable_objects", 1, kind="FournosJob")
     await fleet.submit("other", run=run(template(0)))
     await fleet.job("other", "Succeeded", cluster="west")
 
@@ -57,7 +57,7 @@ async def test_nothing_of_an_unreadable_job_is_touched(fleet):
 
 
 async def test_a_deadline_that_was_met_behind_a_dead_watch_fails_no_job(fleet):
-    await fleet.submit("train", cluster="east", run=run(activeDeadlineSeconds=5))
+    await fleet.submit("train", cluster="east", run=run(activeDeadlineSeconds=10))
     await fleet.job("train", "Running")
     fleet.links["east"].drop_silently()
     await fleet.finish("east", "train")

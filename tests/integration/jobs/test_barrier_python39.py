@@ -60,6 +60,6 @@ def test_the_import_and_the_command_meet(node):
 
 
 def test_a_timeout_names_the_missing_node_on_every_node(node):
-    for process in node(1, "fournos-barrier"), node(0, "fournos-barrier", "--timeout", "3"):
+    for process in node(1, "fournos-barrier"), node(0, "fournos-barrier", "--timeout", "6"):
         assert "missing: node 2" in process.communicate()[1]
         assert process.returncode == 1

@@ -34,7 +34,9 @@ def container(state):
 async def test_the_launcher_waits_for_this_attempts_ready_workers(fleet):
     spec = run(workers=3, worker=MANUAL, launcherCreationPolicy="WaitForWorkersReady", framework="OpenMPI")
     await fleet.submit("mpi", cluster="east", hardware=gpus(6), run=spec)
-    workers = await fleet.pods("east", "mpi", 3)
+    workers = await eventually(
+        lambda: fleet.pods("east", "mpi", 3), lambda pods: all("nodeName" in pod["spec"] for pod in pods)
+    )
     await fleet.job("mpi", "Admitted", "0/3 workers ready", workers={"ready": 0, "desired": 3})
     for worker in workers[:2]:
         await set_status(fleet, worker, READY)

@@ -26,8 +26,8 @@ async def test_jobs_end_as_their_launcher_does_and_release_their_quota(fleet):
     assert requests_of(workload) == {SLOT: "100", H100: "8"}
     assert requests_of(await fleet.workload("anywhere")) == {SLOT: "1", H100: "2"}
     assert workload["metadata"]["ownerReferences"][0]["uid"] == pinned["metadata"]["uid"]
-    assert await fleet.daemon.metric("fournos_gpus_used", gpu_type="h100") == 10
-    assert await fleet.daemon.metric("fournos_jobs", phase="Running") == 2
+    await fleet.metric("fournos_gpus_used", 10, gpu_type="h100")
+    await fleet.metric("fournos_jobs", 2, phase="Running")
 
     await fleet.finish("east", "pinned")
     await fleet.finish("west", "anywhere", exit_code=3)
@@ -203,8 +203,11 @@ async def test_deadlines_and_the_time_to_live(fleet):
     small = {"hardware": gpus(1)}
     await fleet.submit("overdue", **small, run=run(activeDeadlineSeconds=1, backoffLimit=3))
     await fleet.submit("unformed", **small, run=run(workers=1, worker=template(manual=True), startupTimeoutSeconds=2))
-    await fleet.submit("fleeting", **small, run=run(template(0)), ttlSecondsAfterFinished=2)
+    await fleet.submit("fleeting", **small, cluster="east", exclusive=False, ttlSecondsAfterFinished=2)
+    await fleet.hold(r.JOBS, "fleeting")
+    await fleet.finish("east", "fleeting")
     await fleet.job("fleeting", "Succeeded")
+    await fleet.hold(r.JOBS, "fleeting", held=False)
     await fleet.job("overdue", "Failed", "activeDeadlineSeconds", restarts=None)
     await fleet.job("unformed", "Failed", "startupTimeoutSeconds (2): 0/1 workers ready")
     await fleet.gone(r.JOBS, "fleeting")

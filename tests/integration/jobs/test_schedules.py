@@ -27,7 +27,7 @@ async def test_a_job_starts_when_a_lock_ends_and_is_deleted_after_its_ttl(fleet,
     await fleet.job("lock", "Admitted", f"until {NEVER}")
     await fleet.job("later", "Scheduled", NEVER)
     assert await fleet.hub.find(r.WORKLOADS, "later", WORKLOAD) is None
-    assert await fleet.daemon.metric("fournos_jobs", phase="Scheduled") == 1
+    await fleet.metric("fournos_jobs", 1, phase="Scheduled")
     assert re.search(rf"Starts: +{NEVER}", (await cli("describe", "later")).output)
 
     await fleet.edit_job("later", scheduledStartTime=in_seconds(2), hardware=gpus(4))
@@ -47,7 +47,8 @@ async def test_a_job_starts_when_a_lock_ends_and_is_deleted_after_its_ttl(fleet,
 async def test_a_teams_schedule_catches_up_and_can_be_triggered(teams, cli):
     world, vision = teams.world, teams["vision"]
     await world.daemon.stop()
-    parent = await vision.submit("yearly", schedule="@yearly", hardware=gpus(1), run=run(template(0)))
+    due = datetime.now(UTC) - timedelta(days=60)  # So that no run falls due during the test.
+    parent = await vision.submit("yearly", schedule=f"0 0 1 {due.month} *", hardware=gpus(1), run=run(template(0)))
     inherited = {"status": {"phase": "Recurring", "lastScheduledTime": "2020-01-01T00:00:03Z"}}
     await world.hub.patch(r.JOBS, "yearly", "vision", inherited, subresource="status")
     await world.daemon.restart()
@@ -55,9 +56,8 @@ async def test_a_teams_schedule_catches_up_and_can_be_triggered(teams, cli):
     def runs():
         return vision.client.list(r.JOBS, "vision", labels="fournos.dev/recurring-parent=yearly")
 
-    year = datetime.now(UTC).year
-    await vision.job(f"yearly-{year}0101-000000", "Succeeded")
-    await vision.job("yearly", "Recurring", nextScheduledTime=f"{year + 1}-01-01T00:00:00Z", startingRun=None)
+    await vision.job(f"yearly-{due:%Y%m}01-000000", "Succeeded")
+    await vision.job("yearly", "Recurring", nextScheduledTime=f"{due.year + 1}-{due:%m}-01T00:00:00Z", startingRun=None)
     trigger = {"metadata": {"annotations": {"fournos.dev/trigger-now": "true"}}}
     await vision.client.patch(r.JOBS, "yearly", "vision", trigger)
     done = await eventually(runs, lambda seen: [dig(each, "status", "phase") for each in seen] == ["Succeeded"] * 2)

@@ -1,5 +1,7 @@
 """A target's real scheduler and controllers, with the simulated nodes and their faults."""
 
+import asyncio
+
 import pytest
 
 from fournos.sandbox.pod_script import RUN_SECONDS
@@ -8,7 +10,7 @@ from hearth.objects import dig, true_condition
 from tests import kinds as r
 from tests.builders import template
 from tests.integration.hub import TARGET_NS
-from tests.integration.world import RESOURCE_QUOTAS, condition, eventually, reset_target
+from tests.integration.world import RESOURCE_QUOTAS, eventually, reset_target
 
 
 class Pods:
@@ -56,8 +58,7 @@ async def test_pods_run_where_they_fit_and_follow_their_annotations(world, pods)
     assert state(await pods.phase("fails", "Failed"))["terminated"]["exitCode"] == 3
     assert (await pods.phase("succeeds", "Succeeded"))["spec"]["nodeName"] in ("east-0", "east-1")
     for name, lacking in {"gpus": "nvidia.com/gpu", "cpus": "cpu"}.items():
-        pod = await pods.until(name, lambda pod: condition(pod["status"], "PodScheduled"))
-        assert f"2 Insufficient {lacking}" in condition(pod["status"], "PodScheduled")["message"]
+        await pods.until(name, lambda pod, said=f"2 Insufficient {lacking}": said in str(pod["status"]))
     assert state(await pods.until("manual", lambda pod: "nodeName" in pod["spec"])) is None
 
 
@@ -80,10 +81,11 @@ async def test_a_dead_nodes_pods_are_evicted_and_stay_until_it_returns(world, po
 
     await world.node("east", "east-0", "kill")
     await world.patch_pod("east", before, {"metadata": {"annotations": {RUN_SECONDS: "0"}}})
-    pod = await pods.until("evicted", lambda pod: "deletionTimestamp" in pod["metadata"])
+    pod = await pods.until(
+        "evicted", lambda pod: "deletionTimestamp" in pod["metadata"] and not true_condition(pod, "Ready")
+    )
     assert true_condition(pod, "DisruptionTarget")["reason"] == "DeletionByTaintManager"
     assert pod["status"]["containerStatuses"] == before["status"]["containerStatuses"]
-    assert not true_condition(pod, "Ready")
     await pods.create("new", template())
 
     await world.node("east", "east-0", "heal")
@@ -133,9 +135,14 @@ async def test_a_pod_waits_for_its_volume_its_image_and_its_environment(world, p
 
 
 async def test_resource_quotas_count_and_a_deleted_namespace_is_emptied(world, pods):
-    quota = {"metadata": {"name": "one", "namespace": TARGET_NS}, "spec": {"hard": {"pods": "1"}}}
+    quota = {"metadata": {"name": "one", "namespace": TARGET_NS}, "spec": {"hard": {"pods": "1", "secrets": "0"}}}
     await pods.client.create(RESOURCE_QUOTAS, quota)
-    await eventually(lambda: pods.client.get(RESOURCE_QUOTAS, "one", TARGET_NS), lambda seen: seen["status"])
+    # The API server's admission has a cache of its own.
+    secret = {"metadata": {"name": "trial", "namespace": TARGET_NS}}
+    await eventually(
+        lambda: asyncio.gather(pods.client.create(r.SECRETS, secret, dry_run=True), return_exceptions=True),
+        lambda seen: "exceeded quota" in str(seen),
+    )
     await pods.create("first", template())
     with pytest.raises(Forbidden, match="exceeded quota"):
         await pods.create("second", template())

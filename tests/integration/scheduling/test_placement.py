@@ -27,7 +27,10 @@ async def fleet_of(world, **nodes):
         await world.put_secret(cluster)
     for cluster in nodes:
         await world.cluster(cluster, health="Healthy", room=bool)
-        await eventually(lambda cluster=cluster: world.quota(cluster))
+        await eventually(
+            lambda cluster=cluster: world.quota(cluster),
+            lambda quota: any(name != SLOT and count != "0" for name, count in quota.items()),
+        )
 
 
 async def room(world, cluster, free, largest):
@@ -124,10 +127,10 @@ def offers(free):
 
 async def test_only_gpus_that_the_queue_would_give_are_reported_as_free(world):
     await fleet_of(world, east={})
+    await world.edit_cluster("east", manageQuota=False)
     for policy, free in (("Hold", 0), ("None", 8)):
         await world.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, {"spec": {"stopPolicy": policy}})
         await world.cluster("east", room=offers(free))
-    await world.edit_cluster("east", manageQuota=False)
     cut = {"spec": {"resourceGroups": [group(east={SLOT: 100, H100: 3})]}}
     await world.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, cut)
     await world.cluster("east", room=offers(3))

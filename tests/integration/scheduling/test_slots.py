@@ -80,7 +80,7 @@ async def test_a_held_lock_keeps_its_cluster_to_itself_while_the_fleet_grows(fle
 
 async def test_an_exclusive_job_takes_all_slots_that_are_kept_by_hand_also_when_redirected(fleet):
     await fleet.edit_cluster("west", manageQuota=False)
-    await fleet.probes("west", 1)
+    await fleet.probes("west", 2)
     groups = [group(east={SLOT: 100, H100: 8}, west={SLOT: 250, H100: 8})]
     await fleet.hub.patch(r.CLUSTER_QUEUES, QUEUE, None, {"spec": {"resourceGroups": groups}})
     await fleet.cut("east")

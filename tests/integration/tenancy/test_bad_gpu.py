@@ -63,7 +63,7 @@ async def test_a_sweep_meets_a_bad_gpu_twice_and_only_its_team_keeps_off_the_nod
     await vision.submit("waits", cluster="east")
     await vision.job("waits", "Pending", AVOIDS, excludedClusters=bool, attempt=None)
     for team, count in (("vision", 1), ("speech", 0)):
-        assert await world.daemon.metric("hearth_nodes_avoided_by_team", cluster="east", team=team) == count
+        await world.metric("hearth_nodes_avoided_by_team", count, cluster="east", team=team)
     await speech.submit("other", cluster="east")
     assert await node_of(speech, "other") == "east-0"
     await delete_jobs(speech)

@@ -100,6 +100,7 @@ async def test_a_member_sees_the_whole_fleet_and_only_their_own_jobs_and_hours(f
 
     wanted = {"default": ("25%", "0", "0"), "vision": ("50%", "2xh100", "0"), "speech": ("25%", "4xh100", "1")}
     await eventually(standings, wanted.__eq__)
+    await fleet.room("east", free=4)
     clusters = {name: (row["USED"], row["FREE"], row["LOCK"]) for name, row in table(await member("clusters")).items()}
     assert clusters == {"east": ("4", "2", "-"), "west": ("2", "0", "team/vision")}  # Its limit on east is 6.
     await speech.job("next", "Pending")

@@ -46,11 +46,12 @@ class Relay:
     def __init__(self, upstream, lose, silently):
         self.upstream, self.lose, self.silently = upstream, lose, silently
         self.answers = asyncio.Queue()
-        self.lost = asyncio.Event()
+        self.called, self.lost = asyncio.Event(), asyncio.Event()
         self.open = asyncio.Event()
         self.open.set()
 
     async def serve(self, reader, writer):
+        self.called.set()
         await self.open.wait()
         with suppress(OSError):
             host_reader, host_writer = await asyncio.open_connection("127.0.0.1", self.upstream)
@@ -231,7 +232,9 @@ async def test_node_0_fails_rather_than_leave_a_node_unreleased(job):
 
 async def test_when_node_0_times_out_every_node_names_the_missing_ones(job):
     job.count = 4
-    worker = await job.node(2, "--timeout", "inf")
+    relay = await job.relay()
+    worker = await job.node(2, "--timeout", "inf", via=relay)
+    await relay.called.wait()
     for process in await job.node(0, "--timeout", 2), worker:
         assert "missing: node 1 (worker-1), node 3 (worker-3)" in await failure(process)
 
