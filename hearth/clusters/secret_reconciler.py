@@ -1,5 +1,6 @@
 """A labelled kubeconfig Secret becomes a FournosCluster, and brings it back for as long as it remains."""
 
+from hearth.api import FINALIZER
 from hearth.caches import FleetCaches
 from hearth.kube.events import Recorder
 from hearth.kube.resources import SECRETS
@@ -28,4 +29,5 @@ class SecretReconciler:
         elif not clusters.exists(cluster):
             metadata = {"name": cluster, "namespace": clusters.namespace, "labels": {MANAGED_BY_LABEL: MANAGER}}
             spec = {"kubeconfigSecret": name} | ({"owner": secret.owner} if secret.owner else {})
-            await clusters.create({"metadata": metadata, "spec": spec})
+            # From the start, or a cluster that is deleted at once would leave its flavor and quota behind.
+            await clusters.create({"metadata": metadata | {"finalizers": [FINALIZER]}, "spec": spec})

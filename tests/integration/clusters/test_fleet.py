@@ -108,6 +108,7 @@ async def test_discovery_undoes_no_quarantine_and_a_failed_one_keeps_the_invento
     await world.edit_cluster("east", cordoned=True, gpuDiscoveryInterval="1s")
     await add_nodes(world.server("east").client, "new")
     await world.cluster("east", gpuSummary="16x H100", health="Quarantined")
+    await world.label("east", "false")
     await world.probes("east", 1)
     assert await world.quota("east") == {SLOT: "0", H100: "0"}
     await world.edit_cluster("east", cordoned=False)

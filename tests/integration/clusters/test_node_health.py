@@ -11,7 +11,7 @@ from tests.release.restore import released_token
 
 
 async def has_gpus(world, count):
-    await eventually(lambda: world.quota("east"), lambda quota: quota[H100] == str(count))
+    await eventually(lambda: world.quota("east"), lambda quota: quota.get(H100) == str(count))
 
 
 async def has_events(world, *reasons):

@@ -20,7 +20,7 @@ def settings():
 
 
 async def has_slots(world, count, cluster="east"):
-    await eventually(lambda: world.quota(cluster), lambda quota: quantity(quota[SLOT]) == count)
+    await eventually(lambda: world.quota(cluster), lambda quota: quantity(quota.get(SLOT, "0")) == count)
 
 
 def slots_of(workload):

@@ -96,7 +96,7 @@ async def test_teams_go_on_and_off_under_a_running_job_and_a_quarantine(fleet, n
     assert totals == {0, 8}
 
     await fleet.heal("west")
-    await eventually(lambda: fleet.quota("west"), lambda quota: quota[H100] == "5")
+    await eventually(lambda: fleet.quota("west"), lambda quota: quota.get(H100) == "5")
     assert await fleet.job("train", "Running") == running
 
 
