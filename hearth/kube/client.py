@@ -8,12 +8,10 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from io import BytesIO
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt, stop_before_delay
 
 from hearth.kube.credentials import Credentials
@@ -39,12 +37,12 @@ class Client:
         timeout: float = 10,
         attempts: int = 4,
         watches: int = 0,
-        buffer: int | None = None,
+        buffer: int = 2 * 2**20,
         on_error: Callable[[KubeError], None] = lambda error: None,
     ) -> None:
         """Each watch keeps a connection. `watches` adds that many, so that none is taken from the requests.
 
-        `buffer` bounds what a stream that is not being read may pile up here, which is otherwise megabytes.
+        `buffer` bounds what a stream that is not being read may pile up here.
         """
         self._buffer = buffer
         self.credentials = credentials
@@ -52,7 +50,7 @@ class Client:
         self._timeout = timeout
         self._attempts = attempts
         self._on_error = on_error
-        self._transport: RESTClientObject | None = None
+        self._session: aiohttp.ClientSession | None = None
         self._certificate = b""
         self._closed = False
         self._streams: set[aiohttp.StreamReader] = set()
@@ -71,12 +69,12 @@ class Client:
 
     def reconnect(self) -> None:
         """Drop every connection. Requests and watches in flight fail, and are tried again on new ones."""
-        if transport := self._transport:
-            self._transport = None
+        if session := self._session:
+            self._session = None
             # Closing a connection does not wake its reader, which would take the silence for another dead link.
             for stream in self._streams:
                 stream.set_exception(aiohttp.ServerDisconnectedError())
-            task = asyncio.create_task(transport.close())
+            task = asyncio.create_task(session.close())
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
 
@@ -231,13 +229,13 @@ class Client:
     @asynccontextmanager
     async def websocket(self, path: str, query: Json, protocol: str) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         """Is entered once the server has upgraded. A list in `query` repeats its key. The reader answers pings."""
-        url = f"{self.credentials.server}{path}?{urlencode(_without_empty(query), doseq=True)}"
+        url = self._url(path, query)
 
         async def send() -> aiohttp.ClientWebSocketResponse:
             headers = await self.credentials.headers() | {"User-Agent": FIELD_MANAGER}
             # A session for this handshake alone, as only its hook gets to read the body of a refusal.
             async with aiohttp.ClientSession(
-                connector=self._connected().pool_manager.connector,
+                connector=self._connected().connector,
                 connector_owner=False,
                 raise_for_status=_raise_unless_upgraded,
             ) as session:
@@ -278,22 +276,29 @@ class Client:
         content_type: str = "application/json",
         accept: str = "*/*",
     ) -> aiohttp.ClientResponse:
-        query = _without_empty(query or {})
+        url = self._url(path, (query or {}) | {"fieldManager": FIELD_MANAGER if method == "PATCH" else ""})
 
         async def send() -> aiohttp.ClientResponse:
             own = {"Content-Type": content_type, "Accept": accept, "User-Agent": FIELD_MANAGER}
             headers = await self.credentials.headers() | own
-            response: aiohttp.ClientResponse = await self._connected().request(
-                method, self.credentials.server + path, query, headers, body, _preload_content=False
+            response = await self._connected().request(
+                method,
+                url,
+                headers=headers,
+                json=body,
+                proxy=self.credentials.proxy,
+                server_hostname=self.credentials.server_name or None,
             )
             if response.status < 300:
                 return response
             async with response:
                 raise _error(response, await response.read())
 
-        if method == "PATCH":
-            query["fieldManager"] = FIELD_MANAGER
         return await self._with_valid_token(send)
+
+    def _url(self, path: str, query: Json) -> str:
+        stated = urlencode({key: value for key, value in query.items() if value}, doseq=True)
+        return self.credentials.server + path + (stated and f"?{stated}")
 
     async def _with_valid_token(self, send: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -303,30 +308,19 @@ class Client:
                 raise
             return await send()
 
-    def _connected(self) -> Any:
+    def _connected(self) -> aiohttp.ClientSession:
         if self._closed:
             raise Unreachable(f"the connection to {self.credentials.server} was closed")
         if self._certificate != self.credentials.client_pem:
-            self.credentials.ssl_context  # noqa: B018  (a plugin's broken certificate gets a clear error)
             self._certificate = self.credentials.client_pem
             self.reconnect()
-        if self._transport is None:
-            configuration = Configuration()
-            configuration.connection_pool_maxsize = CONNECTIONS + self._watches
-            configuration.verify_ssl = not self.credentials.insecure
-            configuration.disable_strict_ssl_verification = True
-            configuration.tls_server_name = self.credentials.server_name
-            configuration.trust_env = False  # The credentials name the proxy, so that the probe takes the same way.
-            configuration.proxy = self.credentials.proxy
-            with self.credentials.pem_files() as (configuration.ssl_ca_cert, configuration.cert_file):
-                self._transport = RESTClientObject(configuration)
-            if self._buffer:
-                session = self._transport.pool_manager
-                self._transport.pool_manager = aiohttp.ClientSession(
-                    connector=session.connector, read_bufsize=self._buffer
-                )
-                session.detach()
-        return self._transport
+        if self._session is None:
+            connector = aiohttp.TCPConnector(limit=CONNECTIONS + self._watches, ssl=self.credentials.new_ssl_context())
+            # The deadlines are our own.
+            self._session = aiohttp.ClientSession(
+                connector=connector, read_bufsize=self._buffer, timeout=aiohttp.ClientTimeout()
+            )
+        return self._session
 
     @contextmanager
     def _translating(self, deadline: float | None) -> Iterator[None]:
@@ -355,10 +349,6 @@ def _cause(error: Exception) -> str:
     if not isinstance(cause, OSError) or isinstance(cause, ssl.SSLError) or not cause.errno:
         return str(cause)
     return (os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)).lower()
-
-
-def _without_empty(query: Json) -> Json:
-    return {key: value for key, value in query.items() if value}
 
 
 async def _raise_unless_upgraded(response: aiohttp.ClientResponse) -> None:

@@ -7,8 +7,7 @@ import ssl
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -161,30 +160,28 @@ class Credentials:
         token = await self.token.get()
         return {"Authorization": f"Bearer {token}"} if token else {}
 
-    @contextmanager
-    def pem_files(self) -> Iterator[tuple[str | None, str | None]]:
-        """The CA and the client certificate as paths, which is all that OpenSSL reads. They vanish on exit."""
+    @property
+    def ssl_context(self) -> ssl.SSLContext:
+        """The probes', which make a new connection each time."""
+        if self.client_pem not in self._contexts:
+            self._contexts.clear()
+            self._contexts[self.client_pem] = context = self.new_ssl_context()
+            if self.server_name:
+                _insist_on_name(context, self.server_name)
+        return self._contexts[self.client_pem]
+
+    def new_ssl_context(self) -> ssl.SSLContext:
+        # OpenSSL reads only paths.
         with tempfile.NamedTemporaryFile(buffering=0) as ca, tempfile.NamedTemporaryFile(buffering=0) as client:
             ca.write(self.ca)
             client.write(self.client_pem)
-            yield ca.name if self.ca else None, client.name if self.client_pem else None
-
-    @property
-    def ssl_context(self) -> ssl.SSLContext:
-        if self.client_pem not in self._contexts:
-            self._contexts.clear()
-            self._contexts[self.client_pem] = self._new_context()
-        return self._contexts[self.client_pem]
-
-    def _new_context(self) -> ssl.SSLContext:
-        with self.pem_files() as (ca, client):
             try:
-                context = ssl.create_default_context(cafile=ca)
+                context = ssl.create_default_context(cafile=ca.name if self.ca else None)
             except ssl.SSLError:
                 raise KubeconfigError("certificate-authority-data is not a PEM certificate") from None
             try:
-                if client:
-                    context.load_cert_chain(client, password="")
+                if self.client_pem:
+                    context.load_cert_chain(client.name, password="")
             except ssl.SSLError:
                 self.token.forget()
                 inline, supplied = "client-certificate-data and client-key-data", "the plugin's certificate and key"
@@ -195,8 +192,6 @@ class Credentials:
         if self.insecure:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
-        if self.server_name:
-            _insist_on_name(context, self.server_name)
         return context
 
 

@@ -42,14 +42,14 @@ def test_help_imports_nothing_heavy():
     script = "import sys; from fournos.cli import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
     printed = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "describe" in printed
-    assert not printed & {"aiohttp", "asyncio", "httpx", "kubernetes_asyncio", "pydantic", "rich", "yaml"}
+    assert not printed & {"aiohttp", "asyncio", "httpx", "pydantic", "rich", "yaml"}
 
 
 def test_a_file_past_a_limit_is_refused_before_the_client_is_imported():
     script = "import sys; from fournos.cli import app; print(app(['submit', '-'], standalone_mode=False), *sys.modules)"
     result = subprocess.run([sys.executable, "-c", script], input="a: &a [*a]", capture_output=True, text=True)
     code, *modules = result.stdout.split()
-    assert (code, "limit of 128 levels" in result.stderr, "kubernetes_asyncio" in modules) == ("1", True, False)
+    assert (code, "limit of 128 levels" in result.stderr, "aiohttp" in modules) == ("1", True, False)
 
 
 @pytest.mark.parametrize(
