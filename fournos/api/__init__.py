@@ -5,6 +5,7 @@ from fournos.api.job import JOBS, Job
 from fournos.api.labels import (
     ATTEMPT_LABEL,
     CONTAINERS_ANNOTATION,
+    DEFAULT_CONTAINER_ANNOTATION,
     EXCLUSIVE_LABEL,
     FINALIZER,
     HOLD_DRAIN_LABEL,

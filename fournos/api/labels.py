@@ -31,6 +31,7 @@ JOB_NAME_ANNOTATION = JOB_NAME_LABEL
 JOB_NAMESPACE_ANNOTATION = "fournos.dev/job-namespace"
 # On a pod: the containers whose exits decide its result, separated by commas.
 CONTAINERS_ANNOTATION = "fournos.dev/deciding-containers"
+DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 # On a fenced pod: when its guard stops it, in whole Unix seconds.
 LEASE_ANNOTATION = "fournos.dev/lease-expires"
 FINALIZER = "fournos.dev/attempt"

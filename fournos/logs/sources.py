@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fournos.api import CONTAINERS_ANNOTATION, Role
+from fournos.api import CONTAINERS_ANNOTATION, DEFAULT_CONTAINER_ANNOTATION, Role
 from fournos.core.pods import guard
 from hearth.objects import Json, Model, dig
 
-DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 _MEMBER = re.compile(rf"(?:{Role.LAUNCHER}|{Role.WORKER}-\d+)$")
 
 

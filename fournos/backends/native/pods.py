@@ -2,7 +2,14 @@
 
 import re
 
-from fournos.api import CONTAINERS_ANNOTATION, HOLD_DRAIN_LABEL, PACKED_LABEL, ROLE_LABEL, Framework
+from fournos.api import (
+    CONTAINERS_ANNOTATION,
+    DEFAULT_CONTAINER_ANNOTATION,
+    HOLD_DRAIN_LABEL,
+    PACKED_LABEL,
+    ROLE_LABEL,
+    Framework,
+)
 from fournos.backends.native import frameworks, guard, workdir
 from fournos.backends.native.gang import Gang
 from fournos.core.pods import affinity, pod_specs
@@ -89,6 +96,8 @@ def _metadata(gang: Gang, node: int, is_small: bool) -> Json:
     deciding = {CONTAINERS_ANNOTATION: gang.run.main_container or ",".join(each.get("name", "") for each in users)}
     # An autoscaler would evict a pod, and so end its whole gang, to save a node.
     defaults = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+    # Or kubectl would list the guard's containers above every log.
+    defaults[DEFAULT_CONTAINER_ANNOTATION] = gang.run.main_container or users[0].get("name", "")
     return metadata | {
         "labels": (theirs.get("labels") or {}) | metadata["labels"] | labels,
         "annotations": defaults | (theirs.get("annotations") or {}) | metadata["annotations"] | deciding,

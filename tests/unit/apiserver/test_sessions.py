@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from fournos.api import CONTAINERS_ANNOTATION, Fence, JobStatus, Phase
+from fournos.api import CONTAINERS_ANNOTATION, DEFAULT_CONTAINER_ANNOTATION, Fence, JobStatus, Phase
 from fournos.apiserver import session_policy
 from fournos.apiserver.session_policy import NotRunning
-from fournos.logs.sources import DEFAULT_CONTAINER_ANNOTATION
 from fournos.sdk.exec import Streams, execute, exit_code
 from fournos.sdk.failure import CommandError
 from fournos.sdk.port_forward import Ports

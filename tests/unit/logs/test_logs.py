@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fournos.api import CONTAINERS_ANNOTATION
+from fournos.api import CONTAINERS_ANNOTATION, DEFAULT_CONTAINER_ANNOTATION
 from fournos.logs import sources
-from fournos.logs.sources import DEFAULT_CONTAINER_ANNOTATION, LoggedContainer
+from fournos.logs.sources import LoggedContainer
 from fournos.logs.tail_keeper import _whole_lines
 from fournos.logs.timestamps import NEVER, LogCursor, split_stamp
 

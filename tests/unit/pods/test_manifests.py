@@ -5,7 +5,7 @@ import copy
 import pytest
 from cryptography.hazmat.primitives.serialization import load_ssh_private_key, load_ssh_public_key
 
-from fournos.api import Hardware, Run
+from fournos.api import DEFAULT_CONTAINER_ANNOTATION, Hardware, Run
 from fournos.backends.base import Request
 from fournos.backends.native import shared_objects
 from fournos.backends.native.gang import Gang
@@ -176,6 +176,12 @@ def test_names_resolve_and_ssh_has_a_port_on_any_network(own, policy, port):
     assert main(g, 1)["args"][-1] == str(port)
     assert main(g, 1).get("ports") == ([{"name": "ssh", "containerPort": port}] if own else None)
     assert f"-p {port} " in env(g, 0)["OMPI_MCA_plm_rsh_args"]
+
+
+@pytest.mark.parametrize(("notes", "named"), [({}, "main"), ({DEFAULT_CONTAINER_ANNOTATION: "proxy"}, "proxy")])
+def test_kubectl_is_told_which_container_to_show(notes, named):
+    g = gang(worker=template() | {"metadata": {"annotations": notes}})
+    assert pod(g, 1)["metadata"]["annotations"][DEFAULT_CONTAINER_ANNOTATION] == named
 
 
 def test_pods_know_their_gpu_type_and_are_not_consolidated_unless_they_ask():
