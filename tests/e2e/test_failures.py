@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fournos.api import Cause
+from fournos.api import HOLD_DRAIN_LABEL, Cause
 from fournos.core.observation import State
 from fournos.core.pods.pod_status import member
 from tests.e2e.cluster import eventually
@@ -123,6 +123,11 @@ def test_an_evicted_program_that_exits_with_0_was_disrupted(jobs):
         lambda status: status["attempt"]["number"] == 2 and status["phase"] == "Running",
         timeout=60,
     )
+    # With no restart left it holds a drain up, until an administrator lets it go.
+    with pytest.raises(AssertionError, match="disruption budget"):
+        evict(jobs, name)
+    launcher = jobs.pods(name)["launcher"]["metadata"]["name"]
+    jobs.cluster.kubectl("label", "pod", "-n", TARGET_NS, launcher, f"{HOLD_DRAIN_LABEL}-")
     evict(jobs, name)
     status = jobs.reaches(name, "Failed")
     assert [each["cause"] for each in (*status["pastAttempts"], status["attempt"])] == ["Evicted", "Evicted"]

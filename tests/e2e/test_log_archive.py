@@ -38,7 +38,8 @@ def test_a_log_is_whole_although_the_node_has_rotated_it_and_its_pod_is_gone(arc
     name = jobs.submit(job)
     jobs.reaches(name, "Running")
     launcher = jobs.pods(name)["launcher"]
-    eventually(lambda: jobs.log(launcher, "--limit-bytes=100"), lambda seen: seen == "rested\n")
+    eventually(lambda: jobs.log(launcher, "--tail=1"), lambda seen: seen == "rested\n")
+    assert f"{1:090}" not in jobs.log(launcher, "--limit-bytes=100")
     jobs.fournos("stop", name)
     jobs.reaches(name, "Stopped")
     eventually(lambda: not jobs.pods(name))

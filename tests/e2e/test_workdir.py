@@ -38,9 +38,11 @@ def member(hub):
         hub.run(
             "ctr", "--namespace=k8s.io", "images", "tag", "--force", *(f"docker.io/library/{each}" for each in names)
         )
-    hub.kubectl("create", "serviceaccount", "ada")
-    hub.kubectl("create", "rolebinding", "ada", "--role=fournos-submitter", f"--serviceaccount={HUB_NS}:ada")
-    kubeconfig = hub.kubeconfig_of("ada")
+    hub.kubectl("create", "serviceaccount", "submitter")
+    hub.kubectl(
+        "create", "rolebinding", "submitter", "--role=fournos-submitter", f"--serviceaccount={HUB_NS}:submitter"
+    )
+    kubeconfig = hub.kubeconfig_of("submitter")
     return lambda *args: hub.run("env", f"TOKEN={TOKEN}", *FOURNOS, f"--kubeconfig={kubeconfig}", *args)
 
 
