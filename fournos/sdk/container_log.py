@@ -78,7 +78,8 @@ class ContainerLog:
             except KubeError as error:
                 yield Entry(cursor.stamp, f"lines may be missing here: {error}".encode(), is_gap=True)
             else:
-                if not missing_end:
+                # A kubelet can end a stream in order, and yet have left out all that came after a rotation.
+                if not missing_end and not (origins.kept and _goes_past(origins.kept, cursor)):
                     return
         if origins.pod:
             try:
@@ -147,3 +148,7 @@ class ContainerLog:
 
     def _is_recent(self, stamp: datetime) -> bool:
         return self.since is None or stamp == NEVER or stamp >= self.since
+
+
+def _goes_past(kept: Tail, cursor: LogCursor) -> bool:
+    return any(split_stamp(line)[0] > cursor.stamp for line in BytesIO(kept.text.encode()))

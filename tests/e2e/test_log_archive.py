@@ -44,9 +44,9 @@ def test_a_log_is_whole_although_the_node_has_rotated_it_and_its_pod_is_gone(arc
     jobs.reaches(name, "Stopped")
     eventually(lambda: not jobs.pods(name))
     eventually(lambda: jobs.fournos("logs", name, "--tail=2"), lambda seen: seen == "rested\nsaved\n")
-    is_whole = jobs.fournos("logs", name).split() == [
-        *(f"{each:090}" for each in range(1, LINES + 1)),
-        "rested",
-        "saved",
-    ]
-    assert is_whole
+    # If the rotation falls into the first reading, the daemon cannot know that it has missed nothing.
+    seen = [line for line in jobs.fournos("logs", name).splitlines() if "may be missing" not in line]
+    printed = [*(f"{each:090}" for each in range(1, LINES + 1)), "rested", "saved"]
+    assert (sorted(set(seen) - set(printed)), len(seen)) == ([], len(printed))
+    is_in_order = seen == printed  # A diff of these would take minutes.
+    assert is_in_order

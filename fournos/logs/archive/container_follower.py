@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -15,7 +16,7 @@ from fournos.logs.pacing import Pacer, within
 from fournos.logs.pod_log_source import PodLogSource
 from fournos.logs.sources import LoggedContainer
 from fournos.logs.timestamps import NEVER
-from hearth.kube.errors import KubeError, TransientError
+from hearth.kube.errors import KubeError, TransientError, Unreachable
 from hearth.objects import Json, timestamp
 
 # Each open stream costs over half a MiB. The logs of further containers are polled.
@@ -23,6 +24,8 @@ MOST_FOLLOWED, MOST_POLLED = 400, 32
 # A kubelet looks at the size of a log this often, and so rotates it no more often.
 _ROTATION = timedelta(seconds=10)
 _IDLE_SECONDS = {True: 300, False: 10}
+# A stream that starts with this much, and is then silent for this long, may be stuck on a rotated file.
+_BACKLOG_BYTES, _SILENCE_SECONDS = 2**20, 5
 _LONGEST_PAUSE_SECONDS = 10
 _TRIES_AFTER_THE_END = 5
 
@@ -106,7 +109,7 @@ class ContainerFollower:
                 transcript = Transcript(writer, cursor.stamp if cursor.lines else _first_line_by(state))
                 if follow:
                     self.is_open.set()
-                async for piece in pieces:
+                async for piece in _until_stuck(pieces) if follow else pieces:
                     await readers.pacer.pace(len(piece))
                     stamp_before = cursor.stamp
                     transcript.feed(piece)
@@ -124,6 +127,22 @@ class ContainerFollower:
             return False
         self._is_drained = follow
         return True
+
+
+async def _until_stuck(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """A kubelet looks out for a rotation only once it has reached the file's end, and misses one before that."""
+    received, has_paused = 0, False
+    while True:
+        asked = time.monotonic()
+        try:
+            async with asyncio.timeout(None if has_paused or received < _BACKLOG_BYTES else _SILENCE_SECONDS):
+                piece = await anext(pieces)
+        except StopAsyncIteration:
+            return
+        except TimeoutError:
+            raise Unreachable("the log is silent after its backlog") from None
+        received, has_paused = received + len(piece), has_paused or time.monotonic() - asked > _SILENCE_SECONDS
+        yield piece
 
 
 def _first_line_by(state: Json) -> datetime | None:

@@ -29,6 +29,7 @@ from tests.unit.snapshots import launched
 
 JOB, LOG = launched().job, ArchivedLog("train-launcher", "main", True)
 ENDED = {"terminated": exited(0)["terminated"] | {"startedAt": None}}
+SILENCE = object()
 ROTATED, NO_END = "no longer had them", "later lines may be missing"
 
 
@@ -81,6 +82,8 @@ class Kubelet:
             for piece in reading:
                 if isinstance(piece, Exception):
                     raise piece
+                if piece is SILENCE:
+                    await asyncio.Event().wait()
                 yield piece
 
         self.asked.append(options)
@@ -130,6 +133,13 @@ async def test_a_reader_that_falls_behind_starts_again_to_find_what_was_skipped(
     monkeypatch.setattr(container_follower, "datetime", SimpleNamespace(now=lambda _: next(clock)))
     kubelet = Kubelet((lines(1), lines(2), lines(50), RUNNING), (lines(50), None))
     assert in_brief(await copy(archive, kubelet)) == [1, 2, ROTATED, 50]
+
+
+async def test_a_stream_that_is_silent_after_its_backlog_is_opened_again(archive, monkeypatch):
+    monkeypatch.setattr(container_follower, "_BACKLOG_BYTES", len(lines(1, 2)))
+    monkeypatch.setattr(container_follower, "_SILENCE_SECONDS", 0.01)
+    kubelet = Kubelet((lines(1, 2), SILENCE, RUNNING), (lines(3), None))
+    assert in_brief(await copy(archive, kubelet)) == [1, 2, ROTATED, 3]
 
 
 async def test_a_new_leader_goes_on_where_the_archive_ends(archive):

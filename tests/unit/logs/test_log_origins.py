@@ -54,6 +54,7 @@ class Hub(ServedLogSource):
         pytest.param(Hub([1, "no end"], [3]), {}, [1, "no longer had", 3], id="neither has the middle"),
         pytest.param(Hub([1, "lost", 3]), {}, [1, "launcher: lost", 3], id="the archive has a gap"),
         pytest.param(Hub([1, "no end"], None, [1, 2]), {}, [1, "no end", "hub kept", 2], id="the hub has the end"),
+        pytest.param(Hub([1], None, [1, 2]), {}, [1, "hub kept", 2], id="also where the archive seemed whole"),
         pytest.param(Hub(DOWN, [2]), {}, ["it is down", 2], id="the archive is down"),
         pytest.param(Hub([1, DOWN], [1, 2]), {}, [1, "it is down", 2], id="it goes down"),
         pytest.param(Hub([1, 2, 3, "no end"], [3, 4]), {"tail": 3}, [2, 3, 4], id="the last lines of both"),
