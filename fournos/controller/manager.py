@@ -247,6 +247,8 @@ class Fournos(Listener):
     def _workload_changed(self, key: Key, old: Workload | None, new: Workload | None) -> None:
         self._wake(key)
         if (old and old.flavor) != (new and new.flavor):
+            if new and new.flavor:
+                self._scheduler_cache.quota_reserved(key, new.flavor)
             self._replan()
             for cluster in filter(None, (each.flavor for each in (old, new) if each)):
                 self._report_capacity(cluster)

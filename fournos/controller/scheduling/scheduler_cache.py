@@ -1,7 +1,7 @@
 """Knows the clusters' capacity, and nominates waiting jobs when some comes free. All of it can be worked out again."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -143,6 +143,11 @@ class SchedulerCache:
             self.use_changed(changed.cluster)
         for cluster, _ in filter(None, (old_reservation, reservation)) if reservation != old_reservation else ():
             self.use_changed(cluster)
+
+    def quota_reserved(self, key: Key, cluster: str) -> None:
+        """At once, as the free quota shows it: the job's own pass may still be waiting for a write."""
+        if pending_job := self.pending_jobs.get(key):
+            self.pending_jobs.put(key, replace(pending_job, quota_reserved_on=cluster))
 
     def plan(self) -> float | None:
         """Returns the seconds until the next job has waited long enough to reserve nodes."""

@@ -10,6 +10,8 @@ from fournos.controller.scheduling.scheduler_cache import SchedulerCache
 from fournos.core.scheduling.shares import Shares
 from fournos.core.snapshot import Snapshot
 from hearth.inventory.nodes import Node
+from hearth.objects import Key
+from tests.unit.scheduling.test_placement import earlier
 from tests.unit.snapshots import NOW, snapshot
 
 
@@ -53,6 +55,14 @@ def test_clusters_come_and_go_as_their_nodes_are_known(cache, nodes):
     nodes["west"] = nodes.pop("east")
     cache.use_changed("east")
     assert (list(cache.nodes()), list(cache.capacities())) == (["west"], ["west"])
+
+
+def test_a_waiting_jobs_quota_is_known_before_its_next_pass(cache):
+    waiting = earlier()
+    cache.pending_jobs.put(waiting.rank.job, waiting)
+    for key in (waiting.rank.job, Key("fournos", "unknown")):
+        cache.quota_reserved(key, "east")
+    assert cache.pending_jobs.all() == (earlier(quota_reserved_on="east"),)
 
 
 def test_no_part_of_a_snapshot_can_be_forgotten():
