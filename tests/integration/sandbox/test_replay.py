@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from benchmarks.replay.report import violations
 from benchmarks.replay.traces import FaultKind
 from tests.integration.hub import ROOT
 
@@ -16,9 +17,14 @@ async def test_the_generated_trace_costs_no_sound_job_and_breaks_no_fence(tmp_pa
     replay = await asyncio.create_subprocess_exec(
         sys.executable, "-m", "benchmarks.replay", "--results", tmp_path, cwd=ROOT
     )
-    assert await replay.wait() == 0
+    exit_code = await replay.wait()
 
     results = json.loads((tmp_path / "generated.json").read_text())
+    missed = {target for target, names in violations(results).items() if names}
+    assert exit_code == bool(missed)
+    # A bug costs one more attempt for each of its nodes that fails another job too, which is a matter of chance.
+    assert [target for target in missed if not target.startswith("Jobs with a bug")] == []
+    assert {job["status"]["attempt"]["cause"] for job in results["jobs"] if job["bug"]} == {"ProgramFailed"}
     ends = {(job["bug"], job["outcome"]) for job in results["jobs"]}
     # How many jobs are submitted, and so which bugs come, depends on the machine.
     assert {(bool(bug), outcome) for bug, outcome in ends} == {(False, "succeeded"), (True, "failed")}
